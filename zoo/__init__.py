@@ -1,0 +1,54 @@
+"""A model zoo for long-range graph learning. Importing it is light; the first use imports PyTorch and DGL."""
+
+from typing import TYPE_CHECKING
+
+from zoo.core.compat import install_import_hook
+from zoo.core.errors import ZooError
+from zoo.core.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from zoo import nn, spectral
+    from zoo.datasets.catalog import list_datasets, load_dataset
+    from zoo.experiment.api import train
+    from zoo.experiment.checkpoint import load_pretrained
+    from zoo.experiment.pretrained import list_pretrained
+    from zoo.models.options import ModelOptions
+    from zoo.registry import create_model, list_models, register_model, register_spatial
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ModelOptions",
+    "ZooError",
+    "create_model",
+    "list_datasets",
+    "list_models",
+    "list_pretrained",
+    "load_dataset",
+    "load_pretrained",
+    "nn",
+    "register_model",
+    "register_spatial",
+    "spectral",
+    "train",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "ModelOptions": "zoo.models.options",
+        "create_model": "zoo.registry",
+        "list_datasets": "zoo.datasets.catalog",
+        "list_models": "zoo.registry",
+        "list_pretrained": "zoo.experiment.pretrained",
+        "load_dataset": "zoo.datasets.catalog",
+        "load_pretrained": "zoo.experiment.checkpoint",
+        "nn": "zoo.nn",
+        "register_model": "zoo.registry",
+        "register_spatial": "zoo.registry",
+        "spectral": "zoo.spectral",
+        "train": "zoo.experiment.api",
+    },
+)
+
+install_import_hook()

@@ -1,0 +1,77 @@
+"""Notes and progress bars, on standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Self, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as RichProgress
+
+Item = TypeVar("Item")
+
+SECONDS_BETWEEN_LOG_LINES = 15.0
+
+
+def _speaks() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def note(text: str) -> None:
+    if _speaks():
+        print(text, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A bar with the time left in a terminal; an occasional plain line in a log."""
+
+    def __init__(self, label: str, total: int, done: int = 0) -> None:
+        self._label, self._total, self._done, self._done_at_start = label, total, done, done
+        self._status = ""
+        self._started = self._logged = time.monotonic()
+        self._bar: RichProgress | None = None
+        if _speaks() and sys.stderr.isatty():
+            self._bar = RichProgress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(bar_width=20),
+                MofNCompleteColumn(),
+                TimeRemainingColumn(),
+                TextColumn("{task.fields[status]}", markup=False),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+                refresh_per_second=2,
+                speed_estimate_period=600,
+            )
+            self._task = self._bar.add_task(label, total=total, completed=done, status="")
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def advance(self, amount: int = 1, status: str | None = None) -> None:
+        self._done += amount
+        self._status = self._status if status is None else status
+        now = time.monotonic()
+        if self._bar:
+            self._bar.update(self._task, completed=self._done, status=self._status)
+        elif now - self._logged > SECONDS_BETWEEN_LOG_LINES:
+            self._logged = now
+            pace = (now - self._started) / max(self._done - self._done_at_start, 1)
+            left = timedelta(seconds=round(pace * max(self._total - self._done, 0)))
+            note(f"{self._label}: {self._done:,}/{self._total:,}, about {left} left. {self._status}".rstrip())
+
+
+def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+    with Progress(label, total) as progress:
+        for item in items:
+            yield item
+            progress.advance()

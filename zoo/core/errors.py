@@ -1,0 +1,16 @@
+"""The error that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ZooError(ValueError):
+    """A fault in the user's input or set-up. Its message names the cause and the remedy."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return ZooError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices) or '(none)'}.")

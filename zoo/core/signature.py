@@ -1,0 +1,31 @@
+"""What a task gives a model and wants from it: all that models and datasets know of each other."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from zoo.core.options import Count, Natural, Options
+
+
+class Signature(Options):
+    in_dim: Count
+    """Columns of the node features, categorical ones included."""
+    out_dim: Count
+    """Classes or targets; for links, the width of the embeddings whose dot products are the scores."""
+    level: Literal["node", "graph", "link"] = "node"
+    categories: tuple[Count, ...] = ()
+    """Vocabulary sizes of the leading columns, which hold category numbers."""
+    edge_dim: Natural = 0
+    edge_categories: tuple[Count, ...] = ()
+    config_dim: Natural = 0
+    """Features of a configuration, where each graph is scored under several."""
+    marked: bool = False
+    """Whether graphs carry ``ndata["marked"]``: the queried node, or the configurable ones."""
+    signed: bool = False
+    """Whether outputs are signed values (regression, several labels, ranking) and not one score per class."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.categories) > self.in_dim or len(self.edge_categories) > self.edge_dim:
+            raise ValueError("There are more vocabulary sizes than feature columns; raise in_dim or edge_dim.")
+        return self

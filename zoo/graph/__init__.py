@@ -1,0 +1,1 @@
+"""Graph structure, and message passing on whatever device the features are on."""

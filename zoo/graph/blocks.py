@@ -1,0 +1,101 @@
+"""Block-diagonal matrices of dense blocks, one block per graph of a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.core.movable import Movable
+from zoo.graph.graphs import ranges
+
+# On the CPU, blocks with fewer entries than this cost more in calls than in arithmetic.
+SMALL_BLOCK = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class BlockDiagonal(Movable):
+    """Products run in the matrix's own precision, also under autocast."""
+
+    @staticmethod
+    def of(blocks: Sequence[np.ndarray], device: torch.device) -> "BlockDiagonal":
+        """The layout that suits `device`: a product per block on the CPU, one padded product on a GPU."""
+        padded_size = max(len(block) for block in blocks) * max(block.shape[1] for block in blocks)
+        pad = len(blocks) > 1 and (device.type != "cpu" or padded_size < SMALL_BLOCK)
+        return _Padded.pack(blocks) if pad else _Ragged.pack(blocks)
+
+    def times(self, x: Tensor) -> Tensor:
+        return _Product.apply(self, x, False)
+
+    def transposed_times(self, x: Tensor) -> Tensor:
+        return _Product.apply(self, x, True)
+
+    def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        raise NotImplementedError
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: BlockDiagonal, x: Tensor, transposed: bool) -> Tensor:
+        ctx.matrix, ctx.transposed = matrix, transposed
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            product = matrix.multiply(x.flatten(1), transposed)
+        return product.view(len(product), *x.shape[1:]).detach()  # not a view, so callers may work in place
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
+        return None, _Product.apply(ctx.matrix, gradient, not ctx.transposed), None
+
+
+@dataclass(frozen=True, eq=False)
+class _Ragged(BlockDiagonal):
+    entries: Tensor
+    heights: list[int]
+    widths: list[int]
+
+    @classmethod
+    def pack(cls, blocks: Sequence[np.ndarray]) -> Self:
+        entries = blocks[0].ravel() if len(blocks) == 1 else np.concatenate(blocks, axis=None)
+        return cls(torch.from_numpy(entries), [len(block) for block in blocks], [block.shape[1] for block in blocks])
+
+    @cached_property
+    def _blocks(self) -> dict[bool, list[Tensor]]:
+        shapes = list(zip(self.heights, self.widths, strict=True))
+        pieces = self.entries.split([height * width for height, width in shapes])
+        blocks = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        return {False: blocks, True: [block.T for block in blocks]}
+
+    def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        sizes_in, sizes_out = (self.heights, self.widths) if transposed else (self.widths, self.heights)
+        x = x.to(self.entries.dtype).contiguous()
+        product = x.new_empty(sum(sizes_out), x.shape[1])
+        for block, part, out in zip(self._blocks[transposed], x.split(sizes_in), product.split(sizes_out), strict=True):
+            torch.mm(block, part, out=out)
+        return product
+
+
+@dataclass(frozen=True, eq=False)
+class _Padded(BlockDiagonal):
+    blocks: Tensor
+    row_places: Tensor
+    column_places: Tensor
+
+    @classmethod
+    def pack(cls, blocks: Sequence[np.ndarray]) -> Self:
+        heights, widths = np.array([block.shape for block in blocks]).T
+        padded = np.zeros((len(blocks), heights.max(), widths.max()), blocks[0].dtype)
+        for slab, block in zip(padded, blocks, strict=True):
+            slab[: block.shape[0], : block.shape[1]] = block
+        places = (ranges(np.arange(len(blocks)) * sizes.max(), sizes) for sizes in (heights, widths))
+        return cls(torch.from_numpy(padded), *map(torch.from_numpy, places))
+
+    def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        blocks, places_in, places_out = self.blocks, self.column_places, self.row_places
+        if transposed:
+            blocks, places_in, places_out = blocks.mT, places_out, places_in
+        count, _, width = blocks.shape
+        padded = blocks.new_zeros(count * width, x.shape[1]).index_copy_(0, places_in, x.to(blocks.dtype))
+        return blocks.bmm(padded.view(count, width, x.shape[1])).flatten(0, 1).index_select(0, places_out)

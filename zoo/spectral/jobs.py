@@ -1,0 +1,41 @@
+"""What is computed and stored for each graph. Worker processes run these, so they do not import PyTorch."""
+
+import numpy as np
+
+from zoo.graph.graphs import Graphs
+from zoo.graph.matrices import Direction
+from zoo.spectral import eigen, singular
+from zoo.spectral.encodings import return_probabilities, spectral_encoding
+from zoo.spectral.options import SpectrumOptions
+
+
+def _real_columns(matrix: np.ndarray, dtype: str) -> np.ndarray:
+    """A complex column becomes its real and its imaginary part, side by side."""
+    if np.iscomplexobj(matrix):
+        matrix = np.stack([matrix.real, matrix.imag], axis=-1).reshape(len(matrix), 2 * matrix.shape[1])
+    return matrix.astype(dtype)
+
+
+def laplacian_job(
+    graph: Graphs, options: SpectrumOptions, encode: bool, dtype: str, device: str
+) -> dict[str, np.ndarray]:
+    pairs = eigen.decompose(graph.matrix(), graph.symmetric, options, device)
+    return {
+        "values": pairs.values[None],
+        "vectors": _real_columns(pairs.vectors, dtype),
+        "facts": np.array([[pairs.bound, pairs.fell_back, len(pairs.values)]]),
+        **({"encoding": _real_columns(spectral_encoding(pairs), dtype)} if encode else {}),
+    }
+
+
+def walk_job(graph: Graphs, steps: int, dtype: str) -> dict[str, np.ndarray]:
+    return {"returns": return_probabilities(graph.matrix(), steps).astype(dtype)}
+
+
+def singular_job(
+    graph: Graphs, direction: Direction, self_loops: bool, rank: int | float, dtype: str, device: str
+) -> dict[str, np.ndarray]:
+    operator, symmetric = singular.normalised_adjacency(graph.matrix(), graph.symmetric, direction, self_loops)
+    return {
+        name: matrix.astype(dtype) for name, matrix in singular.decompose(operator, symmetric, rank, device).items()
+    }

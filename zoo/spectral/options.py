@@ -1,0 +1,35 @@
+"""Which part of which spectrum to compute."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from zoo.core.options import Count, Options
+
+Solver = Literal["auto", "dense", "shift-invert", "block"]
+
+
+class SpectrumOptions(Options):
+    k: Count = 32
+    """Eigenpairs per graph, at most."""
+    q: Annotated[float, Field(ge=0, le=0.25)] = 0.0
+    """Potential of the magnetic Laplacian; 0 ignores direction. Choose it below 1 / (nodes of the largest graph)."""
+    laplacian: Literal["sym", "rw"] = "sym"
+    """Symmetric or random-walk normalisation."""
+    band: Literal["lowest", "highest"] | Annotated[float, Field(gt=0, lt=2)] = "lowest"
+    """Keep the lowest k eigenvalues, the highest k, or the k nearest this number."""
+    largest_component: bool = False
+    """Decompose the largest connected component alone."""
+    whole_eigenspaces: bool = True
+    """Drop a repeated eigenvalue that the k-th place would cut through, so node order cannot matter."""
+    solver: Solver = "auto"
+    """The eigensolver; auto picks one per component."""
+
+    @property
+    def centre(self) -> float:
+        """The eigenvalue that the band gathers around."""
+        return self.band if isinstance(self.band, float) else {"lowest": 0.0, "highest": 2.0}[self.band]
+
+    def spectrum_options(self) -> "SpectrumOptions":
+        """These options alone, out of a larger group."""
+        return SpectrumOptions(**{key: getattr(self, key) for key in SpectrumOptions.model_fields})

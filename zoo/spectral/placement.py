@@ -1,0 +1,25 @@
+"""Where and how preprocessing is done."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import nn
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    """The device that the results will be used on, and that the block solver computes on."""
+    dtype: str = "float32"
+    cache: Path | None = None
+
+    @classmethod
+    def of(cls, module: nn.Module, cache: Path | None = None) -> Self:
+        weight = next(module.parameters())
+        return cls(weight.device, "float64" if weight.dtype == torch.float64 else "float32", cache)
+
+    @property
+    def solver_device(self) -> str:
+        return str(self.device) if self.device.type == "cuda" else "cpu"

@@ -1,0 +1,100 @@
+"""The singular value decomposition behind fractional powers of the normalised adjacency."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from zoo.core.errors import ZooError
+from zoo.core.memory import free_memory, require_memory
+from zoo.graph.matrices import Direction, directed, normalised, scaled, split_loops
+from zoo.spectral.eigen import whole_count
+
+FALLBACK_NOTE = (
+    "The singular value 1 is repeated more often than the rank allows, once per component, "
+    "so only the largest component is decomposed. A larger model.rank avoids this."
+)
+
+# Smaller singular values are rounding noise in single precision, and σ^α misbehaves at 0.
+NEGLIGIBLE = 1e-5
+DENSE_NODES = 2000
+
+
+def normalised_adjacency(
+    matrix: sparse.csr_array, symmetric: bool, direction: Direction, self_loops: bool
+) -> tuple[sparse.csr_array, bool]:
+    """L = D_in^{-1/2} A D_out^{-1/2}, and whether it is known to be symmetric."""
+    matrix, symmetric = directed(matrix, direction, symmetric)
+    if self_loops:
+        neighbours, loops = split_loops(matrix)
+        matrix = (neighbours + sparse.diags_array(loops)).tocsr()
+    return normalised(matrix), symmetric
+
+
+def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, device: str) -> dict[str, np.ndarray]:
+    """``values``, ``right`` (V), and for a directed graph ``left`` (U) and ``coupling`` (VᵀU).
+
+    A symmetric operator's values are its eigenvalues, with their signs. `rank` is a count or a share of the nodes.
+    """
+    size = operator.shape[0]
+    count = min(size, rank if isinstance(rank, int) else max(1, math.floor(rank * size + 1e-9)))
+    total = np.square(operator.data).sum()
+    operator, fell_back = _within_rank(operator, symmetric, count)
+    if size <= DENSE_NODES or count > size // 8:
+        values, right = _dense(operator, symmetric)
+    else:
+        values, right = _truncated(operator, count + 1, device)
+    significant = np.abs(values[np.abs(values) > NEGLIGIBLE])
+    kept = whole_count(-significant, count)
+    if len(significant) and not kept:
+        raise ZooError(f"Rank {count} would cut through the graph's largest singular value. Raise model.rank.")
+    values, right = values[:kept], right[:, :kept]
+    if symmetric and (values > 0).all() and kept:  # singular vectors: rotate them into eigenvectors to get the signs
+        values, rotation = np.linalg.eigh(right.T @ (operator @ right))
+        values, right = values[::-1], right @ rotation[:, ::-1]
+    explained = np.square(values).sum() / total if total else 1.0
+    factors = {"values": values[None], "right": right, "facts": np.array([[explained, fell_back]])}
+    if not symmetric:
+        left = operator @ right / values
+        factors |= {"left": left, "coupling": right.T @ left}
+    return factors
+
+
+def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tuple[sparse.csr_array, bool]:
+    """Each component of the graph that joins senders to receivers has a singular value 1. Keep one if they are too many."""
+    size = operator.shape[0]
+    if count >= size:
+        return operator, False
+    joined = operator if symmetric else sparse.block_array([[None, operator], [sparse.csr_array((size, size)), None]])
+    labels = csgraph.connected_components(joined, directed=False)[1][:size]
+    entries = np.bincount(labels, np.diff(operator.indptr))
+    if np.count_nonzero(entries) <= count:
+        return operator, False
+    return scaled(operator, (labels == entries.argmax()).astype(float)), True
+
+
+def _dense(operator: sparse.csr_array, symmetric: bool) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs by falling magnitude. The eigenvectors of LᵀL cost a third of an SVD and, in double precision, resolve
+    every singular value that is kept."""
+    size = operator.shape[0]
+    senders = np.unique(operator.indices)
+    fitting = min(size // 8, max(1, free_memory() // (60 * size))) if size > DENSE_NODES else size
+    remedy = f"Set model.rank to a count of at most {fitting:,}, which uses the truncated solver."
+    require_memory(40 * len(senders) ** 2, f"A dense decomposition of {size:,} nodes", remedy)
+    columns = operator[:, senders]
+    values, vectors = np.linalg.eigh((columns[senders] if symmetric else columns.T @ columns).toarray())
+    values = values if symmetric else np.sqrt(values.clip(0))
+    order = np.argsort(-np.abs(values), kind="stable")
+    right = np.zeros((size, len(order)))
+    right[senders] = vectors[:, order]
+    return values[order], right
+
+
+def _truncated(operator: sparse.csr_array, count: int, device: str) -> tuple[np.ndarray, np.ndarray]:
+    from zoo.spectral.subspace import largest_pairs, product_with  # imports PyTorch, which small graphs do without
+
+    forward, backward = product_with(operator, device), product_with(operator.T.tocsr(), device)
+    size = operator.shape[0]
+    squares, right = largest_pairs(lambda x: backward(forward(x)), size, count, (0, 1), False, device, "model.rank")
+    return np.sqrt(squares.clip(0)), right
