@@ -1,0 +1,1 @@
+"""Models: an encoder, a body and a head. The task picks the encoder and the head."""

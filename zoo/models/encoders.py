@@ -1,0 +1,195 @@
+"""From raw features to node states."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.core.errors import ZooError
+from zoo.core.movable import Movable
+from zoo.core.signature import Signature
+from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.models.options import ModelOptions, NetworkOptions, Scaling
+from zoo.models.scaling import Scaler
+from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, at_most_unit
+
+SPARSE_DENSITY = 0.05
+SPARSE_COLUMNS = 256
+# The paper starts the scales of opcodes and configurations here, so that they stand out among the other features.
+STARTING_EMPHASIS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFeatures(Movable):
+    """Scaled bag-of-words features, whose first linear map is a sparse product."""
+
+    matrix: Adjacency
+
+    @classmethod
+    def of(cls, x: Tensor) -> Self:
+        return cls(Adjacency.of(sparse.csr_array(x.numpy()), edgewise=True))
+
+
+class FeatureEncoder(nn.Module):
+    """One embedding per categorical column plus a linear map of the scaled numeric ones. Width 0 only scales."""
+
+    limits: Tensor
+    offsets: Tensor
+
+    def __init__(
+        self,
+        columns: int,
+        categories: tuple[int, ...],
+        width: int,
+        scaling: Scaling,
+        *,
+        labels: int = 0,
+        dropout: float = 0.0,
+        emphasised: bool = False,
+    ) -> None:
+        super().__init__()
+        if categories and not width:
+            raise ZooError("Categorical features need an encoder: set model.encoder=true.")
+        self.columns, self.categorical, self.labels = columns, len(categories), labels
+        numeric = columns - len(categories)
+        self.width = width or numeric + labels
+        self.scaler, self.dropout = Scaler(scaling, numeric), Dropout(dropout)
+        self.linear = nn.Linear(numeric + labels, width) if width and numeric + labels else None
+        tables = [nn.init.xavier_uniform_(torch.empty(size, width)) for size in categories]
+        self.table = nn.Parameter(torch.cat(tables)) if tables else None
+        self.emphasis = nn.Parameter(torch.tensor(STARTING_EMPHASIS)) if emphasised and tables else None
+        self.register_buffer("limits", torch.tensor(categories, dtype=torch.int64), persistent=False)
+        self.register_buffer(
+            "offsets", torch.tensor([0, *accumulate(categories)][:-1], dtype=torch.int64), persistent=False
+        )
+        self.register_buffer("precision", torch.zeros(0), persistent=False)
+
+    def check(self, x: Tensor, name: str, rows: int, values: bool) -> None:
+        """Reading the `values` makes the host wait for a GPU, so training leaves them to the dataset."""
+        if x.shape != (rows, self.columns):
+            raise ZooError(
+                f"The model takes {name} of shape [{rows}, {self.columns}] on this graph, not {list(x.shape)}."
+            )
+        codes = x[:, : self.categorical]
+        if values and (unseen := (codes < 0) | (codes >= self.limits)).any():
+            row, column = unseen.nonzero()[0].tolist()
+            raise ZooError(
+                f"Column {column} of {name} holds the category {int(codes[row, column])} in row {row}, "
+                f"but the model knows the categories 0 to {int(self.limits[column]) - 1} there."
+            )
+
+    def compress(self, x: Tensor) -> Tensor | SparseFeatures:
+        """The form of `x` that is fastest to encode again and again."""
+        plain = self.linear is not None and not self.categorical and not self.labels and self.scaler.kind != "standard"
+        if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
+            return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
+        return x
+
+    def forward(self, x: Tensor | SparseFeatures, known_labels: Tensor | None = None) -> Tensor:
+        if isinstance(x, SparseFeatures):
+            assert self.linear is not None
+            kept = self.dropout(x.matrix.rows.weights) if self.training and self.dropout.p else None
+            return aggregate(x.matrix, self.linear.weight.T, kept) + self.linear.bias
+        numeric = self.dropout(self.scaler(x[:, self.categorical :].to(self.get_buffer("precision").dtype)))
+        if self.labels:
+            shown = numeric.new_zeros(len(x), self.labels + 1)
+            if known_labels is not None:
+                shown.scatter_(1, known_labels[:, None] + 1, 1.0)  # an unknown label, −1, lands in the spare column
+            numeric = torch.cat([numeric, shown[:, 1:]], 1)
+        if self.table is None:
+            return numeric if self.linear is None else self.linear(numeric)
+        table = self.table if self.emphasis is None else self.emphasis * at_most_unit(self.table)
+        embedded = functional.embedding_bag(x[:, : self.categorical].long() + self.offsets, table, mode="sum")
+        return embedded if self.linear is None else embedded + self.linear(numeric)
+
+
+class ConfigEncoder(nn.Module):
+    """Copies the states once per configuration and adds each configuration to the configurable nodes."""
+
+    def __init__(self, columns: int, width: int, scaling: Scaling) -> None:
+        super().__init__()
+        self.scaler = Scaler(scaling, columns)
+        self.emphasis = nn.Parameter(torch.full((columns,), STARTING_EMPHASIS))
+        self.linear = nn.Linear(columns, width)
+
+    def forward(self, states: Tensor, configs: Tensor, configurable: Tensor) -> Tensor:
+        encoded = self.linear(self.emphasis * self.scaler(configs.to(self.emphasis.dtype)))
+        return states[:, None].expand(-1, configs.shape[1], -1).index_add(0, configurable, encoded.to(states.dtype))
+
+
+class Encoder(nn.Module):
+    """The encoders that a task's signature asks for."""
+
+    def __init__(
+        self,
+        options: ModelOptions,
+        signature: Signature,
+        width: int,
+        feature_dim: int | None = None,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if options.label_input and (signature.level != "node" or signature.signed):
+            raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
+        self.features = FeatureEncoder(
+            signature.in_dim,
+            signature.categories,
+            width if feature_dim is None else feature_dim,
+            options.scaling,
+            labels=signature.out_dim if options.label_input else 0,
+            dropout=dropout,
+            emphasised=signature.config_dim > 0,
+        )
+        self.width = width or self.features.width
+        self.configs = (
+            ConfigEncoder(signature.config_dim, self.width, options.scaling) if signature.config_dim else None
+        )
+        self.edges: FeatureEncoder | None = None
+
+    def with_configs(self, states: Tensor, configs: Tensor | None, configurable: Tensor | None) -> Tensor:
+        if self.configs is None:
+            return states
+        if configs is None or configurable is None or len(configs) != len(configurable):
+            raise ZooError("This model scores configurations: pass configs=[marked nodes, configurations, features].")
+        return self.configs(states, configs, configurable)
+
+
+class NetworkEncoder(Encoder):
+    """Adds positional encodings, edge features and the input MLP."""
+
+    def __init__(self, options: NetworkOptions, signature: Signature) -> None:
+        width = (options.encoder_dim or options.hidden) if options.encoder else 0
+        super().__init__(options, signature, width, options.feature_dim if options.encoder else 0)
+        self.adds_pe = options.pe == "add"
+        pe_width = options.feature_dim if self.adds_pe else options.pe_dim
+        self.pe = nn.Linear(options.k * (2 if options.q else 1), pe_width) if options.pe != "none" else None
+        self.rwse = None
+        if options.rwse_dim:
+            self.rwse = nn.Sequential(BatchNorm(options.rwse_steps), nn.Linear(options.rwse_steps, options.rwse_dim))
+        if options.spatial == "gatedgcn" and signature.edge_dim:
+            self.edges = FeatureEncoder(signature.edge_dim, signature.edge_categories, options.hidden, options.scaling)
+        self.mlp = nn.Sequential()
+        for _ in range(options.input_layers):
+            self.mlp.extend(
+                [nn.Linear(self.width, options.hidden), Dropout(options.dropout), ACTIVATIONS[options.activation]()]
+            )
+            self.width = options.hidden
+        self.node_dropout = Dropout(options.node_dropout)
+
+    def with_positions(self, states: Tensor, pe: Tensor | None, rwse: Tensor | None) -> Tensor:
+        parts = [states]
+        if self.pe is not None:
+            parts = [states + self.pe(pe)] if self.adds_pe else [states, self.pe(pe)]
+        if self.rwse is not None:
+            parts.append(self.rwse(rwse))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    def finish(self, states: Tensor) -> Tensor:
+        states = self.mlp(states)
+        if self.training and self.node_dropout.p:
+            return states * self.node_dropout(states.new_ones(*states.shape[:-1], 1))
+        return states

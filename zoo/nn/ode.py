@@ -1,0 +1,165 @@
+"""The fractional Laplacian ODE of FLODE (Maskey et al. 2023)."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.core.errors import ZooError, unknown
+from zoo.graph.adjacency import Rows
+from zoo.graph.graphs import Graphs
+from zoo.graph.matrices import Direction
+from zoo.nn.basics import along
+from zoo.nn.options import ODEOptions
+from zoo.spectral.fractional import Factorisations, Factors
+from zoo.spectral.placement import Placement
+from zoo.spectral.singular import normalised_adjacency
+
+Equation = Literal["heat", "schrodinger"]
+
+DEEP = 8
+
+
+def _times(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A real matrix times a complex state, through the state's real view."""
+    return torch.view_as_complex(product(torch.view_as_real(x))) if x.is_complex() else product(x)
+
+
+def _compound(rate: Tensor, times: int) -> Tensor:
+    """(1 + rate)^times − 1 by repeated squaring, which keeps the digits of a small rate."""
+    if times == 1:
+        return rate
+    half = _compound(rate, times // 2)
+    even = half * (half + 2)
+    return torch.addcmul(even + rate, even, rate) if times % 2 else even
+
+
+class FractionalODE(nn.Module):
+    """`steps` Euler steps x ← x − c·h·L^α x W, with c = 1 for heat and c = i for Schrödinger.
+
+    L = D_in^{-1/2} A D_out^{-1/2}, so a node gathers from the sources of its incoming edges, and L^α = U Σ^α Vᵀ.
+    The Schrödinger state is complex. `options` are FLODE's settings, such as ``rank`` and ``solver``.
+
+    >>> import dgl, torch
+    >>> ode = FractionalODE(8, steps=4)
+    >>> factors = ode.prepare(dgl.graph(([0, 1, 2], [1, 2, 0])))
+    >>> ode(factors, torch.ones(3, 8)).shape
+    torch.Size([3, 8])
+    """
+
+    def __init__(
+        self, channels: int, steps: int, equation: Equation = "heat", direction: Direction = "forward", **options: Any
+    ) -> None:
+        super().__init__()
+        if equation not in ("heat", "schrodinger"):
+            raise unknown("equation", equation, ["heat", "schrodinger"])
+        if direction not in (directions := ("forward", "reverse", "undirected", "sum")):
+            raise unknown("direction", direction, directions)
+        if steps < 1:
+            raise ZooError("A fractional ODE takes at least one step.")
+        self.options = settings = ODEOptions.parse(options)
+        self.steps, self.direction, self.is_complex = steps, direction, equation == "schrodinger"
+        copies, parts = 1 if settings.shared else steps, (2,) if self.is_complex else ()
+
+        step = torch.zeros(copies, *parts)
+        step.view(copies, -1)[:, 0] = settings.step if settings.step is not None else 1 / steps if steps > DEEP else 1
+        self.exponent = self._value(torch.full((copies,), settings.exponent), settings.learn_exponent)
+        self.step = self._value(step, settings.learn_step and settings.ode)
+        if settings.mixing == "diagonal":
+            self.weight = nn.Parameter(torch.randn(copies, channels, *parts))
+        else:
+            self.weight = nn.Parameter(torch.randn(copies, channels, channels, *parts) / channels**0.5)
+
+    @staticmethod
+    def _value(start: Tensor, learned: bool) -> nn.Parameter:
+        return nn.Parameter(start, requires_grad=learned)
+
+    def factorise(self, graphs: Graphs, placement: Placement) -> Factorisations:
+        if self.options.solver == "exact" and not graphs.symmetric and self.direction in ("forward", "reverse"):
+            raise ZooError(
+                "The exact solver needs an undirected graph. Set direction=undirected or sum, or solver=euler."
+            )
+        return Factorisations(graphs, self.direction, self.options.self_loops, self.options.rank, placement)
+
+    def prepare(self, graph: Any) -> Factors:
+        """Decompose a DGL graph or batch, once for any number of calls."""
+        graphs, placement = Graphs.from_dgl(graph), Placement.of(self)
+        return self.factorise(graphs, placement).batch(np.arange(len(graphs))).to(placement.device)
+
+    def forward(self, graph: Any, x: Tensor) -> Tensor:
+        factors = graph if isinstance(graph, Factors) else self.prepare(graph)
+        x = self._as_state(x)
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            if self.options.row_norm or not self.options.ode:
+                *_, x = self._states(factors, x)
+                return x
+            # Only two products touch the nodes; the steps in between stay in the singular basis.
+            start = _times(factors.right.transposed_times, x)
+            separable = factors.coupling is None and self.options.mixing == "diagonal"
+            change = start * along(self._growth(factors), start) if separable else self._summed_updates(factors, start)
+            return x + _times(factors.left.times, change)
+
+    @torch.no_grad()
+    def energies(self, graph: Any, x: Tensor) -> Tensor:
+        """The normalised Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, at the start and after each step."""
+        graphs, x = Graphs.from_dgl(graph), self._as_state(x)
+        matrix = graphs.matrix(Placement.of(self).dtype)
+        operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
+        rows = Rows.of(operator).to(x.device)
+        units = (state / torch.linalg.vector_norm(state) for state in self._states(self.prepare(graph), x))
+        return torch.stack([(1 - (unit.conj() * _times(rows.times, unit)).real.sum()) / 2 for unit in units])
+
+    def _as_state(self, x: Tensor) -> Tensor:
+        return x.to(self.weight.dtype.to_complex() if self.is_complex else self.weight.dtype)
+
+    def _updates(self, factors: Factors) -> list[Callable[[Tensor], Tensor]]:
+        """For each step, the map y ↦ −c·h·Σ^α y W in the singular basis."""
+
+        def update(scale: Tensor, weight: Tensor) -> Callable[[Tensor], Tensor]:
+            if self.options.mixing == "diagonal":
+                rate = torch.outer(scale, weight)
+                return lambda y: y * along(rate, y)
+            matrix = (weight + weight.T) / 2 if self.options.mixing == "symmetric" else weight
+            return lambda y: (y @ matrix) * along(scale, y)
+
+        updates = [update(*pair) for pair in self._coefficients(factors)]
+        return updates * (self.steps // len(updates))
+
+    def _coefficients(self, factors: Factors) -> list[tuple[Tensor, Tensor]]:
+        """−c·h·Σ^α and W, once or for each step."""
+        step, weight = (torch.view_as_complex(p) if self.is_complex else p for p in (self.step, self.weight))
+        speed = (step if self.options.ode else torch.ones_like(step)) * (-1j if self.is_complex else -1)
+        return [(h * factors.power(alpha), w) for h, alpha, w in zip(speed, self.exponent, weight, strict=True)]
+
+    def _growth(self, factors: Factors) -> Tensor:
+        """On an undirected graph each mode grows by a factor of its own, at the same cost for any depth. Returns it − 1."""
+        rates = [torch.outer(*pair) for pair in self._coefficients(factors)]
+        if self.options.solver == "exact":
+            return torch.expm1(torch.stack(rates).mean(0) * self.steps)
+        growth = _compound(rates[0], self.steps // len(rates))
+        for rate in rates[1:]:
+            growth = growth + rate + growth * rate
+        return growth
+
+    def _summed_updates(self, factors: Factors, y: Tensor) -> Tensor:
+        first, *later = self._updates(factors)
+        total = change = first(y)
+        for update in later:
+            y = y + (change if factors.coupling is None else _times(factors.coupling.times, change))
+            change = update(y)
+            total = total + change
+        return total
+
+    def _states(self, factors: Factors, x: Tensor) -> Iterator[Tensor]:
+        """The state at the start and after each step."""
+        yield x
+        for index, update in enumerate(self._updates(factors), 1):
+            y = _times(factors.right.transposed_times, x)
+            change = y * torch.expm1(update(torch.ones_like(y))) if self.options.solver == "exact" else update(y)
+            change = _times(factors.left.times, change)
+            x = x + change if self.options.ode else change
+            if self.options.row_norm and index < self.steps:
+                x = x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp_min(1e-12)
+            yield x
