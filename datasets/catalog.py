@@ -1,0 +1,111 @@
+"""The table of datasets. Reading it imports no PyTorch and fetches nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from zoo.core.errors import unknown
+from zoo.core.folders import data_folder
+from zoo.core.lazy import load
+from zoo.datasets import options as kinds
+from zoo.datasets.options import DataOptions
+
+if TYPE_CHECKING:
+    from zoo.datasets.dataset import Dataset
+
+# "nodes" is one graph whose nodes are split; the others are collections whose graphs are split.
+Kind = Literal["nodes", "nodes of graphs", "graphs", "links of graphs", "configurations"]
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    loader: str
+    """``module:function`` under zoo.datasets, called with the name, the options and the raw files."""
+    kind: Kind
+    metric: str
+    about: str
+    options: type[DataOptions] = DataOptions
+
+
+def _platonov(metric: str, about: str) -> DatasetEntry:
+    return DatasetEntry("heterophily:platonov", "nodes", metric, about)
+
+
+def _geom_gcn(about: str) -> DatasetEntry:
+    return DatasetEntry("heterophily:geom_gcn", "nodes", "accuracy", about)
+
+
+def _citation(about: str) -> DatasetEntry:
+    return DatasetEntry("citation:planetoid", "nodes", "accuracy", about, kinds.CitationOptions)
+
+
+def _generated(function: str, kind: Kind, metric: str, about: str, options: type[DataOptions]) -> DatasetEntry:
+    return DatasetEntry(f"generated:{function}", kind, metric, f"Generated: {about}", options)
+
+
+_DATASETS = {
+    "chameleon": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
+    "squirrel": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
+    "film": _geom_gcn("Actors on the same Wikipedia page, directed"),
+    "chameleon-filtered": _platonov("accuracy", "chameleon without its duplicate nodes"),
+    "squirrel-filtered": _platonov("accuracy", "squirrel without its duplicate nodes"),
+    "texas": _geom_gcn("University web pages, directed"),
+    "cornell": _geom_gcn("University web pages, directed"),
+    "wisconsin": _geom_gcn("University web pages, directed"),
+    "minesweeper": _platonov("roc-auc", "A 100 × 100 grid with hidden mines"),
+    "tolokers": _platonov("roc-auc", "Crowd workers who shared a task"),
+    "roman-empire": _platonov("accuracy", "Words of an article, by syntactic role"),
+    "amazon-ratings": _platonov("accuracy", "Products bought together, by rating"),
+    "questions": _platonov("roc-auc", "Users of a question-answering site"),
+    "cora": _citation("Citations, 2,708 papers"),
+    "citeseer": _citation("Citations, 3,327 papers"),
+    "pubmed": _citation("Citations, 19,717 papers"),
+    "arxiv-year": DatasetEntry("ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed"),
+    "ogbn-arxiv": DatasetEntry("ogb_nodes:ogbn", "nodes", "accuracy", "arXiv citations, by subject, directed"),
+    "ogbn-products": DatasetEntry("ogb_nodes:ogbn", "nodes", "accuracy", "2.4 million products bought together"),
+    "pcqm4mv2": DatasetEntry("pcqm:pcqm4mv2", "graphs", "mae", "HOMO-LUMO gaps of 3.4 million molecules"),
+    "peptides-func": DatasetEntry("peptides:functional", "graphs", "ap", "LRGB: 10 functions of peptides"),
+    "peptides-struct": DatasetEntry("peptides:structural", "graphs", "mae", "LRGB: 11 shape measures of peptides"),
+    "pascalvoc-sp": DatasetEntry(
+        "superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 21 classes"
+    ),
+    "coco-sp": DatasetEntry("superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 81 classes"),
+    "pcqm-contact": DatasetEntry("pcqm:contact", "links of graphs", "mrr-filtered", "LRGB: atoms in contact"),
+    "tpugraphs-layout": DatasetEntry(
+        "tpugraphs:layout", "configurations", "kendall-tau", "Runtimes of tensor layouts", kinds.LayoutOptions
+    ),
+    "tpugraphs-tile": DatasetEntry(
+        "tpugraphs:tile", "configurations", "top5-slowdown", "Runtimes of tile sizes", kinds.TileOptions
+    ),
+    "associative-recall": _generated("recall", "graphs", "accuracy", "recall a key's value", kinds.RecallOptions),
+    "lr-cluster": _generated(
+        "lr_cluster", "nodes of graphs", "balanced-accuracy", "clusters of large diameter", kinds.LRClusterOptions
+    ),
+    "cluster": _generated("cluster", "nodes of graphs", "balanced-accuracy", "block models", kinds.ClusterOptions),
+    "distance-tree": _generated("distance", "nodes of graphs", "r2", "distance in trees", kinds.DistanceOptions),
+    "distance-dag": _generated("distance", "nodes of graphs", "r2", "distance in DAGs", kinds.DistanceOptions),
+    "over-squashing": _generated(
+        "over_squashing", "graphs", "accuracy", "a far node's class", kinds.OverSquashingOptions
+    ),
+    "dsbm": _generated("dsbm", "nodes", "accuracy", "clusters that differ in edge direction", kinds.DSBMOptions),
+}
+
+
+def list_datasets() -> list[str]:
+    """The names of the datasets."""
+    return list(_DATASETS)
+
+
+def dataset_entry(name: str) -> DatasetEntry:
+    if name not in _DATASETS:
+        raise unknown("dataset", name, _DATASETS)
+    return _DATASETS[name]
+
+
+def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
+    """Read, download or generate a dataset. `options` are its settings, such as a generator's sizes."""
+    entry = dataset_entry(name)
+    settings = entry.options.parse(options, "data.")
+    files = load("zoo.datasets.raw:RawFiles")(data_folder(data_dir))
+    with files.reading(name):
+        return load(f"zoo.datasets.{entry.loader}")(name, settings, files).departing(*files.departures)

@@ -1,0 +1,189 @@
+"""The record that every adapter returns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.core.cache import Arrays
+from zoo.core.errors import ZooError
+from zoo.core.signature import Signature
+from zoo.datasets.tasks import Task
+from zoo.graph.graphs import Graphs
+
+CHUNK_ROWS = 65_536
+
+
+class Split(NamedTuple):
+    """Node ids if the dataset is one graph, and else graph ids."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def consecutive(cls, counts: Sequence[int]) -> Self:
+        return cls(*np.split(np.arange(sum(counts)), np.cumsum(counts[:2])))
+
+
+class Examples(NamedTuple):
+    inputs: dict[str, Tensor]
+    """The model's arguments after the graph."""
+    targets: Any
+
+
+class Sample(NamedTuple):
+    graph: Any
+    x: Tensor
+    y: Any
+    edge_features: Tensor | None
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    """Storage is compact; models and losses take float32 and int64."""
+    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Users read ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``, and call ``batch(ids)``."""
+
+    graphs: Graphs
+    node_values: np.ndarray
+    labels: np.ndarray
+    splits: tuple[Split, ...]
+    task: Task
+    categories: tuple[int, ...] = ()
+    edge_values: np.ndarray | None = None
+    edge_categories: tuple[int, ...] = ()
+    symbols: int = 0
+    """If not 0, `node_values` holds one symbol per node, and the features are its one-hot form."""
+    departures: tuple[str, ...] = ()
+    """How this data differs from the official benchmark, which makes its scores incomparable."""
+
+    @classmethod
+    def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
+        graphs = Graphs.from_arrays(arrays, symmetric)
+        return cls(
+            graphs,
+            arrays["node_values"],
+            arrays["labels"],
+            splits,
+            task,
+            edge_values=arrays.get("edge_values"),
+            **fields,
+        )
+
+    def departing(self, *departures: str) -> Self:
+        return replace(self, departures=tuple(dict.fromkeys([*self.departures, *departures])))
+
+    def __len__(self) -> int:
+        return len(self.graphs)
+
+    def __repr__(self) -> str:
+        graphs = "1 graph" if len(self) == 1 else f"{len(self):,} graphs"
+        return f"{graphs}, {self.graphs.num_nodes:,} nodes, {self.graphs.edge_counts.sum():,} edges"
+
+    @property
+    def is_one_graph(self) -> bool:
+        return len(self) == 1 and self.task.level == "node"
+
+    @property
+    def metric(self) -> str:
+        return self.task.metric
+
+    @property
+    def signature(self) -> Signature:
+        return Signature(
+            in_dim=self.symbols or self.node_values.shape[1],
+            out_dim=self.task.out_dim,
+            level=self.task.level,
+            categories=self.categories,
+            edge_dim=0 if self.edge_values is None else self.edge_values.shape[1],
+            edge_categories=self.edge_categories,
+            marked=self.graphs.marked is not None,
+            signed=self.task.signed,
+        )
+
+    @cached_property
+    def graph(self) -> Any:
+        """The DGL graph; for a collection, the batch of all its graphs."""
+        return self.graphs.to_dgl()
+
+    @property
+    def x(self) -> Tensor:
+        return self.features(slice(None))
+
+    @property
+    def y(self) -> Any:
+        return self.targets(np.arange(len(self)))
+
+    @property
+    def edge_features(self) -> Tensor | None:
+        return None if self.edge_values is None else _tensor(self.edge_values)
+
+    def batch(self, ids: Iterable[int]) -> Sample:
+        """Some graphs of a collection as one DGL batch, with their features and labels."""
+        chosen = np.fromiter(ids, np.int64)
+        inputs = self.inputs(chosen)
+        return Sample(self.graphs.take(chosen).to_dgl(), inputs["x"], self.targets(chosen), inputs.get("edge_features"))
+
+    def features(self, rows: np.ndarray | slice) -> Tensor:
+        values = self.node_values[rows]
+        return _tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
+
+    def inputs(self, ids: np.ndarray) -> dict[str, Tensor]:
+        inputs = {"x": self.features(self.graphs.node_rows(ids))}
+        if self.edge_values is not None:
+            inputs["edge_features"] = _tensor(self.edge_values[self.graphs.edge_rows(ids)])
+        return inputs
+
+    def targets(self, ids: np.ndarray) -> Any:
+        return _tensor(self.labels[self.graphs.node_rows(ids) if self.task.level == "node" else ids])
+
+    def training_examples(self, ids: np.ndarray, rng: np.random.Generator) -> Examples:
+        return Examples(self.inputs(ids), self.targets(ids))
+
+    def evaluation_batches(self, ids: np.ndarray, batch_size: int) -> list[np.ndarray]:
+        return [ids[start : start + batch_size] for start in range(0, len(ids), batch_size)]
+
+    def evaluation_examples(self, ids: np.ndarray) -> list[Examples]:
+        """The passes that score the graphs `ids`."""
+        return [Examples(self.inputs(ids), self.targets(ids))]
+
+    def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
+        """Lazy chunks of what feature scaling is fitted to. `whole_graph` takes all nodes if there is only one graph."""
+        if self.is_one_graph:
+            nodes = np.arange(self.graphs.num_nodes) if whole_graph else split.train
+            features = (
+                self.features(nodes[start : start + CHUNK_ROWS]).numpy() for start in range(0, len(nodes), CHUNK_ROWS)
+            )
+            return {"features": features, "edges": [] if self.edge_values is None else [self.edge_values]}
+
+        def chunks(name: str) -> Iterator[np.ndarray]:
+            step = max(1, CHUNK_ROWS // int(self.graphs.sizes.max()))
+            for start in range(0, len(split.train), step):
+                yield self.inputs(split.train[start : start + step])[name].numpy()
+
+        return {"features": chunks("x"), "edges": chunks("edge_features")}
+
+    def labels_of(self, part: np.ndarray) -> np.ndarray:
+        by_node = self.task.level == "node" and not self.is_one_graph
+        return self.labels[self.graphs.node_rows(part) if by_node else part]
+
+    def check(self) -> None:
+        """Name what would otherwise turn into a NaN loss or an index error, far from its cause."""
+        for name, values in (("node features", self.node_values), ("edge features", self.edge_values)):
+            if values is None or values.dtype.kind != "f":
+                continue
+            for start in range(0, len(values), CHUNK_ROWS):
+                if not (finite := np.isfinite(values[start : start + CHUNK_ROWS])).all():
+                    row, column = np.argwhere(~finite)[0]
+                    found = f"{values[start + row, column]} in row {start + row}, column {column}"
+                    raise ZooError(f"The {name} hold {found}. Replace or remove such values.")
+        if not all(len(split.train) and len(split.val) for split in self.splits):
+            raise ZooError("A split has nothing to train or to validate on. Check the dataset's split files or masks.")
