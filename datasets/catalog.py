@@ -26,6 +26,10 @@ class DatasetEntry:
     about: str
     options: type[DataOptions] = DataOptions
 
+    @property
+    def level(self) -> str:
+        return {"nodes": "node", "nodes of graphs": "node", "links of graphs": "link"}.get(self.kind, "graph")
+
 
 def _platonov(metric: str, about: str) -> DatasetEntry:
     return DatasetEntry("heterophily:platonov", "nodes", metric, about)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.cache import Arrays
+from zoo.core.cache import Arrays, digest
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.datasets.tasks import Task
@@ -174,6 +174,12 @@ class Dataset:
     def labels_of(self, part: np.ndarray) -> np.ndarray:
         by_node = self.task.level == "node" and not self.is_one_graph
         return self.labels[self.graphs.node_rows(part) if by_node else part]
+
+    def digest(self) -> str:
+        """A key for the content."""
+        splits = (part for split in self.splits for part in split)
+        values = self.node_values, self.edge_values, self.labels, self.graphs.marked
+        return digest(*self.graphs.content(), *values, *splits, self.metric)
 
     def check(self) -> None:
         """Name what would otherwise turn into a NaN loss or an index error, far from its cause."""

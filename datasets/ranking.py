@@ -115,7 +115,8 @@ class RankingDataset(Dataset):
 
     def evaluation_examples(self, ids: np.ndarray) -> list[Examples]:
         (graph,), inputs = ids, self.inputs(ids)
-        chosen, step = np.arange(self._places[0][graph, 0]), max(1, PASS_ROWS // int(self.graphs.sizes[graph]))
+        chosen = np.arange(self._places[0][graph, 0])
+        step = min(max(1, PASS_ROWS // int(self.graphs.sizes[graph])), MOST_STEP_CONFIGS)
         return [
             self._examples(ids, chosen[None, start : start + step], inputs) for start in range(0, len(chosen), step)
         ]

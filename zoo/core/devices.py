@@ -39,3 +39,21 @@ def memory_advice(advice: str) -> Iterator[None]:
         if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "can't allocate memory" in str(error):
             raise ZooError(f"Out of memory. {advice}") from error
         raise
+
+
+def dgl_reaches(device: torch.device) -> bool:
+    import dgl
+
+    try:
+        dgl.graph(([0], [0])).to(device)
+    except dgl.DGLError:
+        return False
+    return True
+
+
+def check_dgl_on(device: torch.device) -> None:
+    if device.type == "cuda" and not dgl_reaches(device):
+        raise ZooError(
+            "This model computes with DGL's own kernels, and the installed DGL has none for a GPU. "
+            "Use --device cpu, a built-in spatial layer, or a CUDA build of DGL."
+        )

@@ -28,12 +28,12 @@ class Options(BaseModel):
             if key not in cls.model_fields:
                 raise unknown("setting", prefix + key, [prefix + name for name in cls.model_fields])
         try:
-            return cls(**{key: cls._read(key, value) for key, value in values.items()})
+            return cls(**{key: cls.read(key, value) for key, value in values.items()})
         except ValidationError as error:
             raise ZooError(_describe(error, prefix)) from None
 
     @classmethod
-    def _read(cls, key: str, value: Any) -> Any:
+    def read(cls, key: str, value: Any) -> Any:
         """Allow for TOML, which has no null, and for a list of one typed without brackets."""
         annotation = cls.model_fields[key].annotation
         kinds = (annotation, *get_args(annotation))

@@ -26,8 +26,6 @@ class Inputs(NamedTuple):
 def readout_for(options: ModelOptions, signature: Signature) -> str | None:
     """How node states are pooled, or None if they are not."""
     if signature.level != "graph":
-        if options.readout != "auto":
-            raise ZooError(f"model.readout is for graph-level tasks, and this one is {signature.level}-level.")
         return None
     if options.readout != "auto":
         return options.readout
@@ -46,6 +44,7 @@ class Model(nn.Module):
 
     def __init__(self, options: ModelOptions, signature: Signature) -> None:
         super().__init__()
+        options.check_level(signature.level)
         self.options, self.signature = options, signature
 
     def prepare(self, graph: Any) -> Prepared:
@@ -69,10 +68,6 @@ class Model(nn.Module):
         """
         prepared, inputs = self._checked(graph, Inputs(x, edge_features, configs, known_labels))
         return self.head(self._embed(prepared, inputs), prepared.membership)
-
-    def embed(self, graph: Any, x: Tensor, edge_features: Tensor | None = None, **more: Tensor | None) -> Tensor:
-        """What the head sees: a row per node, or per graph in a graph-level model."""
-        return self._embed(*self._checked(graph, Inputs(x, edge_features, **more)))
 
     def _checked(self, graph: Any, inputs: Inputs) -> tuple[Prepared, Inputs]:
         given_prepared = isinstance(graph, Prepared)

@@ -133,7 +133,7 @@ class Encoder(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        if options.label_input and (signature.level != "node" or signature.signed):
+        if options.label_input and signature.signed:
             raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
         self.features = FeatureEncoder(
             signature.in_dim,

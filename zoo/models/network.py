@@ -96,12 +96,6 @@ class Network(Model):
     def __init__(self, options: NetworkOptions, signature: Signature, external: LayerFactory | None = None) -> None:
         super().__init__(options, signature)
         spectral_readout = isinstance(options, S2Options) and options.spectral_readout
-        if signature.level == "graph" and (options.head_layers == 0 or options.squash):
-            raise ZooError(
-                "model.head_layers=0 and model.squash are for node-level tasks. Leave them at their defaults."
-            )
-        if signature.level != "graph" and spectral_readout:
-            raise ZooError("model.spectral_readout is for graph-level tasks. Set it to false.")
         self.readout = readout_for(options, signature)
         self.summarises = options.readout == "auto" and signature.config_dim > 0
         self.encoder = NetworkEncoder(options, signature)
@@ -110,11 +104,8 @@ class Network(Model):
         width, dropout = self.body.width, options.dropout if options.head_dropout is None else options.head_dropout
         if self.summarises or spectral_readout:
             widths = [width * (1 + self.summarises)]
-            widths += (
-                [width * (len(options.spectral_blocks) + 1)]
-                if isinstance(options, S2Options) and spectral_readout
-                else []
-            )
+            if isinstance(options, S2Options) and spectral_readout:
+                widths.append(width * (len(options.spectral_blocks) + 1))
             layers = summary_layers(widths, width, signature.out_dim, dropout)
         else:
             layers = mlp_layers(

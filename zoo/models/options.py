@@ -4,11 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from zoo.core.errors import ZooError
 from zoo.core.options import Count, Natural, Options, Rate
 from zoo.nn.options import ODEOptions, SpectralOptions
 from zoo.spectral.options import SpectrumOptions
 
 BUILT_IN_LAYERS = ("gcn", "gat", "sage", "gatedgcn", "dirgcn", "linear", "none")
+
+LEVEL_OF_SETTING = {"readout": "graph", "spectral_readout": "graph", "label_input": "node", "squash": "node"}
 
 Scaling = Literal["raw", "row", "column", "standard", "log"]
 
@@ -36,6 +39,12 @@ class ModelOptions(Options):
     def needs_dgl_kernels(self) -> bool:
         """Whether layers compute on a DGL graph, which on a GPU takes a CUDA build of DGL."""
         return True
+
+    def check_level(self, level: str) -> None:
+        """Refuse settings that a node-, graph- or link-level task cannot use."""
+        for key, wanted in LEVEL_OF_SETTING.items():
+            if level != wanted and key in type(self).model_fields and self.changed(key):
+                raise ZooError(f"model.{key} is for {wanted}-level tasks, not this {level}-level one. Leave it out.")
 
 
 class FlodeOptions(ODEOptions, ModelOptions):
@@ -142,6 +151,11 @@ class NetworkOptions(SpectrumOptions, ModelOptions):
 
     def needs_dgl_kernels(self) -> bool:
         return self.is_external
+
+    def check_level(self, level: str) -> None:
+        super().check_level(level)
+        if level == "graph" and self.head_layers == 0:
+            raise ZooError("A graph-level task needs a head after the pooling: set model.head_layers to 1 or more.")
 
 
 class S2Options(SpectralOptions, NetworkOptions):

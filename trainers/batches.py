@@ -1,0 +1,62 @@
+"""Batch mode: a step is some graphs of a collection."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.core.movable import Movable
+from zoo.datasets.tasks import Scores
+from zoo.trainers.scoring import score
+from zoo.trainers.source import Setting, Source, Step
+
+DEFAULT_GRAPHS = 32
+
+
+class BatchSource(Source):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self._size = setting.options.batch_size or DEFAULT_GRAPHS
+        self.steps_per_epoch = self.count_steps(len(setting.split.train), self._size)
+        self._resident: dict[bytes, Movable] = {}
+        self._room = setting.room()
+
+    def step(self, epoch: int, index: int) -> Step:
+        setting = self.setting
+        ids, counts = self.share(setting.split.train, self._size, epoch, index)
+        examples = setting.dataset.training_examples(ids, self.random(epoch, index))
+        return Step(setting.structures.batch(ids), *examples, counts=counts)
+
+    def evaluate(
+        self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
+    ) -> dict[str, Scores]:
+        setting, ranks, scores = self.setting, self.setting.ranks, {}
+        for name, ids in parts.items():
+            batches = setting.dataset.evaluation_batches(ids, self._size)[ranks.index :: ranks.count]
+            passes = self._passes(model, batches, check, recurring=name == "val")
+            scores[name] = score(setting.dataset.task, setting.loss, passes, ranks)
+        return scores
+
+    def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
+        return self._passes(model, self.setting.dataset.evaluation_batches(ids, self._size), lambda: None, False)
+
+    @torch.no_grad()
+    def _passes(
+        self, model: nn.Module, batches: Iterable[np.ndarray], check: Callable[[], None], recurring: bool
+    ) -> Iterator[tuple[Tensor, Any]]:
+        for ids in batches:
+            graph = self._graph(ids, recurring)
+            for examples in self.setting.dataset.evaluation_examples(ids):
+                check()
+                moved = Step(None, *examples).to(self.setting.device)
+                yield self.forward(model, Step(graph, moved.inputs, moved.targets)), moved.targets
+
+    def _graph(self, ids: np.ndarray, recurring: bool) -> Movable:
+        if (key := ids.tobytes()) in self._resident:
+            return self._resident[key]
+        graph = self.setting.structures.batch(ids).to(self.setting.device)
+        if recurring and (size := graph.size_in_bytes()) < self._room:
+            self._resident[key], self._room = graph, self._room - size
+        return graph

@@ -1,0 +1,42 @@
+"""The steps of a run in their order, assembled ahead by workers if there are any."""
+
+from collections.abc import Generator
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from zoo.trainers.source import Source, Step
+
+
+class _Steps(Dataset):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __getitem__(self, number: int) -> Step:
+        return self._source.step(*divmod(number, self._source.steps_per_epoch))
+
+
+def _unchanged(step: Step) -> Step:
+    return step
+
+
+def feed(source: Source, first: int) -> Generator[Step, None, None]:
+    """The steps from number `first` of the whole run on, on the device."""
+    setting, steps = source.setting, _Steps(source)
+    numbers = range(first, setting.options.epochs * source.steps_per_epoch)
+    pins = setting.device.type == "cuda"
+    if not source.assembles_on_host or not (pins or setting.options.workers):
+        yield from (source.on_device(steps[number]) for number in numbers)
+        return
+    if setting.options.workers:
+        source.step(0, 0)  # builds the source's lazy tables once, for all workers to inherit
+    loader = DataLoader(
+        steps,
+        batch_size=None,
+        sampler=numbers,
+        num_workers=setting.options.workers,
+        collate_fn=_unchanged,
+        pin_memory=pins,
+        generator=torch.Generator(),  # leaves the global generator alone
+    )
+    yield from map(source.on_device, loader)

@@ -1,0 +1,163 @@
+"""The one training loop. It knows a model only as a module, and the data only through a source."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.core.console import Progress, note
+from zoo.datasets.tasks import Scores
+from zoo.trainers.feed import feed
+from zoo.trainers.logs import Logs
+from zoo.trainers.optimisation import learning_rate, make_optimizer
+from zoo.trainers.scoring import diverged
+from zoo.trainers.source import Source, Step
+from zoo.trainers.state import Position, State
+from zoo.trainers.stopping import Interrupted, StopRequest
+
+SECONDS_BETWEEN_SAVES = 30.0
+STATE_FILE = "state.safetensors"
+
+
+class Trainer:
+    """`keep_best` is called with the best weights so far whenever the state is saved."""
+
+    def __init__(
+        self, model: nn.Module, source: Source, folder: Path, keep_best: Callable[[dict[str, Tensor], Position], None]
+    ) -> None:
+        self._model, self._source, self._folder, self._keep_best = model, source, folder, keep_best
+        self._setting = setting = source.setting
+        self._options, self._ranks, self._task = setting.options, setting.ranks, setting.dataset.task
+        self._optimizer = make_optimizer(model, setting.options)
+        self._replica = setting.ranks.replicate(model)
+        self.state = State(model, self._optimizer, folder / STATE_FILE, setting.ranks)
+        self.failed = False
+
+    def fit(self, label: str) -> Position:
+        """Train, or resume, to the end. The model is left with its best weights, in evaluation mode."""
+        per_epoch, device = self._source.steps_per_epoch, self._setting.device
+        if self.state.restore():
+            note(f"{label}: resuming in epoch {self.state.position.epochs + 1}.")
+        position = self.state.position
+        self._clock = self._saved_at = time.monotonic()
+        with ExitStack() as stack:
+            stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+            stop = stack.enter_context(StopRequest())
+            logs = stack.enter_context(closing(Logs(self._folder if self._ranks.leads else None, position.epochs + 1)))
+            progress = stack.enter_context(Progress(label, self._options.epochs * per_epoch, position.steps))
+            steps = stack.enter_context(closing(feed(self._source, position.steps)))
+            try:
+                while not self._is_over():
+                    if position.steps < (position.epochs + 1) * per_epoch:
+                        progress.advance(self.update(steps))
+                    elif entry := self._end_epoch(stop.check if self._ranks.count == 1 else lambda: None):
+                        logs.add(entry)
+                        progress.advance(0, self._describe(entry))
+                    if self._ranks.any(stop.signal is not None) and not self.failed:
+                        raise Interrupted(stop.signal or signal.SIGTERM)
+                    if time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES and not self.failed:
+                        self._save()
+            except Interrupted:
+                self._save()
+                raise
+        self._count_time()
+        if self.state.best_weights:
+            self._model.load_state_dict(self.state.best_weights)
+        self._model.eval()
+        return position
+
+    def update(self, steps: Iterator[Step]) -> int:
+        """One update of the weights, which never makes the host wait for the device. Returns its number of steps."""
+        options, position, per_epoch = self._options, self.state.position, self._source.steps_per_epoch
+        index = position.steps % per_epoch
+        count, updates = min(options.accumulate, per_epoch - index), -(-per_epoch // options.accumulate)
+        if not self._model.training:
+            self._replica.train()
+        for number in range(count):
+            step = next(steps)
+            self._seed(position.steps + number)
+            waits = number < count - 1 and isinstance(self._replica, nn.parallel.DistributedDataParallel)
+            with self._replica.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                (self._loss(step) / count).backward()
+        group = self._optimizer.param_groups[0]
+        group["lr"] = learning_rate(options, position.epochs * updates + index // options.accumulate, updates)
+        if options.clip is not None:
+            nn.utils.clip_grad_norm_(group["params"], options.clip, foreach=not group["params"][0].is_meta)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        position.steps += count
+        return count
+
+    def _loss(self, step: Step) -> Tensor:
+        outputs = self._source.forward(self._replica, step)
+        outputs = outputs if step.rows is None else outputs.index_select(0, step.rows)
+        loss, terms = self._task.loss(outputs, step.targets, self._setting.loss)
+        terms = terms.float() * step.counts
+        sums = self._ranks.total(torch.stack([loss.detach().float() * terms, terms]))
+        self.state.loss_sums += sums
+        # Ranks' gradients are averaged, so each is weighted by its share of the terms.
+        return loss if self._ranks.count == 1 else loss * (terms * self._ranks.count / sums[1].clamp_min(1))
+
+    def _seed(self, step: int) -> None:
+        device = self._setting.device
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        entropy = np.random.SeedSequence((self._setting.seed, step, self._ranks.index, 2))
+        generator.manual_seed(int(entropy.generate_state(1)[0]))
+
+    def _end_epoch(self, check: Callable[[], None]) -> dict[str, Any] | None:
+        """Validate if it is due. Returns the epoch's entry in the history, or None if the run has diverged."""
+        position, options = self.state.position, self._options
+        total, terms = self.state.loss_sums.tolist()
+        epoch, scores = position.epochs + 1, None
+        if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs):
+            self._ranks.share_buffers(self._model.eval())
+            scores = self._source.evaluate(self._model, {"val": self._setting.split.val}, check)["val"]
+        position.epochs = epoch
+        if not math.isfinite(total) or (scores and diverged(scores)):
+            self.failed = True
+            return None
+        if scores and (position.best_scores is None or self._merit(scores) > self._merit(position.best_scores)):
+            position.best_epoch, position.best_scores = epoch, scores
+            self.state.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
+        self.state.loss_sums.zero_()
+        rate = self._optimizer.param_groups[0]["lr"]
+        position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
+        return position.history[-1]
+
+    def _merit(self, scores: Scores) -> float:
+        """Higher is better. Where the metric is undefined, the loss decides."""
+        if self._options.select == "metric" and (value := scores[self._task.metric]) is not None:
+            return -value if self._task.lower_is_better else value
+        return -(scores["loss"] or 0.0)
+
+    def _is_over(self) -> bool:
+        position, patience = self.state.position, self._options.patience
+        if self.failed or position.epochs >= self._options.epochs:
+            return True
+        if patience is None or position.best_epoch is None or position.history[-1]["val"] is None:
+            return False
+        return position.epochs - position.best_epoch >= patience
+
+    def _describe(self, entry: dict[str, Any]) -> str:
+        best = (self.state.position.best_scores or {}).get(self._task.metric)
+        status = f"epoch {entry['epoch']}, loss {entry['loss']:.4f}"
+        return status if best is None else f"{status}, best val {self._task.metric} {best:.4f}"
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        self.state.position.seconds += now - self._clock
+        self._clock = now
+
+    def _save(self) -> None:
+        self._count_time()
+        self.state.save()
+        if self.state.best_weights and self._ranks.leads:
+            self._keep_best(self.state.best_weights, self.state.position)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,165 @@
+"""The modes that train on the nodes of one graph: full, neighbor and partition."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.datasets.tasks import Scores
+from zoo.trainers.ranks import Ranks
+from zoo.trainers.scoring import score
+from zoo.trainers.source import Setting, Source, Step
+
+DEFAULT_SEEDS = 1024
+SHOWN_LABELS = 0.5
+
+Inputs = dict[str, Tensor]
+Layerwise = Callable[[Callable[[slice], Inputs], Callable[[], None]], Tensor]
+"""All nodes' outputs, from a function that gives the inputs of a run of nodes and one that may stop the work."""
+
+
+class NodeSource(Source):
+    """With `label_input`, a step shows half of the training labels and learns the others; evaluation shows all."""
+
+    def __init__(self, setting: Setting, label_input: bool) -> None:
+        super().__init__(setting)
+        self._label_input = label_input
+        self._labels = setting.dataset.y
+        self._trains = np.zeros(len(self._labels), bool)
+        self._trains[setting.split.train] = True
+
+    def evaluate(
+        self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
+    ) -> dict[str, Scores]:
+        def work() -> dict[str, Scores]:
+            outputs, task, loss = self._all_outputs(model, check), self.setting.dataset.task, self.setting.loss
+            return {
+                name: score(task, loss, [(outputs[ids], self._labels[ids])], Ranks()) for name, ids in parts.items()
+            }
+
+        return self.setting.ranks.from_leader(work)
+
+    def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
+        yield self._all_outputs(model, lambda: None)[ids], self._labels[ids]
+
+    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+        """On the host."""
+        raise NotImplementedError
+
+    def _label_inputs(self, nodes: np.ndarray | slice, shown: np.ndarray) -> Inputs:
+        if not self._label_input:
+            return {}
+        return {"known_labels": torch.where(torch.from_numpy(shown), self._labels[nodes], -1)}
+
+    def _supervised(self, graph: Any, inputs: Inputs, nodes: np.ndarray, scored: int, rng: np.random.Generator) -> Step:
+        """A step on the input `nodes`, of which the first `scored` get outputs."""
+        trains = self._trains[nodes]
+        shown = trains & (self._label_input and rng.random(len(nodes)) < SHOWN_LABELS)
+        rows = np.flatnonzero((trains & ~shown)[:scored])
+        inputs = inputs | self._label_inputs(nodes, shown)
+        return Step(graph, inputs, self._labels[nodes[rows]], torch.from_numpy(rows))
+
+
+class FullSource(NodeSource):
+    """`deterministic` promises that a validation pass is also the next training pass, which then comes for free."""
+
+    steps_per_epoch = 1
+    assembles_on_host = False
+
+    def __init__(self, setting: Setting, label_input: bool, whole: Step, deterministic: bool) -> None:
+        super().__init__(setting, label_input)
+        self._whole, self._deterministic = whole, deterministic
+        self._kept: Tensor | None = None
+        self._constant: Step | None = None
+
+    def step(self, epoch: int, index: int) -> Step:
+        if self._constant is None or self._label_input:
+            nodes = np.arange(len(self._trains))
+            drawn = self._supervised(None, {}, nodes, len(nodes), self.random(epoch, index))
+            self._constant = self._on_whole(drawn)
+        return self._constant
+
+    def on_device(self, step: Step) -> Step:
+        return step
+
+    def forward(self, model: nn.Module, step: Step) -> Tensor:
+        kept, self._kept = self._kept, None
+        return super().forward(model, step) if kept is None else kept
+
+    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+        step = self._on_whole(Step(None, self._label_inputs(slice(None), self._trains), None))
+        with torch.set_grad_enabled(self._deterministic):
+            outputs = super().forward(model, step)
+        self._kept = outputs if self._deterministic else None
+        return outputs.detach().cpu()
+
+    def _on_whole(self, step: Step) -> Step:
+        step = step.to(self.setting.device)
+        return replace(step, graph=self._whole.graph, inputs=self._whole.inputs | step.inputs)
+
+
+class SampledSource(NodeSource):
+    """Trains on some nodes at a time and evaluates exactly. The features stay on a GPU if they fit."""
+
+    def __init__(self, setting: Setting, label_input: bool, layerwise: Layerwise) -> None:
+        super().__init__(setting, label_input)
+        self._layerwise, dataset = layerwise, setting.dataset
+        fits = setting.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < setting.room()
+        self._resident = dataset.x.to(setting.device) if fits else None
+
+    def on_device(self, step: Step) -> Step:
+        step = super().on_device(step)
+        return (
+            step
+            if self._resident is None
+            else replace(step, inputs=step.inputs | {"x": self._resident[step.inputs["x"]]})
+        )
+
+    def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, rng: np.random.Generator, counts: bool) -> Step:
+        x = self.setting.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
+        return replace(self._supervised(graph, {"x": x}, nodes, scored, rng), counts=counts)
+
+    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+        def inputs(rows: slice) -> Inputs:
+            x = self.setting.dataset.features(rows) if self._resident is None else self._resident[rows]
+            found = {"x": x} | self._label_inputs(rows, self._trains[rows])
+            return {name: value.to(self.setting.device) for name, value in found.items()}
+
+        with self.autocast():
+            return self._layerwise(inputs, check)
+
+
+class NeighborSource(SampledSource):
+    def __init__(self, setting: Setting, label_input: bool, layerwise: Layerwise, fanouts: Sequence[int]) -> None:
+        super().__init__(setting, label_input, layerwise)
+        self._fanouts, self._size = fanouts, setting.options.batch_size or DEFAULT_SEEDS
+        self.steps_per_epoch = self.count_steps(len(setting.split.train), self._size)
+
+    def step(self, epoch: int, index: int) -> Step:
+        seeds, counts = self.share(self.setting.split.train, self._size, epoch, index)
+        rng = self.random(epoch, index)
+        nodes, graph = self.setting.structures.sample(seeds, self._fanouts, int(rng.integers(2**31)))
+        return self._sampled(graph, nodes, len(seeds), rng, counts)
+
+
+class PartitionSource(SampledSource):
+    """`assignment` gives each node's part. Without it, every epoch draws new random parts."""
+
+    def __init__(
+        self, setting: Setting, label_input: bool, layerwise: Layerwise, assignment: np.ndarray | None
+    ) -> None:
+        super().__init__(setting, label_input, layerwise)
+        self._assignment, size = assignment, len(self._trains)
+        if assignment is None:
+            self._items, self._per_step = np.arange(size), -(-size // setting.options.parts)
+        else:
+            self._items, self._per_step = np.unique(assignment[self._trains]), 1  # the parts with something to learn
+        self.steps_per_epoch = self.count_steps(len(self._items), self._per_step)
+
+    def step(self, epoch: int, index: int) -> Step:
+        items, counts = self.share(self._items, self._per_step, epoch, index)
+        nodes = np.sort(items) if self._assignment is None else np.flatnonzero(self._assignment == items[0])
+        return self._sampled(self.setting.structures.part(nodes), nodes, len(nodes), self.random(epoch, index), counts)

@@ -1,0 +1,25 @@
+"""The optimiser and its learning rate."""
+
+import math
+
+import torch
+from torch import nn
+
+from zoo.trainers.options import TrainOptions
+
+
+def make_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
+    return kind(parameters, options.lr, weight_decay=options.weight_decay, fused=not parameters[0].is_meta)
+
+
+def learning_rate(options: TrainOptions, update: int, updates_per_epoch: int) -> float:
+    """The rate of update number `update`, counted from 0. The first and the last are above 0."""
+    total = options.epochs * updates_per_epoch
+    warmup = min(round(options.warmup * updates_per_epoch), total // 2)
+    if update < warmup:
+        return options.lr * (update + 1) / warmup
+    if options.schedule == "constant":
+        return options.lr
+    return options.lr * (1 + math.cos(math.pi * (update - warmup) / (total - warmup))) / 2

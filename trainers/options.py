@@ -1,0 +1,58 @@
+"""Settings of the trainer: the keys under ``train.``."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from zoo.core.options import Count, Natural, NonNegative, Options, Positive
+
+Mode = Literal["auto", "full", "batch", "neighbor", "partition"]
+
+
+def _count_or_all(fanout: int) -> int:
+    if fanout < 1 and fanout != -1:
+        raise ValueError("A fan-out is at least 1, or -1 for all neighbours")
+    return fanout
+
+
+class TrainOptions(Options):
+    mode: Mode = "auto"
+    """What a step trains on; auto is full for one graph and batch for a collection."""
+    epochs: Count = 200
+    """Passes over the training set, at most."""
+    optimizer: Literal["adam", "adamw"] = "adamw"
+    """Adam adds the weight decay to the gradient; AdamW applies it to the weights."""
+    lr: Positive = 3e-3
+    """The learning rate at its peak."""
+    weight_decay: NonNegative = 0.0
+    """Weight decay, on all parameters."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """The rate after the warm-up. It changes with every update."""
+    warmup: NonNegative = 5.0
+    """Epochs of linear warm-up; at most half of the run."""
+    clip: Positive | None = 1.0
+    """Limit of the gradient's global 2-norm."""
+    accumulate: Count = 1
+    """Steps whose gradients are averaged for one update."""
+    patience: Count | None = None
+    """Stop after this many epochs without a better validation score."""
+    eval_every: Count = 1
+    """Epochs between validations. The last epoch is always validated."""
+    select: Literal["metric", "loss"] = "metric"
+    """The validation figure that picks the best epoch."""
+    loss: Literal["auto", "ce", "weighted-ce", "log-ce", "bce", "l1", "mse", "hinge"] = "auto"
+    """The loss; auto takes the dataset's own."""
+    batch_size: Count | None = None
+    """Graphs or seed nodes per step and rank; none means 32 graphs or 1,024 nodes."""
+    fanouts: Annotated[tuple[Annotated[int, AfterValidator(_count_or_all)], ...], Field(min_length=1)] = (10,)
+    """Neighbours sampled per node: one number, or one per layer from the input on. -1 takes all."""
+    parts: Count = 16
+    """Parts of the graph in partition mode."""
+    partitioner: Literal["metis", "random"] = "metis"
+    """Fixed parts that cut few edges, or new random ones in every epoch."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
+    score_train: bool = False
+    """Also score the best checkpoint on the training set."""
+    workers: Natural = 0
+    """Processes that assemble steps while the device computes. They do not change the result."""

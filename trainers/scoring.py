@@ -1,0 +1,34 @@
+"""The loss and the metrics of a whole part of a split, from its batches."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.core.cache import concatenate
+from zoo.datasets.tasks import Scores, Task
+from zoo.trainers.ranks import Ranks
+
+
+def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: Ranks) -> Scores:
+    """Each rank brings its own `batches` of outputs and targets. Outputs that are not finite leave no score."""
+    digests = []
+    for outputs, targets in batches:
+        mean, count = task.loss(outputs, targets, loss)
+        sums = torch.stack([mean.double() * count, count.double(), outputs.sum().double()])
+        digests.append({"sums": sums[None].cpu().numpy(), **task.digest(outputs, targets)})
+    digests = [digest for share in ranks.gather(digests) for digest in share]
+    if not digests:
+        return {task.metric: None, "loss": None}
+    joined = concatenate(digests)
+    total, count, output_sum = joined["sums"].sum(axis=0)
+    if not np.isfinite([total, output_sum]).all():
+        return {task.metric: None, "loss": math.nan}
+    return {**task.scores(joined), "loss": float(total / count) if count else None}
+
+
+def diverged(scores: Scores) -> bool:
+    return scores["loss"] is not None and math.isnan(scores["loss"])

@@ -1,0 +1,116 @@
+"""What the loop asks of a training mode."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.core.devices import free_on
+from zoo.core.movable import Movable
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.tasks import Scores
+from zoo.trainers.options import TrainOptions
+from zoo.trainers.ranks import Ranks
+
+# Data stays on the device if it takes less than this share of the free memory; activations need the rest.
+RESIDENT_SHARE = 0.1
+
+
+class Structures(Protocol):
+    """A model's operators and spectra. The trainer passes them on unread."""
+
+    def batch(self, ids: np.ndarray) -> Movable: ...
+
+    def part(self, nodes: np.ndarray) -> Movable: ...
+
+    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, Movable]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Movable):
+    graph: Any
+    inputs: dict[str, Any]
+    targets: Any
+    rows: Tensor | None = None
+    """The rows of the output that have targets; None means all."""
+    counts: bool = True
+    """False for the filler of a rank that has run out of data and must still join the others' gradient sum."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that one run's source is made from."""
+
+    dataset: Dataset
+    split: Split
+    structures: Structures
+    options: TrainOptions
+    device: torch.device
+    seed: int = 0
+    ranks: Ranks = Ranks()  # noqa: RUF009 (immutable)
+
+    @property
+    def loss(self) -> str:
+        return self.dataset.task.default_loss if self.options.loss == "auto" else self.options.loss
+
+    def room(self) -> float:
+        return RESIDENT_SHARE * free_on(self.device)
+
+
+class Source:
+    """A step depends on the seed, the epoch and its index alone, so any process can make it, in any order."""
+
+    steps_per_epoch: int
+    assembles_on_host = True
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self._shuffled: tuple[int, np.ndarray] | None = None
+
+    def step(self, epoch: int, index: int) -> Step:
+        raise NotImplementedError
+
+    def on_device(self, step: Step) -> Step:
+        return step.to(self.setting.device)
+
+    def forward(self, model: nn.Module, step: Step) -> Tensor:
+        with self.autocast():
+            outputs = model(step.graph, **step.inputs)
+        return outputs.float() if outputs.dtype == torch.bfloat16 else outputs
+
+    def evaluate(
+        self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
+    ) -> dict[str, Scores]:
+        """The scores of each named part, the same on every rank. `check` may raise to stop the work."""
+        raise NotImplementedError
+
+    def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
+        """Outputs and targets of the nodes or graphs `ids`, in their order."""
+        raise NotImplementedError
+
+    def autocast(self) -> torch.autocast:
+        wanted = self.setting.options.precision == "bfloat16"
+        return torch.autocast("cuda" if self.setting.device.type == "cuda" else "cpu", torch.bfloat16, enabled=wanted)
+
+    def random(self, epoch: int, index: int) -> np.random.Generator:
+        return np.random.default_rng((self.setting.seed, epoch, index, self.setting.ranks.index, 1))
+
+    def shuffled(self, items: np.ndarray, epoch: int) -> np.ndarray:
+        """The epoch's order of a source's one list of items. All ranks have the same."""
+        if self._shuffled is None or self._shuffled[0] != epoch:
+            self._shuffled = epoch, np.random.default_rng((self.setting.seed, epoch)).permutation(items)
+        return self._shuffled[1]
+
+    def count_steps(self, items: int, per_step: int) -> int:
+        return -(-items // (per_step * self.setting.ranks.count))
+
+    def share(self, items: np.ndarray, per_step: int, epoch: int, index: int) -> tuple[np.ndarray, bool]:
+        """This rank's items for a step, and whether they count."""
+        ranks = self.setting.ranks
+        size = per_step * ranks.count
+        together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
+        own = np.array_split(together, ranks.count)[ranks.index]
+        return (own, True) if len(own) else (together[:1], False)

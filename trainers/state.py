@@ -1,0 +1,70 @@
+"""All that a run needs to go on exactly where it stopped."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo.core.errors import ZooError
+from zoo.core.tensors import read_tensors, write_tensors
+from zoo.datasets.tasks import Scores
+from zoo.trainers.ranks import Ranks
+
+STATE_FORMAT = 1
+KIND = "training state"
+
+
+@dataclass
+class Position:
+    steps: int = 0
+    epochs: int = 0
+    """Epochs that are trained and, where due, validated."""
+    seconds: float = 0.0
+    best_epoch: int | None = None
+    """Counted from 1."""
+    best_scores: Scores | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+class State:
+    """Random draws follow from the seed and the position, so no generator is stored."""
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, path: Path, ranks: Ranks) -> None:
+        self._model, self._optimizer, self._path, self._ranks = model, optimizer, path, ranks
+        self.position = Position()
+        self.best_weights: dict[str, Tensor] = {}
+        self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
+        """The current epoch's summed loss and its number of terms."""
+
+    def save(self) -> None:
+        if not self._ranks.leads:
+            return
+        groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
+        groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
+        tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
+        record = {"format": STATE_FORMAT, "ranks": self._ranks.count, "position": asdict(self.position)}
+        write_tensors(self._path, KIND, tensors, record)
+
+    def restore(self) -> bool:
+        """Whether there was a state to restore."""
+        saved = self._ranks.from_leader(lambda: self._path.exists() and read_tensors(self._path, KIND, STATE_FORMAT))
+        if not saved:
+            return False
+        tensors, record = saved
+        if record["ranks"] != self._ranks.count:
+            raise ZooError(
+                f"This run began on {record['ranks']} ranks and now has {self._ranks.count}, which changes its "
+                "batches. Resume it on as many ranks as before, or choose another --out."
+            )
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            group, name = key.split("/", 1)
+            groups.setdefault(group, {})[name] = tensor
+        self._model.load_state_dict(groups.pop("model"))
+        self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
+        self.loss_sums.copy_(groups.pop("epoch")["loss"])
+        moments = {int(group.removeprefix("optimizer.")): members for group, members in groups.items()}
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
+        return True
