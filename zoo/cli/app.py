@@ -1,0 +1,69 @@
+"""The ``zoo`` command."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+import zoo
+from zoo.cli import doctor, evaluate, listing, predict, prepare, run
+from zoo.core.errors import ZooError
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "eval": evaluate.evaluate,
+    "predict": predict.predict,
+    "prepare": prepare.prepare,
+    "list": listing.list_things,
+    "doctor": doctor.doctor,
+}
+
+
+def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**values: Any) -> None:
+        try:
+            command(**values)
+        except ZooError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(2) from None
+        except KeyboardInterrupt as stop:
+            print(str(stop) or "Stopped.", file=sys.stderr)
+            raise typer.Exit(getattr(stop, "exit_code", 130)) from None
+
+    return guarded
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dgl-zoo {zoo.__version__}")
+        raise typer.Exit
+
+
+def _about(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A model zoo for long-range graph learning. Try: zoo run --model s2gcn"""
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_about,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name, command in COMMANDS.items():
+        app.command(name)(_without_traceback(command))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # Huge pages spare the page faults of large tensors. PyTorch reads this when it first allocates.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    make_app()(arguments, prog_name="zoo")

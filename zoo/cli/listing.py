@@ -1,0 +1,76 @@
+"""zoo list"""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from zoo.cli import arguments
+
+Rows = list[tuple[str, ...]]
+
+
+class Subject(StrEnum):
+    models = "models"
+    datasets = "datasets"
+    recipes = "recipes"
+    pretrained = "pretrained"
+
+
+def list_things(
+    subject: Annotated[Subject | None, typer.Argument(help="Without one, models and datasets.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model's recipes.")] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Only this dataset's recipes.")] = None,
+    plugins: arguments.Plugins = None,
+) -> None:
+    """List the models, datasets, recipes or pretrained checkpoints."""
+    arguments.load_plugins(plugins)
+    tables = {
+        "models": _models,
+        "datasets": _datasets,
+        "recipes": lambda: _recipes(model, dataset),
+        "pretrained": _pretrained,
+    }
+    default = ["recipes"] if model or dataset else ["models", "datasets"]
+    print("\n\n".join(_aligned(tables[name]()) for name in ([subject.value] if subject else default)))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Plain columns, so that a line stays whole in a pipe."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _models() -> Rows:
+    from zoo.registry import list_models, model_entry
+
+    rows = [(name, model_entry(name).quick_start, model_entry(name).about) for name in list_models()]
+    return [("MODEL", "QUICK START", "ABOUT"), *rows]
+
+
+def _datasets() -> Rows:
+    from zoo.datasets.catalog import dataset_entry, list_datasets
+
+    entries = {name: dataset_entry(name) for name in list_datasets()}
+    return [("DATASET", "PREDICTS", "METRIC", "ABOUT"), *((n, e.kind, e.metric, e.about) for n, e in entries.items())]
+
+
+def _recipes(model: str | None, dataset: str | None) -> Rows:
+    from zoo.datasets.catalog import dataset_entry
+    from zoo.recipes.book import shipped_recipes
+    from zoo.registry import model_entry
+
+    if model:
+        model_entry(model)
+    if dataset:
+        dataset_entry(dataset)
+    recipes = [recipe for recipe in shipped_recipes(dataset) if not model or model in (recipe.models or [model])]
+    rows = [(str(r.dataset), str(r.name), ", ".join(r.models) or "any other", r.about) for r in recipes]
+    return [("DATASET", "RECIPE", "MODELS", "ABOUT"), *rows]
+
+
+def _pretrained() -> Rows:
+    from zoo.experiment.pretrained import list_pretrained
+
+    return [("CHECKPOINT",), *((name,) for name in list_pretrained())]

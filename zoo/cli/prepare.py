@@ -1,0 +1,44 @@
+"""zoo prepare"""
+
+import time
+from typing import Annotated
+
+import typer
+
+from zoo.cli import arguments
+from zoo.core.errors import ZooError
+from zoo.core.folders import cache_folder
+
+
+def prepare(
+    dataset: arguments.Dataset = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Also compute this model's spectra.")] = None,
+    recipe: arguments.Recipe = None,
+    sets: arguments.Sets = None,
+    device: arguments.Device = "auto",
+    plugins: arguments.Plugins = None,
+    data_dir: arguments.DataDir = None,
+) -> None:
+    """Download and pack a dataset, and decompose it for a model, ahead of a run."""
+    from zoo.datasets.catalog import load_dataset
+    from zoo.experiment.plan import grouped, make_plan
+
+    started, overrides = time.monotonic(), arguments.parse_sets(sets)
+    arguments.load_plugins(plugins)
+    if model is None:
+        changes = grouped(overrides)
+        if dataset is None or recipe or changes["model"] or changes["train"]:
+            raise ZooError("Give --dataset NAME. A recipe, or a model.* or train.* setting, also needs --model NAME.")
+        data = load_dataset(dataset, data_dir=data_dir, **changes["data"])
+    else:
+        settings = make_plan(model, dataset, recipe, overrides).settings
+
+        from zoo.core.devices import choose_device, memory_advice
+        from zoo.experiment.bench import Bench
+
+        dataset, chosen = settings.dataset_name, choose_device(device)
+        data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
+        bench = Bench(settings, data, chosen)
+        with memory_advice(bench.memory_advice):
+            bench.source(bench.blank, bench.split(0), seed=0)
+    print(f"{dataset}: {data}. Ready after {time.monotonic() - started:,.0f} s, in {cache_folder()}")

@@ -1,0 +1,1 @@
+"""The one place where dataset, model and trainer meet."""

@@ -1,0 +1,78 @@
+"""A checkpoint is one safetensors file with the weights and all that it takes to rebuild and score the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import zoo
+from zoo.core.devices import choose_device
+from zoo.core.errors import ZooError
+from zoo.core.signature import Signature
+from zoo.core.tensors import read_tensors, write_tensors
+from zoo.experiment.plan import Plan, Settings
+from zoo.experiment.pretrained import locate_checkpoint
+from zoo.models.base import Model
+from zoo.registry import build_model
+
+CHECKPOINT_FORMAT = 1
+KIND = "checkpoint"
+
+
+def write_checkpoint(
+    path: Path, weights: Mapping[str, Tensor], plan: Plan, signature: Signature, run: Mapping[str, Any]
+) -> None:
+    """`run` has the split, the seed, the metric and the scores."""
+    settings = plan.settings
+    record = {
+        "format": CHECKPOINT_FORMAT,
+        "version": zoo.__version__,
+        "model": settings.model_name,
+        "dataset": settings.dataset_name,
+        "recipe": plan.recipe,
+        "modified": plan.modified,
+        "settings": settings.groups(),
+        "signature": signature.model_dump(mode="json"),
+        **run,
+    }
+    write_tensors(path, KIND, weights, record)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    record: dict[str, Any]
+    settings: Settings
+    signature: Signature
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def open(cls, name: str | Path) -> "Checkpoint":
+        path = locate_checkpoint(name)
+        weights, record = read_tensors(path, KIND, CHECKPOINT_FORMAT)
+        try:
+            settings = Settings.parse(record["model"], record["dataset"], record["settings"])
+            return cls(path, record, settings, Signature.parse(record["signature"]), weights)
+        except (KeyError, TypeError) as error:
+            raise ZooError(f"The checkpoint {path} is damaged: its record lacks {error}.") from error
+        except ZooError as error:
+            raise ZooError(
+                f"{path}: {error} If you registered it yourself, register it first, or pass --plugin."
+            ) from None
+
+    def model(self, device: torch.device) -> Model:
+        with torch.random.fork_rng([]):
+            model = build_model(self.settings.model_name, self.settings.model, self.signature)
+        try:
+            model.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise ZooError(f"The weights in {self.path} do not fit its model. {error}") from error
+        return model.to(device).eval()
+
+
+def load_pretrained(name: str | Path, device: str = "cpu") -> Model:
+    """A trained model in evaluation mode, by a pretrained name, a ``.safetensors`` file or a run's folder."""
+    return Checkpoint.open(name).model(choose_device(device))

@@ -1,0 +1,28 @@
+"""The checkpoints inside the package, and what a checkpoint's name can mean. This imports no PyTorch."""
+
+from pathlib import Path
+
+from zoo.core.errors import ZooError, unknown
+from zoo.experiment.folder import CHECKPOINT_FILE, best_checkpoint
+
+FOLDER = Path(__file__).parents[1] / "pretrained"
+
+
+def list_pretrained() -> list[str]:
+    """The names of the checkpoints that ship with the package."""
+    return sorted(path.stem for path in FOLDER.glob("*.safetensors"))
+
+
+def locate_checkpoint(name: str | Path) -> Path:
+    path = Path(name)
+    if path.is_file():
+        return path
+    if path.is_dir():
+        return path / CHECKPOINT_FILE if (path / CHECKPOINT_FILE).is_file() else best_checkpoint(path)
+    if name in list_pretrained():
+        return FOLDER / f"{name}.safetensors"
+    if path.name != name or path.suffix == ".safetensors":
+        raise ZooError(
+            f"There is no file or folder {path}. Give a .safetensors file, a run's folder or a pretrained name."
+        )
+    raise unknown("checkpoint file, run folder or pretrained name", str(name), list_pretrained())

@@ -1,0 +1,74 @@
+"""The result of an experiment, as result.json holds it."""
+
+import platform
+import statistics
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+import zoo
+from zoo.experiment.bench import Bench
+from zoo.experiment.plan import Plan
+from zoo.models.base import count_parameters
+
+RESULT_FORMAT = 1
+RUN_KEYS = (
+    "split",
+    "seed",
+    "status",
+    "val",
+    "test",
+    "best_epoch",
+    "epochs",
+    "seconds",
+    "checkpoint",
+    "scores",
+    "ranks",
+)
+
+
+def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Failed runs are listed, and stay out of the mean."""
+    tests = [run["test"] for run in runs if run["status"] == "finished" and run["test"] is not None]
+    return {
+        "format": RESULT_FORMAT,
+        "model": plan.settings.model_name,
+        "dataset": plan.settings.dataset_name,
+        "recipe": plan.recipe,
+        "modified": list(plan.modified),
+        "metric": bench.dataset.metric,
+        "parameters": count_parameters(bench.blank),
+        "test_mean": statistics.fmean(tests) if tests else None,
+        "test_std": statistics.stdev(tests) if len(tests) > 1 else None,
+        "runs": [{key: run[key] for key in RUN_KEYS} for run in runs],
+        "official_splits": len(bench.dataset.splits),
+        "departures": list(bench.dataset.departures),
+        "settings": plan.settings.groups(),
+        "versions": versions(),
+        "hardware": hardware(bench.device),
+    }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("dgl", "numpy", "scipy")}
+    return {
+        "dgl-zoo": zoo.__version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        **libraries,
+    }
+
+
+def hardware(device: torch.device) -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    names = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
+    return {
+        "cpu": names[0].partition(":")[2].strip() if names else platform.processor() or platform.machine(),
+        "threads": torch.get_num_threads(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+    }

@@ -1,0 +1,123 @@
+"""Train every split and seed of a plan, and skip those that are finished."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from zoo.core.console import note
+from zoo.core.devices import choose_device, memory_advice
+from zoo.core.files import write_json
+from zoo.datasets.catalog import load_dataset
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.tasks import Classification, Scores
+from zoo.experiment.bench import Bench
+from zoo.experiment.checkpoint import write_checkpoint
+from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, RunFolder
+from zoo.experiment.plan import Plan
+from zoo.experiment.results import summarise
+from zoo.models.base import count_parameters
+from zoo.trainers.loop import STATE_FILE, Trainer
+from zoo.trainers.ranks import join_ranks
+from zoo.trainers.scoring import diverged
+from zoo.trainers.state import Position
+
+
+def run_plan(
+    plan: Plan, device: str, out: Path | None, data_dir: Path | None, own_data: Dataset | None = None
+) -> tuple[dict[str, Any], Path]:
+    """The result, and the folder that holds it."""
+    settings, chosen = plan.settings, choose_device(device)
+    ranks = join_ranks(chosen)
+    data_digest = None if own_data is None else own_data.digest()
+    folder = RunFolder(out or Path("runs", plan.folder_name(data_digest)))
+    dataset = own_data or load_dataset(settings.dataset_name, data_dir=data_dir, **settings.data.model_dump())
+    bench = Bench(settings, dataset, chosen, ranks)
+    splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
+    for number in splits:
+        bench.split(number)
+    try:
+        ranks.from_leader(partial(folder.claim, settings, data_digest))
+        _introduce(plan, bench, folder)
+        runs, earlier = [], {}
+        for key in product(splits, plan.seeds):
+            earlier[key] = ranks.from_leader(partial(folder.finished_run, *key))
+        for (split, seed), run in earlier.items():
+            with memory_advice(bench.memory_advice):
+                runs.append(run or _train(plan, bench, folder, split, seed))
+            note(_describe(runs[-1], was_finished=run is not None))
+            result = summarise(plan, bench, [*runs, *filter(None, list(earlier.values())[len(runs) :])])
+            ranks.from_leader(partial(write_json, folder.path / RESULT_FILE, result))
+    finally:
+        folder.release()
+    return result, folder.path
+
+
+def _introduce(plan: Plan, bench: Bench, folder: RunFolder) -> None:
+    settings, ranks = plan.settings, f" × {bench.ranks.count} ranks" if bench.ranks.count > 1 else ""
+    recipe = f"recipe {plan.recipe}" if plan.recipe else "default settings"
+    changed = f" with {', '.join(plan.modified)} changed" if plan.modified else ""
+    note(f"{settings.dataset_name}: {bench.dataset}")
+    note(f"{settings.model_name}: {count_parameters(bench.blank):,} parameters, {recipe}{changed}")
+    note(f"Training in {bench.mode} mode on {bench.device}{ranks}, in {folder.path}")
+
+
+def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) -> dict[str, Any]:
+    split, metric, place = bench.split(number), bench.dataset.metric, folder.of_run(number, seed)
+    _note_unseen_classes(bench.dataset, split)
+    model = bench.new_model(split, seed)
+    source = bench.source(model, split, seed)
+
+    def facts(position: Position, scores: Mapping[str, Scores]) -> dict[str, Any]:
+        scores = {"val": position.best_scores or {}, **scores}
+        official = {part: scores.get(part, {}).get(metric) for part in ("val", "test")}
+        run = {"split": number, "seed": seed, "metric": metric, "best_epoch": position.best_epoch}
+        return {**run, **official, "scores": scores}
+
+    def keep(weights: dict[str, Tensor], position: Position, scores: Mapping[str, Scores] | None = None) -> None:
+        write_checkpoint(place / CHECKPOINT_FILE, weights, plan, model.signature, facts(position, scores or {}))
+
+    trainer = Trainer(model, source, place, keep)
+    position = trainer.fit(f"Split {number}, seed {seed}")
+    parts = {"test": split.test} | ({"train": split.train} if plan.settings.train.score_train else {})
+    scores = source.evaluate(model, parts) if position.best_epoch else {}
+    run = facts(position, {part: found for part, found in scores.items() if not diverged(found)}) | {
+        "status": "failed" if trainer.failed or any(map(diverged, scores.values())) else "finished",
+        "epochs": position.epochs,
+        "seconds": round(position.seconds, 2),
+        "checkpoint": f"{place.name}/{CHECKPOINT_FILE}" if position.best_epoch else None,
+        "ranks": bench.ranks.count,
+        "history": position.history,
+    }
+
+    def store() -> None:
+        if position.best_epoch:
+            keep(trainer.state.best_weights, position, run["scores"])
+        folder.record_run(run)
+        (place / STATE_FILE).unlink(missing_ok=True)
+
+    bench.ranks.from_leader(store)
+    return run
+
+
+def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
+    if isinstance(dataset.task, Classification):
+        train, *others = (np.unique(dataset.labels_of(part)) for part in split)
+        if unseen := [int(label) for label in np.setdiff1d(np.concatenate(others), train) if label >= 0]:
+            note(f"No training label has class {', '.join(map(str, unseen))}, which validation or test labels have.")
+
+
+def _describe(run: Mapping[str, Any], was_finished: bool) -> str:
+    label = f"Split {run['split']}, seed {run['seed']}"
+    shown = {part: scores.get(run["metric"]) for part, scores in run["scores"].items()}
+    scores = ", ".join(f"{part} {value:.4f}" for part, value in shown.items() if value is not None) or "no score"
+    if run["status"] == "failed":
+        return (
+            f"{label}: failed, as the outputs stopped being finite by epoch {run['epochs']} ({scores}). Lower train.lr."
+        )
+    when = "finished earlier" if was_finished else f"{run['seconds']:,.0f} s"
+    return f"{label}: {scores} at epoch {run['best_epoch']} of {run['epochs']} ({when})"

@@ -1,0 +1,73 @@
+"""Finding and reading recipes. This imports no PyTorch."""
+
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from zoo.core.errors import ZooError, unknown
+from zoo.core.files import check_format
+from zoo.core.options import Natural, Options
+
+RECIPE_FORMAT = 1
+GROUPS = ("model", "data", "train")
+FOLDER = Path(__file__).parent
+
+Numbers = Annotated[tuple[Annotated[Natural, Field(lt=2**63)], ...], Field(min_length=1)]
+
+
+class Recipe(Options):
+    name: str | None = None
+    about: str = ""
+    models: tuple[str, ...] = ()
+    """The models that it is for; none means any model that has no recipe of this name."""
+    dataset: str | None = None
+    splits: Numbers | Literal["all"] = "all"
+    seeds: Numbers = (0,)
+    model: dict[str, Any] = Field(default_factory=dict)
+    data: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+
+
+def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
+    """A recipe lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``."""
+    for path in sorted(FOLDER.glob("*.toml")):
+        if dataset not in (None, path.stem):
+            continue
+        book = tomllib.loads(path.read_text(encoding="utf-8"))
+        for entry in book["recipe"]:
+            layers = [*(book["shared"][name] for name in entry.pop("uses", ())), entry]
+            values = {key: value for layer in layers for key, value in layer.items()}
+            groups = {g: {key: value for layer in layers for key, value in layer.get(g, {}).items()} for g in GROUPS}
+            yield Recipe.parse({**values, **groups, "dataset": path.stem})
+
+
+def find_recipe(model: str, dataset: str, name: str | None) -> Recipe:
+    """The recipe of that name, or else the pair's first. A pair without any gets an empty one."""
+    offered = list(shipped_recipes(dataset))
+    fitting = [recipe for recipe in offered if model in recipe.models] + [r for r in offered if not r.models]
+    if name is None:
+        return next(iter(fitting), Recipe())
+    for recipe in fitting:
+        if recipe.name == name:
+            return recipe
+    raise unknown(f"recipe for {model} on {dataset}:", name, dict.fromkeys(str(recipe.name) for recipe in fitting))
+
+
+def is_file(recipe: str | Path) -> bool:
+    return isinstance(recipe, Path) or recipe.lower().endswith(".toml") or Path(recipe).name != recipe
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        values = {"format": RECIPE_FORMAT} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ZooError(f"Cannot read the recipe {path}: {error}. A recipe is a TOML file in UTF-8.") from error
+    check_format(values, RECIPE_FORMAT, path, "recipe")
+    del values["format"]
+    try:
+        return Recipe.parse({"name": path.name, **values})
+    except ZooError as error:
+        raise ZooError(f"{path}: {error}") from None
