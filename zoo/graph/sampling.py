@@ -58,10 +58,7 @@ class BlockSampler:
         if not self._operators:
             return targets, Neighbourhood((), len(targets))
         seeds = torch.from_numpy(targets).to(self._dtype)
-        frontiers = [
-            dgl.sampling.sample_neighbors(graph, seeds, fanout, copy_ndata=False, copy_edata=False)
-            for graph in self._graphs
-        ]
+        frontiers = [dgl.sampling.sample_neighbors(graph, seeds, fanout, copy_ndata=False) for graph in self._graphs]
         ends = tuple(torch.cat(parts) for parts in zip(*(frontier.edges() for frontier in frontiers), strict=True))
         block = dgl.to_block(dgl.graph(ends, num_nodes=self._graphs[0].num_nodes()), seeds)
         sources = block.srcdata[dgl.NID].numpy()
