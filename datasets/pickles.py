@@ -102,4 +102,7 @@ def read_saved_arrays(path: Path) -> Any:
     names = [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
     allowed: list[Any] = [*names, np.ndarray, np.dtype, np.dtypes.Int64DType, np.dtypes.Int32DType]
     with torch.serialization.safe_globals(allowed):
-        return torch.load(path, weights_only=True)
+        try:
+            return torch.load(path, weights_only=True)
+        except RuntimeError as error:
+            raise ValueError(f"{path.name} is not a whole file of torch.save") from error

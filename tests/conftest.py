@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
-import zoo  # noqa: F401 (makes DGL importable and keeps ogb off the network, before any test module imports them)
+pytest.register_assert_rewrite("tests.graphs", "tests.runs")
+
+import zoo  # noqa: E402, F401 (makes DGL importable and keeps ogb off the network, before any test module imports them)
 
 REAL_DATA = os.environ.get("ZOO_DATA_DIR")
 

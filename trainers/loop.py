@@ -77,7 +77,7 @@ class Trainer:
         """One update of the weights, which never makes the host wait for the device. Returns its number of steps."""
         options, position, per_epoch = self._options, self.state.position, self._source.steps_per_epoch
         index = position.steps % per_epoch
-        count, updates = min(options.accumulate, per_epoch - index), -(-per_epoch // options.accumulate)
+        count = min(options.accumulate, per_epoch - index)
         if not self._model.training:
             self._replica.train()
         for number in range(count):
@@ -87,13 +87,18 @@ class Trainer:
             with self._replica.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 (self._loss(step) / count).backward()
         group = self._optimizer.param_groups[0]
-        group["lr"] = learning_rate(options, position.epochs * updates + index // options.accumulate, updates)
+        group["lr"] = self._rate(position.steps)
         if options.clip is not None:
             nn.utils.clip_grad_norm_(group["params"], options.clip, foreach=not group["params"][0].is_meta)
         self._optimizer.step()
         self._optimizer.zero_grad()
         position.steps += count
         return count
+
+    def _rate(self, step: int) -> float:
+        per_epoch, accumulate = self._source.steps_per_epoch, self._options.accumulate
+        (epoch, index), updates = divmod(step, per_epoch), -(-per_epoch // accumulate)
+        return learning_rate(self._options, epoch * updates + index // accumulate, updates)
 
     def _loss(self, step: Step) -> Tensor:
         outputs = self._source.forward(self._replica, step)
@@ -127,7 +132,7 @@ class Trainer:
             position.best_epoch, position.best_scores = epoch, scores
             self.state.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
         self.state.loss_sums.zero_()
-        rate = self._optimizer.param_groups[0]["lr"]
+        rate = self._rate(position.steps - 1)
         position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
         return position.history[-1]
 

@@ -1,0 +1,149 @@
+"""Downloads, against a server of the tests' own on the loopback address."""
+
+import hashlib
+import io
+import pickle
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import zoo
+from tests import upstream
+from zoo.datasets.catalog import dataset_entry
+from zoo.datasets.pickles import read_object_array, read_pickle, read_saved_arrays
+from zoo.datasets.raw import RawFiles
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts a server that answers requests in turn with (status, promised length, body); a body of None stalls."""
+    monkeypatch.setenv("ZOO_OFFLINE", "0")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("zoo.datasets.download.STALL_SECONDS", 1)
+    answers, over = [], threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, length, body = answers.pop(0)
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            over.wait() if body is None else self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+
+    def start(*given):
+        answers.extend(given)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    over.set()
+    server.shutdown()
+    server.server_close()
+
+
+def whole(body):
+    return 200, len(body), body
+
+
+def zipped(member):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(member, "content")
+    return buffer.getvalue()
+
+
+def tarred(member):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo(member))
+    return buffer.getvalue()
+
+
+ARCHIVE = zipped("inner/file.txt")
+FAULTS = {
+    "cut off": (200, len(ARCHIVE), ARCHIVE[:60]),
+    "half, sent as whole": whole(ARCHIVE[:60]),
+    "error page": whole(b"<html>Too many requests</html>"),
+    "not found": (404, 0, b""),
+    "stall": (200, len(ARCHIVE), None),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("md5", [None, hashlib.md5(ARCHIVE).hexdigest()])
+def test_a_bad_download_is_never_accepted_and_the_retry_needs_no_clean_up(serve, tmp_path, fault, md5):
+    url = serve(FAULTS[fault], whole(ARCHIVE)) + "/set.zip"
+    with pytest.raises(zoo.ZooError, match=f"download failed.*{url}"):
+        RawFiles(tmp_path).unpacked("set", url, "inner", md5=md5)
+    assert not (tmp_path / "set").exists()
+    assert (RawFiles(tmp_path).unpacked("set", url, "inner", md5=md5) / "file.txt").read_text() == "content"
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("zip", zipped), ("tar", tarred)])
+def test_an_archive_cannot_leave_its_folder(serve, tmp_path, suffix, pack):
+    url = serve(whole(pack("../../../escaped.txt"))) + f"/set.{suffix}"
+    with pytest.raises(zoo.ZooError, match="download failed"):
+        RawFiles(tmp_path / "data").unpacked("set", url, "inner")
+    assert not list(tmp_path.rglob("escaped.txt"))
+
+
+@pytest.mark.parametrize(("name", "reason"), [("minesweeper", "wrong checksum"), ("questions", "instead of")])
+def test_another_file_fails_its_checksum_or_else_its_shapes(serve, tmp_path, monkeypatch, name, reason):
+    upstream.platonov(tmp_path / "server", name)
+    url = serve(whole((tmp_path / f"server/heterophilous-graphs/{name}.npz").read_bytes()))
+    monkeypatch.setattr("zoo.datasets.heterophily.PLATONOV", url)
+    with pytest.raises(zoo.ZooError, match=reason):
+        zoo.load_dataset(name, data_dir=tmp_path / "data")
+
+
+@pytest.mark.parametrize("name", [n for n in zoo.list_datasets() if not dataset_entry(n).about.startswith("Generated")])
+def test_offline_names_the_file_its_address_and_its_place(tmp_path, name):
+    with pytest.raises(zoo.ZooError, match=rf"is missing.*Download https?://\S+, .*{tmp_path}"):
+        zoo.load_dataset(name, data_dir=tmp_path)
+
+
+class Touch:
+    def __reduce__(self):
+        return Path.touch, (Path("touched"),)
+
+
+class NestedInTensor:
+    def __reduce__(self):
+        torch.save(Touch(), buffer := io.BytesIO())
+        return torch.storage._load_from_bytes, (buffer.getvalue(),)
+
+
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (lambda path: path.write_bytes(pickle.dumps(Touch())), read_pickle),
+        (lambda path: path.write_bytes(pickle.dumps(NestedInTensor())), read_pickle),
+        (lambda path: np.save(path, np.array([Touch()], object)), read_object_array),
+        (lambda path: torch.save(Touch(), path), read_saved_arrays),
+    ],
+)
+def test_a_pickle_runs_no_code(tmp_path, write, read):
+    write(path := tmp_path / "file.npy")
+    with pytest.raises((zoo.ZooError, pickle.UnpicklingError)):
+        read(path)
+    assert not Path("touched").exists()
+
+
+def test_nothing_in_the_package_unpickles_freely():
+    sources = [
+        path
+        for folder in ("zoo", "datasets", "trainers")
+        for path in (Path(__file__).parents[2] / folder).rglob("*.py")
+    ]
+    assert len(sources) > 50
+    for forbidden in ("weights_only=False", "allow_pickle=True", "pickle.load"):
+        assert not [path for path in sources if forbidden in path.read_text(encoding="utf-8")]

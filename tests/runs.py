@@ -1,0 +1,50 @@
+"""Small experiments for the tests of training."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from tests.graphs import random_graph
+
+MODES = {
+    "full": {"train.mode": "full"},
+    "batch": {"train.batch_size": 3},
+    "neighbor": {"train.mode": "neighbor", "train.batch_size": 8, "train.fanouts": [3]},
+    "metis": {"train.mode": "partition", "train.parts": 3},
+    "random": {"train.mode": "partition", "train.parts": 3, "train.partitioner": "random"},
+}
+SMALL = {"model.hidden": 8, "model.layers": 2, "train.epochs": 6, "train.warmup": 1, "train.lr": 0.03}
+
+
+def labelled_graph(size=48, train=24, seed=0):
+    """The label is the sign of the first feature."""
+    graph = random_graph(size, 3 * size, seed)
+    graph.ndata["feat"] = torch.randn(size, 3, generator=torch.Generator().manual_seed(seed))
+    graph.ndata["label"] = (graph.ndata["feat"][:, 0] > 0).long()
+    ids, middle = torch.arange(size), (size + train) // 2
+    graph.ndata.update(
+        {"train_mask": ids < train, "val_mask": (ids >= train) & (ids < middle), "test_mask": ids >= middle}
+    )
+    return graph
+
+
+def data_for(mode):
+    if mode != "batch":
+        return labelled_graph()
+    return [(labelled_graph(6 + seed % 5, 2, seed), seed % 2) for seed in range(22)]
+
+
+def weights_of(result):
+    return load_file(Path(result["folder"], result["runs"][0]["checkpoint"]))
+
+
+def history_of(result):
+    return json.loads(Path(result["folder"], "split0-seed0/run.json").read_text())["history"]
+
+
+def assert_same_run(one, other):
+    assert history_of(one) == history_of(other)
+    assert {**one["runs"][0], "seconds": 0} == {**other["runs"][0], "seconds": 0}
+    torch.testing.assert_close(weights_of(one), weights_of(other), rtol=0, atol=0)

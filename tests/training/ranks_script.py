@@ -1,0 +1,51 @@
+"""What each rank of test_ranks runs. It records its last weights and the nodes that it trained on."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+from safetensors.torch import save_file
+
+import zoo
+from tests.runs import MODES, SMALL, data_for, labelled_graph
+from zoo.trainers.loop import Trainer
+from zoo.trainers.nodes import NeighborSource
+from zoo.trainers.stopping import Interrupted
+
+RANK = os.environ["RANK"]
+NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
+
+
+def train(name, data, settings, stop_at=None):
+    update, step, seen = Trainer.update, NeighborSource.step, []
+
+    def recording_update(self, steps):
+        taken = update(self, steps)
+        save_file({key: value.detach() for key, value in self._model.named_parameters()}, f"{name}-{RANK}.safetensors")
+        if self.state.position.steps == stop_at and RANK == "1":
+            os.kill(os.getpid(), signal.SIGTERM)
+        return taken
+
+    def recording_step(self, epoch, index):
+        made = step(self, epoch, index)
+        seen.extend(made.inputs["x"][made.rows, 0].tolist() if made.counts and epoch == 0 else [])
+        return made
+
+    Trainer.update, NeighborSource.step = recording_update, recording_step
+    try:
+        result = zoo.train("s2gcn", data, settings=SMALL | settings, out=name, device="cpu")
+        Path(f"{name}-{RANK}.json").write_text(json.dumps(result | {"seen": seen}))
+    except Interrupted:
+        Path(f"{name}-{RANK}.stopped").touch()
+    finally:
+        Trainer.update, NeighborSource.step = update, step
+
+
+if __name__ == "__main__":
+    train("plain", data_for("batch"), MODES["batch"] | {"train.lr": 0.003})
+    train("five", labelled_graph(train=5), MODES["neighbor"] | {"train.batch_size": 2})
+    for mode in ("batch", "neighbor", "metis", "random"):
+        train(mode, data_for(mode), MODES[mode] | NOISY)
+        for stop_at in (5, None):
+            train(f"resumed-{mode}", data_for(mode), MODES[mode] | NOISY, stop_at)

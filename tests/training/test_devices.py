@@ -1,0 +1,130 @@
+"""Every model and mode off the CPU: on a GPU where there is one, and always on the meta device.
+
+Meta tensors have no values. So a step on them fails if it mixes in a tensor of the host, or waits for a result.
+"""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import zoo
+from tests import upstream
+from tests.graphs import assert_close, random_graph
+from tests.runs import MODES, SMALL, data_for, history_of
+from zoo.datasets.from_dgl import from_dgl
+from zoo.experiment.bench import Bench
+from zoo.experiment.plan import OWN_DATA, make_plan
+from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.graphs import Graphs
+from zoo.trainers.feed import feed
+from zoo.trainers.loop import Trainer
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+PAIRS = [
+    (model, mode) for model in zoo.list_models() for mode in MODES if mode in ("full", "batch") or "flode" not in model
+]
+RECIPES = [
+    ("s2gcn", "peptides-func", "paper"),
+    ("s2gatedgcn", "pcqm4mv2", "paper"),
+    ("s2gcn", "pcqm-contact", None),
+    ("s2dirgcn", "arxiv-year", "paper-pe"),
+    ("s2gat", "ogbn-products", "paper"),
+    ("s2gcn", "ogbn-products", "neighbor"),
+    ("s2dirgcn", "tpugraphs-layout", "paper"),
+]
+META = torch.device("meta")
+
+
+class OneDevice(TorchDispatchMode):
+    """Some meta kernels accept a host tensor that CUDA's refuse. This refuses them all, but for scalars."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf) and leaf.dim()]
+        if len({tensor.device for tensor in tensors}) > 1 and function is not torch.ops.aten.copy_.default:
+            raise RuntimeError(f"{function} mixes devices")
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.fixture
+def edge_products_on_meta(monkeypatch):
+    """PyTorch has no meta kernel for the sampled product."""
+
+    def dots(rows, at_targets, at_sources):
+        return rows.weights + at_targets.sum() + at_sources.sum()
+
+    monkeypatch.setattr("zoo.graph.adjacency._edge_dots", dots)
+
+
+def update_on_meta(settings, dataset, folder):
+    bench = Bench(settings, dataset, META)
+    model = bench.new_model(bench.split(0), 0)
+    source = bench.source(model, bench.split(0), 0)
+    trainer = Trainer(model, source, folder, lambda *_: None)
+    with OneDevice():
+        assert trainer.update(feed(source, 0)) >= 1
+    assert all(parameter.is_meta for parameter in model.parameters())
+
+
+@pytest.mark.usefixtures("edge_products_on_meta")
+@pytest.mark.parametrize(("model", "mode"), PAIRS)
+def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path):
+    settings = SMALL | MODES[mode] | {"model.dropout": 0.1, "model.label_input": mode != "batch"}
+    update_on_meta(make_plan(model, OWN_DATA, overrides=settings).settings, from_dgl(data_for(mode)), tmp_path)
+
+
+@pytest.mark.usefixtures("edge_products_on_meta")
+@pytest.mark.parametrize(("model", "name", "recipe"), RECIPES)
+def test_the_papers_recipes_stay_on_the_device(model, name, recipe, tmp_path):
+    upstream.WRITERS[name](tmp_path)
+    update_on_meta(make_plan(model, name, recipe).settings, zoo.load_dataset(name, data_dir=tmp_path), tmp_path)
+
+
+def test_an_operator_left_on_the_host_would_be_noticed():
+    matrix = Adjacency.of(Graphs.from_dgl(random_graph(5, 3)).matrix())
+    with OneDevice(), pytest.raises(RuntimeError, match="mixes devices"):
+        aggregate(matrix, torch.ones(5, 2, device=META))
+
+
+def assert_same_losses(one, other, tolerance):
+    for ours, theirs in zip(history_of(one), history_of(other), strict=True):
+        assert (ours["loss"], ours["val"]["loss"]) == pytest.approx(
+            (theirs["loss"], theirs["val"]["loss"]), rel=tolerance
+        )
+
+
+@needs_gpu
+@pytest.mark.parametrize(("model", "mode"), PAIRS)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-3), ("bfloat16", 0.1)])
+def test_gpu_training_matches_the_cpu(model, mode, precision, tolerance):
+    settings = SMALL | MODES[mode] | {"train.epochs": 2, "train.lr": 1e-3}
+    on_cpu = zoo.train(model, data_for(mode), settings=settings, device="cpu", out="cpu")
+    on_gpu = zoo.train(
+        model, data_for(mode), settings=settings | {"train.precision": precision}, device="cuda", out="gpu"
+    )
+    assert_same_losses(on_gpu, on_cpu, tolerance)
+
+
+@needs_gpu
+@pytest.mark.parametrize("mode", ["batch", "neighbor", "metis"])
+def test_gpu_training_with_data_that_does_not_fit(mode, monkeypatch):
+    resident = zoo.train("s2gcn", data_for(mode), settings=SMALL | MODES[mode], device="cuda", out="resident")
+    monkeypatch.setattr("zoo.trainers.source.RESIDENT_SHARE", 0)
+    settings = SMALL | MODES[mode] | {"train.workers": 2}
+    assert_same_losses(zoo.train("s2gcn", data_for(mode), settings=settings, device="cuda", out="fed"), resident, 2e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("model", "name", "recipe"), RECIPES)
+def test_the_papers_recipes_train_on_a_gpu(model, name, recipe, tmp_path):
+    upstream.WRITERS[name](tmp_path)
+    result = zoo.train(model, name, recipe=recipe, epochs=2, splits=[0], device="cuda", data_dir=tmp_path)
+    assert result["runs"][0]["status"] == "finished"
+
+
+@needs_gpu
+@pytest.mark.parametrize("q", [0.0, 0.01])
+def test_the_block_solver_on_a_gpu(q):
+    graph = random_graph(900, 3000)
+    on_gpu = zoo.spectral.eigenpairs(graph, 12, q, solver="block", device="cuda")
+    assert_close(on_gpu.values, zoo.spectral.eigenpairs(graph, 12, q, solver="dense").values, 1e-6)

@@ -1,0 +1,84 @@
+"""Two CPU ranks on the loopback address, and other processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import zoo
+from tests.runs import SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
+
+
+def torchrun(folder, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m", *arguments]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    command = [sys.executable, "-m", "torch.distributed.run", *launch]
+    done = subprocess.run(command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    torchrun(folder := tmp_path_factory.mktemp("ranks"), "tests.training.ranks_script")
+    return folder
+
+
+def result_of(folder, name, rank=0):
+    return json.loads((folder / f"{name}-{rank}.json").read_text()) | {"folder": folder / name}
+
+
+def test_two_ranks_match_one_with_the_doubled_batch(folder):
+    """13 graphs train, so the last step has one graph and a rank with none."""
+    one = zoo.train(
+        "s2gcn", data_for("batch"), settings=SMALL | {"train.batch_size": 6, "train.lr": 0.003}, device="cpu"
+    )
+    two = result_of(folder, "plain")
+    torch.testing.assert_close(weights_of(two), weights_of(one), rtol=0, atol=1e-5)
+    for theirs, ours in zip(history_of(two), history_of(one), strict=True):
+        assert (theirs["loss"], theirs["val"]["loss"]) == pytest.approx((ours["loss"], ours["val"]["loss"]), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["batch", "neighbor", "metis", "random", "five"])
+def test_ranks_end_with_equal_weights_and_scores(folder, name):
+    torch.testing.assert_close(*(load_file(folder / f"{name}-{rank}.safetensors") for rank in (0, 1)), rtol=0, atol=0)
+    assert result_of(folder, name, 0)["test_mean"] == result_of(folder, name, 1)["test_mean"]
+    assert len(list((folder / name).rglob("events*"))) == 1
+
+
+def test_five_nodes_on_two_ranks_are_each_scored_once(folder):
+    seen = result_of(folder, "five", 0)["seen"] + result_of(folder, "five", 1)["seen"]
+    assert sorted(seen) == sorted(labelled_graph().ndata["feat"][:5, 0].tolist())
+
+
+@pytest.mark.parametrize("mode", ["batch", "neighbor", "metis", "random"])
+def test_a_signal_to_one_rank_stops_both_and_the_run_resumes(folder, mode):
+    assert len(list(folder.glob(f"resumed-{mode}-?.stopped"))) == 2
+    assert_same_run(result_of(folder, f"resumed-{mode}"), result_of(folder, mode))
+
+
+def test_the_command_line_under_torchrun_prints_one_result(tmp_path):
+    sizes = [f"--set=data.{part}_graphs=4" for part in ("train", "val", "test")]
+    done = torchrun(tmp_path, "zoo.run", "--model=s2gcn", "--epochs=1", "--device=cpu", "--json", *sizes)
+    assert json.loads(done.stdout)["runs"][0]["ranks"] == 2
+    assert done.stderr.count("parameters") == 1
+
+
+def test_sampling_repeats_across_processes_with_four_threads():
+    program = """if True:
+        import sys, zoo, dgl, torch
+        from tests.runs import MODES, SMALL, labelled_graph
+        torch.set_num_threads(4), dgl.utils.set_num_threads(4)
+        settings = SMALL | MODES["neighbor"] | {"train.epochs": 1, "train.batch_size": 500}
+        zoo.train("sage", labelled_graph(3000, 2000), settings=settings, out=sys.argv[1], device="cpu")
+    """
+    for out in ("a", "b"):
+        subprocess.run([sys.executable, "-c", program, out], check=True, timeout=100)
+    assert history_of({"folder": "a"}) == history_of({"folder": "b"})
