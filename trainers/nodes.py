@@ -146,20 +146,23 @@ class NeighborSource(SampledSource):
 
 
 class PartitionSource(SampledSource):
-    """`assignment` gives each node's part. Without it, every epoch draws new random parts."""
+    """Every epoch deals the clusters out into new parts. Without `clusters`, each node's own, it deals out nodes.
+
+    One cluster alone is too unlike the whole graph to learn from, so a part has many (Chiang et al. 2019).
+    """
 
     def __init__(
-        self, setting: Setting, label_input: bool, layerwise: Layerwise, assignment: np.ndarray | None
+        self, setting: Setting, label_input: bool, layerwise: Layerwise, parts: int, clusters: np.ndarray | None
     ) -> None:
         super().__init__(setting, label_input, layerwise)
-        self._assignment, size = assignment, len(self._trains)
-        if assignment is None:
-            self._items, self._per_step = np.arange(size), -(-size // setting.options.parts)
-        else:
-            self._items, self._per_step = np.unique(assignment[self._trains]), 1  # the parts with something to learn
+        self._clusters = clusters
+        self._items = np.arange(len(self._trains)) if clusters is None else np.unique(clusters)
+        self._per_step = -(-len(self._items) // parts)
         self.steps_per_epoch = self.count_steps(len(self._items), self._per_step)
 
     def step(self, epoch: int, index: int) -> Step:
         items, counts = self.share(self._items, self._per_step, epoch, index)
-        nodes = np.sort(items) if self._assignment is None else np.flatnonzero(self._assignment == items[0])
-        return self._sampled(self.setting.structures.part(nodes), nodes, len(nodes), self.random(epoch, index), counts)
+        nodes = np.sort(items) if self._clusters is None else np.flatnonzero(np.isin(self._clusters, items))
+        # Random parts are normalised as graphs of their own, as in the S²GNN paper.
+        graph = self.setting.structures.part(nodes, whole_degrees=self._clusters is not None)
+        return self._sampled(graph, nodes, len(nodes), self.random(epoch, index), counts)

@@ -46,10 +46,10 @@ class TrainOptions(Options):
     """Graphs or seed nodes per step and rank; none means 32 graphs or 1,024 nodes."""
     fanouts: Annotated[tuple[Annotated[int, AfterValidator(_count_or_all)], ...], Field(min_length=1)] = (10,)
     """Neighbours sampled per node: one number, or one per layer from the input on. -1 takes all."""
-    parts: Count = 16
-    """Parts of the graph in partition mode."""
+    parts: Count | None = None
+    """Steps per epoch in partition mode; none means one per 160,000 nodes, and at least 4."""
     partitioner: Literal["metis", "random"] = "metis"
-    """Fixed parts that cut few edges, or new random ones in every epoch."""
+    """Each epoch deals out new parts: from METIS clusters, which cut few edges, or from single nodes."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
     score_train: bool = False

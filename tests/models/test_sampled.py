@@ -48,7 +48,8 @@ def test_a_sample_or_part_of_all_nodes_gives_the_full_outputs(name, options):
     everything = np.random.default_rng(0).permutation(62)
     nodes, blocks = structures.sample(everything, [-1, -1], seed=0)
     assert_close(model(blocks, x[nodes]), full[everything])
-    assert_close(model(structures.part(np.arange(62)), x), full)
+    for whole_degrees in (False, True):
+        assert_close(model(structures.part(np.arange(62), whole_degrees), x), full)
 
 
 @pytest.mark.parametrize(("name", "options"), SPATIAL + SPECTRAL, ids=str)
@@ -85,11 +86,19 @@ def test_each_neighbour_is_drawn_equally_often_and_never_twice():
 
 def test_a_part_has_unit_eigenvector_columns():
     _, structures, _, _ = setup("s2gcn", {"k": 6}, random_graph(60, 90))
-    spectrum = structures.part(np.arange(0, 60, 3)).structure.spectra[0]
+    spectrum = structures.part(np.arange(0, 60, 3), False).structure.spectra[0]
     assert_close(spectrum.basis.times(torch.eye(6)).norm(dim=0), np.ones(6))
 
 
-def test_metis_cuts_between_communities():
+def test_a_metis_part_keeps_the_whole_graphs_row_sums():
+    """Of the path 0–1–2–3 the part has 0, 1 and 2. Node 2 loses a neighbour, and the other stands in for it."""
+    _, structures, _, _ = setup("gcn", {}, path(4))
+    rows = structures.part(np.arange(3), True).structure.hoods[0].adjacencies[0].rows.times(torch.eye(3))
+    assert_close(rows, [[1 / 2, 6**-0.5, 0], [6**-0.5, 1 / 3, 1 / 3], [0, 1 / 3 + 6**-0.5, 1 / 3]])
+
+
+def test_metis_cuts_between_communities_and_prints_nothing(capfd):
     cliques = [(10 * c + u, 10 * c + v) for c in range(2) for u in range(10) for v in range(u)]
     parts = metis_parts(Graphs.from_dgl(graph_of([*cliques, (0, 10)])).matrix(), 2)
     assert {tuple(parts[:10]), tuple(parts[10:])} == {(0,) * 10, (1,) * 10}
+    assert capfd.readouterr() == ("", "")

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Self, TypeVar
 
@@ -23,6 +24,18 @@ def _speaks() -> bool:
 def note(text: str) -> None:
     if _speaks():
         print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what a library prints, and what its native code logs."""
+    sys.stderr.flush()
+    with open(os.devnull, "w") as sink, redirect_stdout(sink), open(os.dup(2)) as original:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
 
 
 class Progress:

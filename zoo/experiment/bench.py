@@ -24,6 +24,12 @@ from zoo.trainers.nodes import FullSource, Inputs, NeighborSource, PartitionSour
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.source import Setting, Source, Step
 
+PART_NODES = 160_000
+FEWEST_PARTS = 4
+CLUSTERS_PER_PART = 32
+# On a small graph a part has fewer clusters, so that they keep about this size.
+CLUSTER_NODES = 8
+
 
 class Bench:
     """Whatever cannot work is refused here, before anything costly."""
@@ -38,7 +44,8 @@ class Bench:
             )
         if self.mode == "full" and self.ranks.count > 1:
             raise ZooError("Full-graph training runs on one device. Under torchrun use --mode neighbor or partition.")
-        if self.mode == "partition" and settings.train.parts > dataset.graphs.num_nodes:
+        self.parts = settings.train.parts or max(FEWEST_PARTS, -(-dataset.graphs.num_nodes // PART_NODES))
+        if self.mode == "partition" and self.parts > dataset.graphs.num_nodes:
             raise ZooError(f"train.parts is more than the graph's {dataset.graphs.num_nodes:,} nodes. Lower it.")
         if settings.model.needs_dgl_kernels():
             check_dgl_on(device)
@@ -94,19 +101,20 @@ class Bench:
             fanouts = options.fanouts * (self.settings.model.layers // len(options.fanouts))
             return NeighborSource(setting, label_input, layerwise, fanouts)
         by_metis = trains and options.partitioner == "metis"
-        return PartitionSource(setting, label_input, layerwise, self.metis_assignment if by_metis else None)
+        return PartitionSource(setting, label_input, layerwise, self.parts, self.clusters if by_metis else None)
 
     @cached_property
-    def metis_assignment(self) -> np.ndarray:
-        graphs, parts = self.dataset.graphs, self.settings.train.parts
+    def clusters(self) -> np.ndarray:
+        graphs = self.dataset.graphs
+        count = self.parts * min(CLUSTERS_PER_PART, max(1, graphs.num_nodes // (self.parts * CLUSTER_NODES)))
 
         def build() -> Iterator[Arrays]:
             from zoo.graph.sampling import metis_parts
 
-            yield {"parts": metis_parts(graphs.matrix(np.float32), parts)}
+            yield {"parts": metis_parts(graphs.matrix(np.float32), count)}
 
         return self.ranks.from_leader(
-            lambda: cached(cache_folder(), "parts", (parts, *graphs.content()), build)["parts"]
+            lambda: cached(cache_folder(), "parts", (count, *graphs.content()), build)["parts"]
         )
 
     @cached_property

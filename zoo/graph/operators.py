@@ -10,6 +10,7 @@ from torch import Tensor
 
 from zoo.core.movable import Movable
 from zoo.graph.adjacency import Adjacency
+from zoo.graph.matrices import inverse_power, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,13 @@ class Operator:
         """Rows `start` to `stop` with their loops."""
         rows = self.neighbours if stop - start == self.neighbours.shape[0] else self.neighbours[start:stop]
         return rows if self.loops is None else rows + loop_matrix(self.loops[start:stop], start, rows.shape[1])
+
+    def restricted(self, nodes: np.ndarray) -> "Operator":
+        """The entries among `nodes`. What is left of a row is scaled up to the row's whole sum."""
+        rows = self.neighbours[nodes]
+        kept = rows[:, nodes]
+        boost = rows.sum(axis=1) * inverse_power(kept.sum(axis=1), 1)
+        return Operator(scaled(kept, boost), None if self.loops is None else self.loops[nodes])
 
     def degrees(self) -> np.ndarray:
         return self.neighbours.sum(axis=1) + (0 if self.loops is None else self.loops)

@@ -1,7 +1,6 @@
 """Neighbor sampling and partitioning, on DGL."""
 
 import contextlib
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from zoo.core.console import silenced
 from zoo.graph.adjacency import Adjacency
 from zoo.graph.matrices import pattern, split_loops
 from zoo.graph.operators import Neighbourhood, Operator
@@ -93,5 +93,5 @@ def metis_parts(matrix: sparse.csr_array, parts: int) -> np.ndarray:
         return np.zeros(matrix.shape[0], np.int64)
     ones = pattern(split_loops(matrix)[0])
     graph = _compressed_graph((ones + ones.T).tocsr(), torch.int64)
-    with contextlib.redirect_stdout(io.StringIO()):  # DGL prints its timings
+    with silenced():  # DGL prints its timings
         return dgl.metis_partition_assignment(graph, parts).numpy()

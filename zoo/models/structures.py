@@ -88,10 +88,17 @@ class Structures:
         structure = Structure(hoods, (spectrum,) * options.layers, *self.encodings(slice(None), ids), averaging)
         return prepared_batch(graphs, self._signature, self._dtype, structure)
 
-    def part(self, nodes: np.ndarray) -> Prepared:
-        """The subgraph that `nodes` induce, with their rows of the whole graph's eigenvectors."""
-        matrix, symmetric = self._whole_matrix
-        hood = self._neighbourhood(induced(matrix, nodes), symmetric, np.array([len(nodes)]))
+    def part(self, nodes: np.ndarray, whole_degrees: bool) -> Prepared:
+        """The subgraph that `nodes` induce, with their rows of the whole graph's eigenvectors.
+
+        `whole_degrees` keeps the whole graph's normalisation, which an external layer cannot be given.
+        """
+        if whole_degrees and not self._options.is_external:
+            operators = tuple(operator.restricted(nodes) for operator in self.operators)
+            hood = Neighbourhood.whole(operators, len(nodes), self._convolution.edgewise)
+        else:
+            matrix, symmetric = self._whole_matrix
+            hood = self._neighbourhood(induced(matrix, nodes), symmetric, np.array([len(nodes)]))
         spectrum = self.spectrum(nodes, rescale=True) if self._spectral_blocks else None
         layers = self._options.layers
         return self._of_nodes(nodes, (hood,) * layers, (spectrum,) * layers)

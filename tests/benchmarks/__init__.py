@@ -1,0 +1,3 @@
+"""Speed and memory beside peers. Importing zoo first makes DGL importable."""
+
+import zoo  # noqa: F401

@@ -1,0 +1,90 @@
+"""python -m tests.benchmarks [CASE]...: dgl-zoo and a peer in turn, on the same work."""
+
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from tests.benchmarks.cases import CASES
+from tests.benchmarks.measure import product_rate, serve
+from zoo.core.devices import choose_device, dgl_reaches
+from zoo.core.errors import unknown
+from zoo.experiment.results import hardware, versions
+
+AGREEMENT = {"float32": 1e-3, "bfloat16": 5e-2}
+
+
+class Side:
+    def __init__(self, build, device, precision):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=serve, args=(theirs, build, device, precision))
+        self._process.start()
+        theirs.close()
+        self.outputs = self._pipe.recv()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._pipe.send(None)
+        self._process.join()
+
+    def ask(self, request):
+        time.sleep(0.2)  # the other side's threads spin for a moment before they sleep
+        self._pipe.send(request)
+        return self._pipe.recv()
+
+
+def compare(case, device, precision, rate):
+    with Side(case.ours, device, precision) as ours, Side(case.peer, device, precision) as peer:
+        gap = np.abs(ours.outputs - peer.outputs).max() / np.abs(peer.outputs).max()
+        if case.compares_outputs and not gap < AGREEMENT[precision]:
+            sys.exit(f"{case.about}: the outputs differ by {gap:.1e} of the largest.")
+        _, *rounds = [(ours.ask("time"), peer.ask("time")) for _ in range(1 + case.repeats)]
+        own, other = (statistics.median(side) / case.per_run for side in zip(*rounds, strict=True))
+        peaks = " / ".join(f"{side.ask('peak') / 1e6:,.0f}" for side in (ours, peer))
+        flops = ours.ask("flops") / case.per_run if " step" in case.about or case.per_run > 1 else 0
+    return [
+        case.about,
+        f"{own * 1e3:,.1f}",
+        f"{other * 1e3:,.1f}",
+        f"{other / own:.2f}×",
+        f"{case.target:.3g}×" + (", missed" if other / own < case.target else ""),
+        peaks,
+        f"{flops / rate / own:.0%}" if flops else "",
+        f"{gap:.0e}" if case.compares_outputs else "",
+    ]
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(CASES)}; all by default.")] = None,
+    device: str = "cpu",
+    precision: Annotated[str, typer.Option(help="bfloat16 applies to our side alone.")] = "float32",
+):
+    """Print a Markdown table of median times. Memory is the peak above what a side holds at rest."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the zoo command does, and here for both sides
+    for name in names or ():
+        if name not in CASES:
+            sys.exit(str(unknown("case", name, CASES)))
+    chosen = choose_device(device)
+    rate = product_rate(chosen)
+    print(f"{hardware(chosen)}\n{versions()}\n{precision}; a large float32 product runs at {rate / 1e9:,.0f} GFLOP/s\n")
+    print(
+        "| Work | Ours, ms | Peer, ms | Ratio | Target | Peak MB, ours / peer | Of the product rate | Outputs differ |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for name in names or CASES:
+        if name == "sage" and not dgl_reaches(chosen):
+            print(f"{name}: skipped, as its peer needs a CUDA build of DGL.", file=sys.stderr)
+        else:
+            print(f"| {' | '.join(compare(CASES[name], device, precision, rate))} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

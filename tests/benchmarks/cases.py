@@ -1,0 +1,282 @@
+"""The work that is compared. Our side always goes through the classes that `zoo run` uses."""
+
+import itertools
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dgl
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+from torch import nn
+
+import zoo
+from tests.benchmarks import s2gnn_peer
+from tests.benchmarks.communities import PRODUCTS, write_products
+from tests.benchmarks.flode_peer import PeerFlode
+from tests.benchmarks.measure import Work
+from tests.graphs import normalised_adjacency, randomise
+from zoo.core.folders import cache_folder
+from zoo.experiment.bench import Bench
+from zoo.experiment.plan import make_plan
+from zoo.graph.graphs import Graphs
+from zoo.spectral.eigen import decompose
+from zoo.spectral.fractional import Factorisations
+from zoo.spectral.options import SpectrumOptions
+from zoo.spectral.placement import Placement
+from zoo.trainers.feed import feed
+from zoo.trainers.loop import Trainer
+
+COMMUNITY_NODES = 100_000
+
+
+def load(name, **options):
+    if name != "ogbn-products":
+        return zoo.load_dataset(name, **options)
+    write_products(folder := cache_folder() / "benchmarks" / "communities", COMMUNITY_NODES / PRODUCTS.nodes)
+    return zoo.load_dataset(name, data_dir=folder)
+
+
+class Experiment:
+    """A recipe's model, with every weight off its starting value, and its source."""
+
+    def __init__(self, recipe, device, precision):
+        *names, overrides = recipe
+        settings = make_plan(*names, {"train.epochs": 1000, "train.precision": precision} | overrides).settings
+        self.data, self.options, self.device = load(names[1], **settings.data.model_dump()), settings.train, device
+        bench, self.split = Bench(settings, self.data, device), self.data.splits[0]
+        torch.manual_seed(0)
+        self.model = randomise(bench.new_model(self.split, 0).cpu(), 0.01).to(device)
+        self.source = bench.source(self.model, self.split, 0)
+        self._folder = tempfile.TemporaryDirectory()
+
+    def trainer(self):
+        return Trainer(self.model, self.source, Path(self._folder.name), lambda *_: None)
+
+    def outputs(self, ids):
+        return torch.cat([outputs for outputs, _ in self.source.predict(self.model.eval(), ids)])
+
+    def batches(self):
+        """The ids of the source's steps, in its order."""
+        per_epoch, size = self.source.steps_per_epoch, self.options.batch_size
+        return (self.source.share(self.split.train, size, *divmod(n, per_epoch))[0] for n in itertools.count())
+
+    def peer_update(self, model):
+        """The function that takes one step from outputs and targets."""
+        options, kind = self.options, torch.optim.AdamW if self.options.optimizer == "adamw" else torch.optim.Adam
+        optimizer = kind(model.parameters(), options.lr / 100, weight_decay=options.weight_decay)
+
+        def update(outputs, targets):
+            self.data.task.loss(outputs, targets, self.source.setting.loss)[0].backward()
+            if options.clip:
+                nn.utils.clip_grad_norm_(model.parameters(), options.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+
+        return update
+
+
+def our_step(recipe, device, precision):
+    experiment = Experiment(recipe, device, precision)
+    ids = experiment.split.train if experiment.data.is_one_graph else next(experiment.batches())
+    steps, update = feed(experiment.source, 0), experiment.trainer().update
+    return Work(lambda: update(steps), experiment.outputs(ids))
+
+
+def peer_step(recipe, device, precision, steps):
+    experiment = Experiment(recipe, device, "float32")
+    data, peer = experiment.data, s2gnn_peer.PeerNetwork(experiment.model).to(device).eval()
+    update = experiment.peer_update(peer)
+    if data.is_one_graph:
+        batch = s2gnn_peer.collate([s2gnn_peer.graph_data(experiment.model, data.batch([0]))], device)
+        train = torch.from_numpy(experiment.split.train).to(device)
+        return Work(lambda: update(peer.train()(batch)[train], batch.y[train]), peer(batch)[train].detach())
+    batches = [
+        [s2gnn_peer.graph_data(experiment.model, data.batch([index])) for index in ids]
+        for ids in itertools.islice(experiment.batches(), steps)
+    ]
+    in_turn = itertools.cycle(batches)
+
+    def step():
+        batch = s2gnn_peer.collate(next(in_turn), device)
+        update(peer.train()(batch), batch.y)
+
+    return Work(step, peer(s2gnn_peer.collate(batches[0], device)).detach())
+
+
+def our_epochs(recipe, device, precision, validates=True, epochs=1):
+    experiment = Experiment(recipe, device, precision)
+    source, outputs = experiment.source, experiment.outputs(experiment.split.val[:400])
+    source.setting = replace(source.setting, options=experiment.options.model_copy(update={"epochs": epochs}))
+
+    def bare():
+        trainer, steps = experiment.trainer(), feed(source, 0)
+        for _ in range(epochs * source.steps_per_epoch):
+            trainer.update(steps)
+
+    return Work((lambda: experiment.trainer().fit("Benchmark")) if validates else bare, outputs)
+
+
+def our_finite_epochs(recipe, device, precision, epochs):
+    def run():
+        history = work.run().history
+        if len(history) != epochs:
+            raise ArithmeticError("The outputs stopped being finite.")
+
+    work = our_epochs(recipe, device, precision, epochs=epochs)
+    return Work(run, work.outputs)
+
+
+def peer_flode_epochs(recipe, device, precision, epochs):
+    experiment = Experiment(recipe, device, "float32")
+    data, split, ours = experiment.data, experiment.split, experiment.model
+    peer, labels = PeerFlode(ours, data.graph.reverse()).to(device), data.y.to(device)
+    features, update = ours.encoder.features.scaler(data.x.to(device)).to(torch.complex64), experiment.peer_update(peer)
+
+    def run():
+        for _ in range(epochs):
+            update(peer(features)[split.train], labels[split.train])
+            with torch.no_grad():
+                (peer(features)[split.val].argmax(1) == labels[split.val]).float().mean().item()
+
+    return Work(run, peer(features)[split.val[:400]].detach())
+
+
+def peer_sage_epoch(recipe, device, precision):
+    experiment = Experiment(recipe, device, "float32")
+    data, ours, options = experiment.data, experiment.model, experiment.options
+    layers = nn.ModuleList(dgl.nn.SAGEConv(ours.options.hidden, ours.options.hidden, "mean") for _ in ours.body.blocks)
+    for layer, block in zip(layers, ours.body.blocks, strict=True):
+        own = block.spatial.convolution
+        layer.load_state_dict(
+            {"fc_neigh.weight": own.weight, "fc_self.weight": own.own.weight, "fc_self.bias": own.bias}
+        )
+    encoder, head = s2gnn_peer.plain([ours.encoder.features.linear]), s2gnn_peer.plain(ours.head.layers)
+    peer = nn.ModuleList([encoder, layers, head]).to(device).eval()
+    features, labels, update = data.x.to(device), data.y.to(device), experiment.peer_update(peer)
+    sampler, graph = dgl.dataloading.NeighborSampler(list(options.fanouts)), data.graph.formats("csc")
+    seeds = torch.from_numpy(experiment.split.train)
+    loader = dgl.dataloading.DataLoader(graph, seeds, sampler, batch_size=1024, shuffle=True, device=device)
+
+    def forward(blocks, x):
+        x = encoder(x)
+        for layer, block in zip(layers, blocks, strict=True):
+            message = nn.functional.gelu(layer(block, x))
+            x = x[: len(message)] + nn.functional.dropout(message, ours.options.dropout, peer.training)
+        return head(x)
+
+    def epoch():
+        peer.train()
+        for inputs, outputs, blocks in loader:
+            update(forward(blocks, features[inputs]), labels[outputs])
+
+    with torch.no_grad():
+        return Work(epoch, forward([graph.to(device)] * len(layers), features)[experiment.split.val[:400]])
+
+
+def _undirected_chameleon():
+    graph = load("chameleon").graph
+    return graph.add_edges(*graph.edges()[::-1]) or graph
+
+
+def our_decomposition(device, precision):
+    graphs = Graphs.from_dgl(_undirected_chameleon())
+    run = partial(Factorisations, graphs, "forward", False, 1.0, Placement(device))
+    return Work(run, run().batch(np.array([0])).values.abs())
+
+
+def peer_decomposition(device, precision):
+    """In double precision, like ours."""
+    run = partial(torch.linalg.svd, torch.from_numpy(normalised_adjacency(_undirected_chameleon())).to(device))
+    values = run().S
+    return Work(run, values[values > 1e-5])
+
+
+def our_eigenpairs(name, device, precision):
+    options = SpectrumOptions(k=100, whole_eigenspaces=False, largest_component=True)
+    run = partial(decompose, load(name).graphs.matrix(), True, options, str(device))
+    return Work(run, run().values)
+
+
+def arpack_eigenpairs(name, device, precision):
+    """Lanczos on I − L, to the residual that our block solver stops at."""
+    matrix = load(name).graphs.matrix()
+    labels = sparse.csgraph.connected_components(matrix)[1]
+    kept = np.flatnonzero(labels == np.bincount(labels).argmax())
+    matrix = matrix[kept][:, kept]
+
+    def run():
+        root = sparse.diags_array(matrix.sum(axis=1) ** -0.5)
+        return eigsh(
+            root @ matrix @ root, 100, which="LA", tol=1e-5, v0=np.random.default_rng(0).normal(size=len(kept))
+        )
+
+    return Work(run, 1 - run()[0][::-1])
+
+
+class Case(NamedTuple):
+    about: str
+    ours: Any
+    peer: Any
+    repeats: int
+    target: float
+    """The peer's time over ours, at least."""
+    per_run: int = 1
+    """Epochs in one timed run, where one alone would be too short."""
+    compares_outputs: bool = True
+
+
+def _step_case(about, recipe, repeats, target):
+    return Case(about, partial(our_step, recipe), partial(peer_step, recipe, steps=repeats + 1), repeats, target)
+
+
+def _eigenpairs_case(about, name, repeats):
+    return Case(
+        f"100 eigenpairs, {about}", partial(our_eigenpairs, name), partial(arpack_eigenpairs, name), repeats, 1.5
+    )
+
+
+def _depth(steps):
+    recipe = "flode-schrodinger", "chameleon", "undirected", {"model.layers": steps, "model.step": 1 / steps}
+    return partial(our_finite_epochs, recipe, epochs=20)
+
+
+CHAMELEON = "flode-schrodinger", "chameleon", "directed", {}
+PEPTIDES = "s2gcn", "peptides-func", "paper", {}
+FEW = {"data.train_graphs": 400, "data.val_graphs": 1, "data.test_graphs": 1}
+SAGE = "sage", "ogbn-products", "neighbor", {}
+CASES = {
+    "flode": Case(
+        "FLODE epoch, directed chameleon",
+        partial(our_finite_epochs, CHAMELEON, epochs=10),
+        partial(peer_flode_epochs, CHAMELEON, epochs=10),
+        repeats=3,
+        target=30,
+        per_run=10,
+    ),
+    "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, 20, False),
+    "flode-svd": Case("FLODE decomposition, undirected chameleon", our_decomposition, peer_decomposition, 3, 2.5),
+    "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 7, 4),
+    "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 7, 4.5),
+    "recall": _step_case(
+        "S²DirGCN step, 32 sequences", ("s2dirgcn", "associative-recall", "paper", FEW | {"train.batch_size": 32}), 7, 2
+    ),
+    "tolokers": _step_case("S²GAT step, tolokers", ("s2gat", "tolokers", "small", {}), 5, 2),
+    "sage": Case(
+        "SAGE epoch, neighbor-sampled", partial(our_epochs, SAGE, validates=False), partial(peer_sage_epoch, SAGE), 3, 1
+    ),
+    "eigen-minesweeper": _eigenpairs_case("minesweeper", "minesweeper", 3),
+    "eigen-tolokers": _eigenpairs_case("tolokers", "tolokers", 3),
+    "eigen-communities": _eigenpairs_case("100,000 nodes", "ogbn-products", 1),
+    "epoch": Case(
+        "Peptides epoch, whole against bare steps",
+        partial(our_epochs, PEPTIDES),
+        partial(our_epochs, PEPTIDES, validates=False),
+        repeats=3,
+        target=1 / 1.1,
+    ),
+}
