@@ -63,6 +63,11 @@ class NodeSource(Source):
         return Step(graph, inputs, self._labels[nodes[rows]], torch.from_numpy(rows))
 
 
+def _versions(model: nn.Module) -> list[int]:
+    """Changes whenever the weights are overwritten."""
+    return [parameter._version for parameter in model.parameters()]
+
+
 class FullSource(NodeSource):
     """`deterministic` promises that a validation pass is also the next training pass, which then comes for free."""
 
@@ -73,6 +78,7 @@ class FullSource(NodeSource):
         super().__init__(setting, label_input)
         self._whole, self._deterministic = whole, deterministic
         self._kept: Tensor | None = None
+        self._kept_for: list[int] = []
         self._constant: Step | None = None
 
     def step(self, epoch: int, index: int) -> Step:
@@ -87,13 +93,13 @@ class FullSource(NodeSource):
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         kept, self._kept = self._kept, None
-        return super().forward(model, step) if kept is None else kept
+        return kept if kept is not None and self._kept_for == _versions(model) else super().forward(model, step)
 
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
         step = self._on_whole(Step(None, self._label_inputs(slice(None), self._trains), None))
         with torch.set_grad_enabled(self._deterministic):
             outputs = super().forward(model, step)
-        self._kept = outputs if self._deterministic else None
+        self._kept, self._kept_for = outputs if self._deterministic else None, _versions(model)
         return outputs.detach().cpu()
 
     def _on_whole(self, step: Step) -> Step:

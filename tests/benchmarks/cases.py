@@ -108,9 +108,10 @@ def peer_step(recipe, device, precision, steps):
     return Work(step, peer(s2gnn_peer.collate(batches[0], device)).detach())
 
 
-def our_epochs(recipe, device, precision, validates=True, epochs=1):
+def our_epochs(recipe, device, precision, whole=True, epochs=1):
+    """`whole` is all that a run does: validation, selection, logs and saving too."""
     experiment = Experiment(recipe, device, precision)
-    source, outputs = experiment.source, experiment.outputs(experiment.split.val[:400])
+    source = experiment.source
     source.setting = replace(source.setting, options=experiment.options.model_copy(update={"epochs": epochs}))
 
     def bare():
@@ -118,17 +119,11 @@ def our_epochs(recipe, device, precision, validates=True, epochs=1):
         for _ in range(epochs * source.steps_per_epoch):
             trainer.update(steps)
 
-    return Work((lambda: experiment.trainer().fit("Benchmark")) if validates else bare, outputs)
-
-
-def our_finite_epochs(recipe, device, precision, epochs):
-    def run():
-        history = work.run().history
-        if len(history) != epochs:
+    def fit():
+        if experiment.trainer().fit("Benchmark").history[-1]["epoch"] != epochs:
             raise ArithmeticError("The outputs stopped being finite.")
 
-    work = our_epochs(recipe, device, precision, epochs=epochs)
-    return Work(run, work.outputs)
+    return Work(fit if whole else bare, experiment.outputs(experiment.split.val[:400]))
 
 
 def peer_flode_epochs(recipe, device, precision, epochs):
@@ -242,7 +237,7 @@ def _eigenpairs_case(about, name, repeats):
 
 def _depth(steps):
     recipe = "flode-schrodinger", "chameleon", "undirected", {"model.layers": steps, "model.step": 1 / steps}
-    return partial(our_finite_epochs, recipe, epochs=20)
+    return partial(our_epochs, recipe, epochs=20)
 
 
 CHAMELEON = "flode-schrodinger", "chameleon", "directed", {}
@@ -252,7 +247,7 @@ SAGE = "sage", "ogbn-products", "neighbor", {}
 CASES = {
     "flode": Case(
         "FLODE epoch, directed chameleon",
-        partial(our_finite_epochs, CHAMELEON, epochs=10),
+        partial(our_epochs, CHAMELEON, epochs=10),
         partial(peer_flode_epochs, CHAMELEON, epochs=10),
         repeats=3,
         target=30,
@@ -267,7 +262,7 @@ CASES = {
     ),
     "tolokers": _step_case("S²GAT step, tolokers", ("s2gat", "tolokers", "small", {}), 5, 2),
     "sage": Case(
-        "SAGE epoch, neighbor-sampled", partial(our_epochs, SAGE, validates=False), partial(peer_sage_epoch, SAGE), 3, 1
+        "SAGE epoch, neighbor-sampled", partial(our_epochs, SAGE, whole=False), partial(peer_sage_epoch, SAGE), 3, 1
     ),
     "eigen-minesweeper": _eigenpairs_case("minesweeper", "minesweeper", 3),
     "eigen-tolokers": _eigenpairs_case("tolokers", "tolokers", 3),
@@ -275,7 +270,7 @@ CASES = {
     "epoch": Case(
         "Peptides epoch, whole against bare steps",
         partial(our_epochs, PEPTIDES),
-        partial(our_epochs, PEPTIDES, validates=False),
+        partial(our_epochs, PEPTIDES, whole=False),
         repeats=3,
         target=1 / 1.1,
     ),

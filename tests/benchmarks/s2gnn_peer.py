@@ -27,7 +27,7 @@ def graph_data(model, sample):
         x=sample.x,
         y=sample.y,
         edge_index=torch.stack(sample.graph.edges()),
-        values=functional.pad(values.float(), padding)[None],
+        eigenvalues=functional.pad(values.float(), padding)[None],
         real=(torch.arange(options.k) < len(values))[None],
         vectors=functional.pad(vectors.to(torch.complex64 if options.q else torch.float32), padding),
         bound=(spare[-1:] if size > options.k else 1 + values[-1:]).float(),
@@ -51,7 +51,7 @@ def transforms(batch):
     shape = batch.num_nodes, batch.real.numel()
     basis = torch.sparse_csr_tensor(offsets, columns, batch.vectors[real], shape, check_invariants=False)
     by_column = basis.to_sparse_csc()
-    parts = by_column.ccol_indices(), by_column.row_indices(), by_column.values().conj().resolve_conj()
+    parts = by_column.ccol_indices(), by_column.row_indices(), torch.conj_physical(by_column.values())
     return basis, torch.sparse_csr_tensor(*parts, shape[::-1], check_invariants=False)
 
 
@@ -75,7 +75,7 @@ class Spectral(nn.Module):
         self.merge, self.net = copy.deepcopy(ours.merge), copy.deepcopy(ours.stages[0]) if ours.stages else None
 
     def forward(self, x, batch, basis, adjoint):
-        options, values, bound = self.options, batch.values, batch.bound[:, None]
+        options, values, bound = self.options, batch.eigenvalues, batch.bound[:, None]
         if options.rescale == "nacos":
             sizes = batch.ptr.diff()[:, None]
             values, bound = (torch.atan2((2 * v - v**2).sqrt(), 1 - v) * sizes / math.pi for v in (values, bound))

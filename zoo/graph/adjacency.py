@@ -124,26 +124,59 @@ def aggregate(adjacency: Adjacency, x: Tensor, weights: Tensor | None = None) ->
     return _Aggregate.apply(adjacency, x, weights)
 
 
+def _segment_sums(values: Tensor, offsets: Tensor, order: Tensor | None = None) -> Tensor:
+    """Sums of runs of `values`, taken in `order`. Unlike scattering, this is parallel and repeatable."""
+    if not values.numel():
+        return values.new_zeros(len(offsets) - 1, *values.shape[1:])
+    order = torch.arange(len(values), dtype=offsets.dtype, device=offsets.device) if order is None else order
+    table = values.reshape(len(values), -1).contiguous()
+    sums = functional.embedding_bag(order, table, offsets, mode="sum", include_last_offset=True)
+    return sums.view(len(sums), *values.shape[1:]).detach()
+
+
+class _ToEdges(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, ends: Tensor, offsets: Tensor | None, order: Tensor | None) -> Tensor:
+        ctx.segments = offsets, order
+        return x.index_select(0, ends)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return _segment_sums(gradient, *ctx.segments), None, None, None
+
+
+class _FromEdges(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, on_edges: Tensor, offsets: Tensor, targets: Tensor) -> Tensor:
+        ctx.targets = targets
+        return _segment_sums(on_edges.detach(), offsets)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, ctx.targets), None, None
+
+
 def at_sources(adjacency: Adjacency, x: Tensor) -> Tensor:
     """For each entry, its source's row of `x`."""
-    return x.index_select(0, adjacency.rows.columns)
+    offsets = None if adjacency.transpose is None else adjacency.transpose.offsets
+    return _ToEdges.apply(x, adjacency.rows.columns, offsets, adjacency.transposed_order)
 
 
 def at_targets(adjacency: Adjacency, x: Tensor) -> Tensor:
-    assert adjacency.targets is not None
-    return x.index_select(0, adjacency.targets)
+    return _ToEdges.apply(x, adjacency.targets, adjacency.rows.offsets, None)
 
 
 def sum_incoming(adjacency: Adjacency, on_edges: Tensor) -> Tensor:
     """For each target, the sum over its entries of `on_edges`."""
-    assert adjacency.targets is not None
-    return on_edges.new_zeros(len(adjacency), *on_edges.shape[1:]).index_add_(0, adjacency.targets.long(), on_edges)
+    return _FromEdges.apply(on_edges, adjacency.rows.offsets, adjacency.targets)
 
 
-def edge_softmax(adjacency: Adjacency, scores: Tensor) -> Tensor:
-    """Softmax of one score per entry over each target's entries, where an entry of weight w counts w times."""
+def edge_shares(adjacency: Adjacency, scores: Tensor) -> Tensor:
+    """The numerators of a softmax over each target's entries, where an entry of weight w counts w times.
+
+    Dividing what they gather by their `sum_incoming` costs less than dividing each of them.
+    """
     assert adjacency.targets is not None
     peaks = scores.new_zeros(len(adjacency))
     peaks.scatter_reduce_(0, adjacency.targets.long(), scores.detach(), "amax", include_self=False)
-    shares = (scores - at_targets(adjacency, peaks)).exp() * adjacency.rows.weights
-    return shares / at_targets(adjacency, sum_incoming(adjacency, shares))
+    return (scores - at_targets(adjacency, peaks)).exp_() * adjacency.rows.weights

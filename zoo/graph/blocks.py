@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.dense import inner, linear
 from zoo.core.movable import Movable
 from zoo.graph.graphs import ranges
 
@@ -23,8 +24,10 @@ class BlockDiagonal(Movable):
     @staticmethod
     def of(blocks: Sequence[np.ndarray], device: torch.device) -> "BlockDiagonal":
         """The layout that suits `device`: a product per block on the CPU, one padded product on a GPU."""
+        if len(blocks) == 1:
+            return _Single(torch.from_numpy(np.ascontiguousarray(blocks[0])))
         padded_size = max(len(block) for block in blocks) * max(block.shape[1] for block in blocks)
-        pad = len(blocks) > 1 and (device.type != "cpu" or padded_size < SMALL_BLOCK)
+        pad = device.type != "cpu" or padded_size < SMALL_BLOCK
         return _Padded.pack(blocks) if pad else _Ragged.pack(blocks)
 
     def times(self, x: Tensor) -> Tensor:
@@ -51,6 +54,15 @@ class _Product(torch.autograd.Function):
 
 
 @dataclass(frozen=True, eq=False)
+class _Single(BlockDiagonal):
+    block: Tensor
+
+    def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        x = x.to(self.block.dtype)
+        return inner(self.block, x) if transposed else linear(self.block, x.T)
+
+
+@dataclass(frozen=True, eq=False)
 class _Ragged(BlockDiagonal):
     entries: Tensor
     heights: list[int]
@@ -58,7 +70,7 @@ class _Ragged(BlockDiagonal):
 
     @classmethod
     def pack(cls, blocks: Sequence[np.ndarray]) -> Self:
-        entries = blocks[0].ravel() if len(blocks) == 1 else np.concatenate(blocks, axis=None)
+        entries = np.concatenate(blocks, axis=None)
         return cls(torch.from_numpy(entries), [len(block) for block in blocks], [block.shape[1] for block in blocks])
 
     @cached_property

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zoo.models.options import NetworkOptions, S2Options
 from zoo.nn import convolutions
-from zoo.nn.basics import ACTIVATIONS, NORMS, Dropout
+from zoo.nn.basics import ACTIVATIONS, NORMS, Dropout, Linear
 from zoo.nn.spatial import SpatialLayer
 from zoo.nn.spectral import SpectralFilter
 
@@ -44,7 +44,7 @@ def spatial_layer(
     return SpatialLayer(
         builders[options.spatial](in_dim, out_dim),
         nn.Identity() if bare else nn.Sequential(NORMS[options.norm](out_dim), activation()),
-        skip=nn.Linear(in_dim, out_dim, bias=False) if options.skip else None,
+        skip=Linear(in_dim, out_dim, bias=False) if options.skip else None,
         residual=options.residual and in_dim == out_dim and not bare,
         dropout=0.0 if bare else dropout,
         input_dropout=options.input_dropout if number == 1 else 0.0,

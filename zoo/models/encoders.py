@@ -15,7 +15,7 @@ from zoo.core.signature import Signature
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.models.options import ModelOptions, NetworkOptions, Scaling
 from zoo.models.scaling import Scaler
-from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, at_most_unit
+from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
 
 SPARSE_DENSITY = 0.05
 SPARSE_COLUMNS = 256
@@ -58,7 +58,7 @@ class FeatureEncoder(nn.Module):
         numeric = columns - len(categories)
         self.width = width or numeric + labels
         self.scaler, self.dropout = Scaler(scaling, numeric), Dropout(dropout)
-        self.linear = nn.Linear(numeric + labels, width) if width and numeric + labels else None
+        self.linear = Linear(numeric + labels, width) if width and numeric + labels else None
         tables = [nn.init.xavier_uniform_(torch.empty(size, width)) for size in categories]
         self.table = nn.Parameter(torch.cat(tables)) if tables else None
         self.emphasis = nn.Parameter(torch.tensor(STARTING_EMPHASIS)) if emphasised and tables else None
@@ -114,7 +114,7 @@ class ConfigEncoder(nn.Module):
         super().__init__()
         self.scaler = Scaler(scaling, columns)
         self.emphasis = nn.Parameter(torch.full((columns,), STARTING_EMPHASIS))
-        self.linear = nn.Linear(columns, width)
+        self.linear = Linear(columns, width)
 
     def forward(self, states: Tensor, configs: Tensor, configurable: Tensor) -> Tensor:
         encoded = self.linear(self.emphasis * self.scaler(configs.to(self.emphasis.dtype)))
@@ -166,16 +166,16 @@ class NetworkEncoder(Encoder):
         super().__init__(options, signature, width, options.feature_dim if options.encoder else 0)
         self.adds_pe = options.pe == "add"
         pe_width = options.feature_dim if self.adds_pe else options.pe_dim
-        self.pe = nn.Linear(options.k * (2 if options.q else 1), pe_width) if options.pe != "none" else None
+        self.pe = Linear(options.k * (2 if options.q else 1), pe_width) if options.pe != "none" else None
         self.rwse = None
         if options.rwse_dim:
-            self.rwse = nn.Sequential(BatchNorm(options.rwse_steps), nn.Linear(options.rwse_steps, options.rwse_dim))
+            self.rwse = nn.Sequential(BatchNorm(options.rwse_steps), Linear(options.rwse_steps, options.rwse_dim))
         if options.spatial == "gatedgcn" and signature.edge_dim:
             self.edges = FeatureEncoder(signature.edge_dim, signature.edge_categories, options.hidden, options.scaling)
         self.mlp = nn.Sequential()
         for _ in range(options.input_layers):
             self.mlp.extend(
-                [nn.Linear(self.width, options.hidden), Dropout(options.dropout), ACTIVATIONS[options.activation]()]
+                [Linear(self.width, options.hidden), Dropout(options.dropout), ACTIVATIONS[options.activation]()]
             )
             self.width = options.hidden
         self.node_dropout = Dropout(options.node_dropout)

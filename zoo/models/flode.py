@@ -16,7 +16,7 @@ from zoo.models.encoders import Encoder
 from zoo.models.heads import Head
 from zoo.models.options import FlodeOptions
 from zoo.models.prepared import Prepared, prepared_batch
-from zoo.nn.basics import ComplexLinear, Dropout
+from zoo.nn.basics import ComplexLinear, Dropout, Linear
 from zoo.nn.ode import Equation, FractionalODE
 from zoo.nn.options import ODEOptions
 from zoo.spectral.fractional import Factorisations
@@ -68,7 +68,7 @@ class Flode(Model):
     def __init__(self, options: FlodeOptions, signature: Signature) -> None:
         super().__init__(options, signature)
         hidden, is_complex = options.hidden, self.equation == "schrodinger"
-        linear, dropout = (ComplexLinear, _ComplexDropout) if is_complex else (nn.Linear, Dropout)
+        linear, dropout = (ComplexLinear, _ComplexDropout) if is_complex else (Linear, Dropout)
         self.readout = readout_for(options, signature)
         # A complex affine map of real features is a real one of twice the width.
         self.encoder = Encoder(options, signature, hidden * (1 + is_complex), dropout=options.input_dropout)
@@ -84,9 +84,9 @@ class Flode(Model):
         for _ in range(options.decoder_layers - 1):
             decoder += [linear(hidden, hidden), nn.LeakyReLU(), dropout(options.dropout)]
         if not is_complex:
-            decoder.append(nn.Linear(hidden, signature.out_dim))
+            decoder.append(Linear(hidden, signature.out_dim))
         elif signature.signed or signature.level == "link" or signature.out_dim == 1:
-            decoder.append(nn.Linear(2 * hidden, signature.out_dim))  # the real part of a complex map
+            decoder.append(Linear(2 * hidden, signature.out_dim))  # the real part of a complex map
         else:
             decoder += [ComplexLinear(hidden, signature.out_dim), _Modulus()]
         self.head = Head(decoder)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.models.prepared import Membership
-from zoo.nn.basics import ACTIVATIONS, Dropout
+from zoo.nn.basics import ACTIVATIONS, Dropout, Linear
 
 
 class Head(nn.Module):
@@ -26,9 +26,9 @@ def mlp_layers(
     layers: list[nn.Module] = []
     for _ in range(depth - 1):
         width = max(1, in_dim // 2) if halving else in_dim
-        layers += [Dropout(dropout), nn.Linear(in_dim, width), ACTIVATIONS[activation]()]
+        layers += [Dropout(dropout), Linear(in_dim, width), ACTIVATIONS[activation]()]
         in_dim = width
-    return [*layers, Dropout(dropout), nn.Linear(in_dim, out_dim)] if depth else []
+    return [*layers, Dropout(dropout), Linear(in_dim, out_dim)] if depth else []
 
 
 class GroupedLayerNorm(nn.Module):
@@ -48,7 +48,7 @@ def summary_layers(widths: list[int], hidden: int, out_dim: int, dropout: float)
     return [
         GroupedLayerNorm(widths),
         Dropout(dropout),
-        nn.Linear(sum(widths), hidden),
+        Linear(sum(widths), hidden),
         nn.PReLU(),
-        nn.Linear(hidden, out_dim),
+        Linear(hidden, out_dim),
     ]

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.core.dense import linear
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"gelu": nn.GELU, "relu": nn.ReLU, "prelu": nn.PReLU}
 
 MASK_LEVELS = 2**16
@@ -51,6 +53,11 @@ class _MaskedSum(torch.autograd.Function):
         return gradient if ctx.needs_input_grad[0] else None, masked, None, None
 
 
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
 class BatchNorm(nn.BatchNorm1d):
     def forward(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2)
@@ -77,15 +84,15 @@ class ComplexLinear(nn.Module):
         """Input and output hold each number's real and imaginary part side by side."""
         real, imaginary = self.weight.unbind(-1)
         weight = torch.stack([torch.stack([real, -imaginary], -1), torch.stack([imaginary, real], -1)], 1)
-        return functional.linear(pairs, weight.flatten(2).flatten(0, 1), self.bias.flatten())
+        return linear(pairs, weight.flatten(2).flatten(0, 1), self.bias.flatten())
 
 
 def bottleneck(in_dim: int, out_dim: int, ratio: float) -> nn.Sequential:
     """An affine map, through ⌊ratio · out_dim⌋ channels unless the ratio is 1."""
     if ratio == 1:
-        return nn.Sequential(nn.Linear(in_dim, out_dim))
+        return nn.Sequential(Linear(in_dim, out_dim))
     width = max(1, int(ratio * out_dim + 1e-9))
-    return nn.Sequential(nn.Linear(in_dim, width, bias=False), nn.Linear(width, out_dim))
+    return nn.Sequential(Linear(in_dim, width, bias=False), Linear(width, out_dim))
 
 
 def along(values: Tensor, like: Tensor) -> Tensor:

@@ -12,11 +12,12 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.core.dense import linear
 from zoo.core.errors import ZooError
-from zoo.graph.adjacency import aggregate, at_sources, at_targets, edge_softmax, sum_incoming
+from zoo.graph.adjacency import aggregate, at_sources, at_targets, edge_shares, sum_incoming
 from zoo.graph.matrices import inverse_power, scaled, split_loops
 from zoo.graph.operators import Neighbourhood, Operator
-from zoo.nn.basics import BatchNorm, Dropout, along
+from zoo.nn.basics import BatchNorm, Dropout, Linear, along
 
 Messages = tuple[Tensor, ...]
 
@@ -52,7 +53,7 @@ class Pointwise(Convolution):
 
     def __init__(self, in_dim: int, out_dim: int, bias: bool) -> None:
         super().__init__()
-        self.linear = nn.Linear(in_dim, out_dim, bias)
+        self.linear = Linear(in_dim, out_dim, bias)
 
     def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
         return self.linear(targets.messages[0])
@@ -68,12 +69,12 @@ class _LinearGather(Convolution):
         self.bias = _zero_bias(out_dim, bias)
 
     def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        return (functional.linear(x, self.weight) if self.narrows else x,)
+        return (linear(x, self.weight) if self.narrows else x,)
 
     def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
         gathered = aggregate(hood.adjacencies[0], messages[0])
         if not self.narrows:
-            return functional.linear(gathered, self.weight, self.bias)
+            return linear(gathered, self.weight, self.bias)
         return gathered if self.bias is None else gathered + self.bias
 
 
@@ -92,7 +93,7 @@ class SAGE(_LinearGather):
 
     def __init__(self, in_dim: int, out_dim: int, bias: bool) -> None:
         super().__init__(in_dim, out_dim, bias)
-        self.own = nn.Linear(in_dim, out_dim, bias=False)
+        self.own = Linear(in_dim, out_dim, bias=False)
 
     def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
         return (Operator(scaled(matrix, inverse_power(matrix.sum(axis=1), 1))),)
@@ -108,9 +109,7 @@ class DirGCN(Convolution):
         super().__init__()
         self.norm, self.concatenates = norm, join == "cat"
         widths = (out_dim // 2, out_dim - out_dim // 2) if self.concatenates else (out_dim, out_dim)
-        self.from_successors, self.from_predecessors = (
-            nn.Linear(in_dim, w, bias=not self.concatenates) for w in widths
-        )
+        self.from_successors, self.from_predecessors = (Linear(in_dim, w, bias=not self.concatenates) for w in widths)
         self.bias = _zero_bias(out_dim, self.concatenates)
 
     def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
@@ -155,7 +154,7 @@ class GAT(Convolution):
 
     def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
         """Three tensors per head, and per configuration if there are several: values, source and target scores."""
-        z = functional.linear(x, self.weight).unflatten(-1, (self.heads, -1)).to(self.weight.dtype)
+        z = linear(x, self.weight).unflatten(-1, (self.heads, -1)).to(self.weight.dtype)
         as_target = (z * self.target_attention).sum(-1)
         if self.degree_scaling:
             assert degrees is not None
@@ -169,7 +168,8 @@ class GAT(Convolution):
         heads = []
         for z, as_source, as_target in zip(messages, messages[count:], targets.messages[2 * count :], strict=False):
             scores = functional.leaky_relu(at_sources(adjacency, as_source) + at_targets(adjacency, as_target), 0.2)
-            heads.append(aggregate(adjacency, z, self.dropout(edge_softmax(adjacency, scores))))
+            shares = edge_shares(adjacency, scores)
+            heads.append(aggregate(adjacency, z, self.dropout(shares)) / sum_incoming(adjacency, shares)[:, None])
         out = torch.cat(heads, 1).view(*targets.x.shape[:-1], len(self.weight))
         if self.degree_scaling:
             assert targets.degrees is not None
@@ -184,8 +184,8 @@ class GatedGCN(Convolution):
 
     def __init__(self, in_dim: int, out_dim: int, reads_edges: bool, updates_edges: bool, dropout: float) -> None:
         super().__init__()
-        self.own, self.value, self.target_gate, self.source_gate = (nn.Linear(in_dim, out_dim) for _ in range(4))
-        self.edge_gate = nn.Linear(out_dim, out_dim) if reads_edges else None
+        self.own, self.value, self.target_gate, self.source_gate = (Linear(in_dim, out_dim) for _ in range(4))
+        self.edge_gate = Linear(out_dim, out_dim) if reads_edges else None
         self.edge_update = nn.Sequential(BatchNorm(out_dim), nn.ReLU(), Dropout(dropout)) if updates_edges else None
 
     def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.core.dense import linear
 from zoo.core.errors import ZooError
 from zoo.graph.adjacency import aggregate
 from zoo.graph.graphs import Graphs
-from zoo.nn.basics import Dropout, along, at_most_unit, bottleneck
+from zoo.nn.basics import Dropout, Linear, along, at_most_unit, bottleneck
 from zoo.nn.frequencies import SlotEncoder, Slots
 from zoo.nn.options import SpectralOptions
 from zoo.spectral.placement import Placement
@@ -45,8 +46,8 @@ class SpectralNorm(nn.Module):
 class SpectralNetBlock(nn.Module):
     def __init__(self, channels: int, kind: str) -> None:
         super().__init__()
-        self.linear = nn.Linear(channels, channels, bias=False)
-        self.mix = None if kind == "lin" else nn.Linear(channels, channels) if kind == "silu_mix" else nn.Identity()
+        self.linear = Linear(channels, channels, bias=False)
+        self.mix = None if kind == "lin" else Linear(channels, channels) if kind == "silu_mix" else nn.Identity()
 
     def forward(self, spectrum: Spectrum, coefficients: Tensor) -> Tensor:
         coefficients = self.linear(coefficients)
@@ -93,10 +94,12 @@ class GatedFilter(nn.Module):
 
     def response(self, description: Tensor) -> Tensor:
         """[slots, channels]: channel c uses filter c mod (number of filters)."""
-        filters = self.filter(description)
-        if filters.shape[1] == self.channels:
-            return filters
-        return filters.repeat(1, -(-self.channels // filters.shape[1]))[:, : self.channels]
+        *lead_in, last = self.filter
+        for layer in lead_in:
+            description = layer(description)
+        weight, bias = last.get_parameter("weight"), last.get_parameter("bias")
+        chosen = torch.arange(self.channels, device=bias.device) % len(bias)
+        return linear(description, weight.index_select(0, chosen), bias.index_select(0, chosen))
 
 
 class SpectralFilter(GatedFilter):
