@@ -1,7 +1,6 @@
 """python -m tests.benchmarks [CASE]...: dgl-zoo and a peer in turn, on the same work."""
 
 import multiprocessing
-import os
 import statistics
 import sys
 import time
@@ -12,6 +11,7 @@ import typer
 
 from tests.benchmarks.cases import CASES
 from tests.benchmarks.measure import product_rate, serve
+from zoo.core.allocator import keep_freed_memory
 from zoo.core.devices import choose_device, dgl_reaches
 from zoo.core.errors import unknown
 from zoo.experiment.results import hardware, versions
@@ -67,8 +67,8 @@ def main(
     device: str = "cpu",
     precision: Annotated[str, typer.Option(help="bfloat16 applies to our side alone.")] = "float32",
 ):
-    """Print a Markdown table of median times. Memory is the peak above what a side holds at rest."""
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the zoo command does, and here for both sides
+    """Print a Markdown table of median times. Memory is the peak of one run above what a side holds at rest."""
+    keep_freed_memory()
     for name in names or ():
         if name not in CASES:
             sys.exit(str(unknown("case", name, CASES)))

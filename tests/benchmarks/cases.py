@@ -247,18 +247,21 @@ SAGE = "sage", "ogbn-products", "neighbor", {}
 CASES = {
     "flode": Case(
         "FLODE epoch, directed chameleon",
-        partial(our_epochs, CHAMELEON, epochs=10),
-        partial(peer_flode_epochs, CHAMELEON, epochs=10),
+        partial(our_epochs, CHAMELEON, epochs=20),
+        partial(peer_flode_epochs, CHAMELEON, epochs=20),
         repeats=3,
         target=30,
-        per_run=10,
+        per_run=20,
     ),
     "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, 20, False),
     "flode-svd": Case("FLODE decomposition, undirected chameleon", our_decomposition, peer_decomposition, 3, 2.5),
-    "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 7, 4),
-    "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 7, 4.5),
+    "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 11, 4),
+    "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 15, 4.5),
     "recall": _step_case(
-        "S²DirGCN step, 32 sequences", ("s2dirgcn", "associative-recall", "paper", FEW | {"train.batch_size": 32}), 7, 2
+        "S²DirGCN step, 32 sequences",
+        ("s2dirgcn", "associative-recall", "paper", FEW | {"train.batch_size": 32}),
+        11,
+        2,
     ),
     "tolokers": _step_case("S²GAT step, tolokers", ("s2gat", "tolokers", "small", {}), 5, 2),
     "sage": Case(

@@ -12,6 +12,8 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from zoo.core.allocator import keep_freed_memory
+from zoo.core.dense import linear
 from zoo.core.devices import choose_device
 
 
@@ -51,20 +53,22 @@ def product_rate(device):
     """FLOP/s of a large single-precision matrix product."""
     size = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=device)
-    return 2 * size**3 / min(timed(lambda: matrix @ matrix, device) for _ in range(8))
+    return 2 * size**3 / min(timed(lambda: linear(matrix, matrix), device) for _ in range(8))
 
 
 def serve(pipe, build, device_name, precision):
     """Builds one side's work, and answers "time", "peak" and "flops" until the pipe closes."""
     warnings.simplefilter("ignore")
+    keep_freed_memory()  # as the zoo command does, and here for both sides
     device = choose_device(device_name)
     work = build(device, precision)
     pipe.send(torch.as_tensor(work.outputs).detach().cpu().numpy())
-    resting = reset_peak(device)
     while request := pipe.recv():
         if request == "time":
             pipe.send(timed(work.run, device))
         elif request == "peak":
+            resting = reset_peak(device)
+            work.run()
             pipe.send(peak(device) - resting)
         else:
             with FlopCounterMode(display=False) as counter:

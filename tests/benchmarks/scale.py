@@ -14,6 +14,7 @@ import typer
 import zoo
 from tests.benchmarks.communities import write_products
 from tests.benchmarks.measure import peak, reset_peak
+from zoo.core.allocator import keep_freed_memory
 from zoo.core.devices import choose_device
 from zoo.core.folders import cache_folder
 from zoo.experiment.bench import Bench
@@ -40,7 +41,7 @@ def main(
     device: str = "cpu",
 ):
     """The graph is written once and kept in the cache folder. All that derives from it is made anew."""
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    keep_freed_memory()
     folder, chosen = cache_folder() / "benchmarks" / f"products-{share}", choose_device(device)
     write_products(folder, share)
     os.environ["ZOO_CACHE_DIR"] = scratch = tempfile.mkdtemp(dir=folder)

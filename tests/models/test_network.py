@@ -109,3 +109,12 @@ def test_sparse_features_give_the_dense_result():
 def test_settings_that_cannot_work_are_refused(name, options, message):
     with pytest.raises(zoo.ZooError, match=message):
         zoo.create_model(name, 3, 2, **options)
+
+
+@pytest.mark.parametrize("vocabulary", [5, 5000])
+def test_categories_sum_their_embeddings(vocabulary):
+    encoder, x = (
+        zoo.create_model("mlp", 2, 2, categories=(3, vocabulary)).encoder.features,
+        torch.tensor([[2, 4], [0, 0]]),
+    )
+    assert_close(encoder(x), encoder.table[[2, 0]] + encoder.table[[7, 3]], 1e-6)

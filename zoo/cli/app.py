@@ -1,7 +1,6 @@
 """The ``zoo`` command."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ import typer
 
 import zoo
 from zoo.cli import doctor, evaluate, listing, predict, prepare, run
+from zoo.core.allocator import keep_freed_memory
 from zoo.core.errors import ZooError
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -64,6 +64,5 @@ def make_app() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Huge pages spare the page faults of large tensors. PyTorch reads this when it first allocates.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    keep_freed_memory()
     make_app()(arguments, prog_name="zoo")

@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.core.dense import linear
 from zoo.core.errors import ZooError
 from zoo.core.movable import Movable
 from zoo.core.signature import Signature
@@ -19,6 +20,8 @@ from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
 
 SPARSE_DENSITY = 0.05
 SPARSE_COLUMNS = 256
+# Up to this many categories, a product with one-hot rows has a faster backward pass than a look-up.
+SMALL_TABLE = 256
 # The paper starts the scales of opcodes and configurations here, so that they stand out among the other features.
 STARTING_EMPHASIS = 5.0
 
@@ -103,7 +106,11 @@ class FeatureEncoder(nn.Module):
         if self.table is None:
             return numeric if self.linear is None else self.linear(numeric)
         table = self.table if self.emphasis is None else self.emphasis * at_most_unit(self.table)
-        embedded = functional.embedding_bag(x[:, : self.categorical].long() + self.offsets, table, mode="sum")
+        rows = x[:, : self.categorical].long() + self.offsets
+        if len(table) <= SMALL_TABLE:
+            embedded = linear(numeric.new_zeros(len(x), len(table)).scatter_(1, rows, 1.0), table.T)
+        else:
+            embedded = functional.embedding_bag(rows, table, mode="sum")
         return embedded if self.linear is None else embedded + self.linear(numeric)
 
 

@@ -12,11 +12,9 @@ from zoo.core.dense import linear
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"gelu": nn.GELU, "relu": nn.ReLU, "prelu": nn.PReLU}
 
-MASK_LEVELS = 2**16
-
 
 class Dropout(nn.Dropout):
-    """Dropout that draws 16 random bits per entry on the CPU, where PyTorch's masks cost more than a matrix product."""
+    """Dropout that draws 8 or 16 random bits per entry on the CPU, where PyTorch's masks cost more than products."""
 
     def forward(self, x: Tensor) -> Tensor:
         return self.added_to(None, x)
@@ -31,10 +29,12 @@ class Dropout(nn.Dropout):
 
 def _draw_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
     """Which entries stay, and the factor that keeps the mean. The bits follow from PyTorch's generator."""
-    dropped = min(round(rate * MASK_LEVELS), MASK_LEVELS - 1)
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() // 4))
-    keep = bits.view(np.uint16)[: shape.numel()] >= dropped
-    return torch.from_numpy(keep.view(np.uint8)).view(shape), MASK_LEVELS / (MASK_LEVELS - dropped)
+    dtype = np.dtype(np.uint8 if rate * 256 % 1 == 0 else np.uint16)
+    levels = 256**dtype.itemsize
+    dropped = min(round(rate * levels), levels - 1)
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() * dtype.itemsize // 8))
+    keep = bits.view(dtype)[: shape.numel()] >= dropped
+    return torch.from_numpy(keep.view(np.uint8)).view(shape), levels / (levels - dropped)
 
 
 class _MaskedSum(torch.autograd.Function):
@@ -42,7 +42,7 @@ class _MaskedSum(torch.autograd.Function):
     def forward(ctx: Any, residual: Tensor | None, x: Tensor, keep: Tensor, scale: float) -> Tensor:
         ctx.keep, ctx.scale = keep, scale
         if residual is None:
-            return keep.to(x.dtype).mul_(x).mul_(scale)
+            residual = x.new_zeros(())
         mask = keep.to(torch.result_type(residual, x))
         return torch.addcmul(residual, mask, x, value=scale, out=mask)
 

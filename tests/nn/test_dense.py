@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from tests.graphs import assert_close
+from zoo.core.dense import inner, linear
+
+
+@pytest.fixture(autouse=True)
+def _always_convolve(monkeypatch):
+    monkeypatch.setattr("zoo.core.dense.convolutions_are_faster", lambda: True)
+    monkeypatch.setattr("zoo.core.dense.FEWEST_MULTIPLICATIONS", 1)
+
+
+@pytest.mark.parametrize("shape", [(300, 17), (1, 17), (300, 1), (30, 4, 17)])
+@pytest.mark.parametrize("width", [1, 9])
+def test_a_convolution_gives_the_product_and_its_gradients(shape, width):
+    x, weight, bias = (torch.randn(size, requires_grad=True) for size in (shape, (shape[-1], width), (width,)))
+    ours, plain = linear(x, weight.T, bias).add_(1), x @ weight + bias + 1
+    assert_close(ours, plain, 1e-5)
+    direction = torch.randn_like(plain)
+    for pair in zip(*(torch.autograd.grad(out, (x, weight, bias), direction) for out in (ours, plain)), strict=True):
+        assert_close(*pair, 1e-5)
+
+
+def test_inner_takes_strided_matrices():
+    a, b = torch.randn(7, 200).T, torch.randn(200, 10)[:, ::2]
+    assert_close(inner(a, b), a.T @ b, 1e-5)
