@@ -173,20 +173,19 @@ def peer_sage_epoch(recipe, device, precision):
         return Work(epoch, forward([graph.to(device)] * len(layers), features)[experiment.split.val[:400]])
 
 
-def _undirected_chameleon():
-    graph = load("chameleon").graph
-    return graph.add_edges(*graph.edges()[::-1]) or graph
+def _undirected(name):
+    graph = load(name).graph
+    return dgl.add_edges(graph, *graph.edges()[::-1])
 
 
-def our_decomposition(device, precision):
-    graphs = Graphs.from_dgl(_undirected_chameleon())
-    run = partial(Factorisations, graphs, "forward", False, 1.0, Placement(device))
+def our_decomposition(name, device, precision):
+    run = partial(Factorisations, Graphs.from_dgl(_undirected(name)), "forward", False, 1.0, Placement(device))
     return Work(run, run().batch(np.array([0])).values.abs())
 
 
-def peer_decomposition(device, precision):
+def peer_decomposition(name, device, precision):
     """In double precision, like ours."""
-    run = partial(torch.linalg.svd, torch.from_numpy(normalised_adjacency(_undirected_chameleon())).to(device))
+    run = partial(torch.linalg.svd, torch.from_numpy(normalised_adjacency(_undirected(name))).to(device))
     values = run().S
     return Work(run, values[values > 1e-5])
 
@@ -235,6 +234,11 @@ def _eigenpairs_case(about, name, repeats):
     )
 
 
+def _decomposition_case(name):
+    sides = partial(our_decomposition, name), partial(peer_decomposition, name)
+    return Case(f"FLODE decomposition, undirected {name}", *sides, repeats=3, target=2.5)
+
+
 def _depth(steps):
     recipe = "flode-schrodinger", "chameleon", "undirected", {"model.layers": steps, "model.step": 1 / steps}
     return partial(our_epochs, recipe, epochs=20)
@@ -254,7 +258,8 @@ CASES = {
         per_run=20,
     ),
     "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, 20, False),
-    "flode-svd": Case("FLODE decomposition, undirected chameleon", our_decomposition, peer_decomposition, 3, 2.5),
+    "svd-chameleon": _decomposition_case("chameleon"),
+    "svd-cora": _decomposition_case("cora"),
     "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 11, 4),
     "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 15, 4.5),
     "recall": _step_case(

@@ -148,3 +148,10 @@ def test_gradients_match_finite_differences(equation, both_ways):
 
 def test_a_deep_model_starts_finite():
     assert FractionalODE(16, 256, "schrodinger")(cycle(9), torch.randn(9, 16)).isfinite().all()
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_nodes_with_equal_neighbours(both_ways):
+    graph = graph_of([(leaf, hub) for leaf in range(3, 9) for hub in range(1 + leaf % 3)] + [(0, 1)], 11, both_ways)
+    ode, x = FractionalODE(3, 2, exponent=0.5).double(), torch.randn(11, 3, dtype=torch.float64)
+    assert_close(ode(graph, x), plain_euler(ode, normalised_adjacency(graph), x.numpy()))

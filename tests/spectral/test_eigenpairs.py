@@ -23,7 +23,8 @@ def assert_eigenpairs(graph, pairs, q=0.0, tolerance=1e-4):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("q", [0.0, 0.02])
 @pytest.mark.parametrize("band", ["lowest", "highest", 0.6])
-def test_every_solver_finds_the_band(solver, q, band):
+def test_every_solver_finds_the_band(solver, q, band, monkeypatch):
+    monkeypatch.setattr("zoo.spectral.subspace.CACHED_NODES", 100)  # the block solver reorders the nodes
     graph = random_graph(150, 300)
     everything = np.linalg.eigvalsh(laplacian(graph, q))
     centre = {"lowest": 0, "highest": 2}.get(band, band)

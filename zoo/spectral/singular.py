@@ -78,17 +78,26 @@ def _dense(operator: sparse.csr_array, symmetric: bool) -> tuple[np.ndarray, np.
     """All pairs by falling magnitude. The eigenvectors of LᵀL cost a third of an SVD and, in double precision, resolve
     every singular value that is kept."""
     size = operator.shape[0]
-    senders = np.unique(operator.indices)
+    twins = _twins(operator)
     fitting = min(size // 8, max(1, free_memory() // (60 * size))) if size > DENSE_NODES else size
     remedy = f"Set model.rank to a count of at most {fitting:,}, which uses the truncated solver."
-    require_memory(40 * len(senders) ** 2, f"A dense decomposition of {size:,} nodes", remedy)
-    columns = operator[:, senders]
-    values, vectors = np.linalg.eigh((columns[senders] if symmetric else columns.T @ columns).toarray())
+    require_memory(40 * size * twins.shape[1], f"A dense decomposition of {size:,} nodes", remedy)
+    columns = operator @ twins
+    values, vectors = np.linalg.eigh(((twins if symmetric else columns).T @ columns).toarray())
     values = values if symmetric else np.sqrt(values.clip(0))
     order = np.argsort(-np.abs(values), kind="stable")
-    right = np.zeros((size, len(order)))
-    right[senders] = vectors[:, order]
-    return values[order], right
+    return values[order], twins @ vectors.take(order, axis=1)
+
+
+def _twins(operator: sparse.csr_array) -> sparse.csr_array:
+    """[nodes, groups] with unit columns, which joins nodes whose columns of L are equal.
+
+    Differences between such twins lie in L's null space, so the decomposition can leave them out.
+    """
+    size = operator.shape[0]
+    fingerprints = operator.T @ np.random.default_rng(0).random((size, 2))
+    _, groups, counts = np.unique(fingerprints, axis=0, return_inverse=True, return_counts=True)
+    return sparse.csr_array((counts[groups.ravel()] ** -0.5, groups.ravel(), np.arange(size + 1)), (size, len(counts)))
 
 
 def _truncated(operator: sparse.csr_array, count: int, device: str) -> tuple[np.ndarray, np.ndarray]:

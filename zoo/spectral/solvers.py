@@ -28,7 +28,7 @@ def solve(laplacian: Laplacian, count: int, options: SpectrumOptions, device: st
         if size <= max(DENSE_NODES, 10 * count):
             solver = "dense"
         else:
-            solver = "shift-invert" if _is_thin(laplacian.links) else "block"
+            solver = "shift-invert" if _is_thin(laplacian.links, count) else "block"
     if solver == "dense" or size <= 2 * count + 4:
         return dense_pairs(laplacian, count, options.centre)
     if solver == "shift-invert":
@@ -38,7 +38,8 @@ def solve(laplacian: Laplacian, count: int, options: SpectrumOptions, device: st
     return laplacian_pairs(laplacian, count, options.centre, device)
 
 
-def _is_thin(links: sparse.csr_array) -> bool:
+def _is_thin(links: sparse.csr_array, count: int) -> bool:
+    """Whether a factorisation is cheap, and the graph long enough for the wanted eigenvalues to crowd."""
     cycles = links.nnz // 2 - links.shape[0] + 1
     if min(cycles, links.shape[0]) <= THIN_WIDTH:
         return True
@@ -46,7 +47,8 @@ def _is_thin(links: sparse.csr_array) -> bool:
         return False
     far_end = csgraph.breadth_first_order(links, 0, return_predecessors=False)[-1]
     levels = csgraph.dijkstra(links, indices=far_end, unweighted=True)
-    return bool(np.bincount(levels.astype(np.int64)).max() <= THIN_WIDTH)
+    widths = np.bincount(levels.astype(np.int64))
+    return bool(widths.max() <= THIN_WIDTH and (len(widths) > 2 * count or links.shape[0] <= 2 * THIN_WIDTH))
 
 
 def _nearest(values: np.ndarray, count: int, centre: float) -> np.ndarray:

@@ -12,6 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from zoo.core.console import Progress, note
+from zoo.core.dense import linear
 from zoo.core.devices import free_on
 from zoo.core.errors import ZooError
 from zoo.core.memory import gigabytes, require_memory
@@ -23,8 +24,10 @@ Product = Callable[[Tensor], Tensor]
 
 RESIDUAL = 1e-5
 MOST_PRODUCTS = 20_000
-ROWS_PER_CHUNK = 65_536
+ROWS_PER_CHUNK = 8192
 BLOCKS_IN_MEMORY = 6
+# The block of a graph up to this size fits in the cache in any order.
+CACHED_NODES = 30_000
 # Below this spread of the wanted eigenvalues, single precision cannot tell them apart.
 CROWDED = 1e-3
 
@@ -51,8 +54,31 @@ def product_with(matrix: sparse.csr_array, device: str) -> Product:
 
 def laplacian_pairs(laplacian: Laplacian, count: int, centre: float, device: str) -> tuple[np.ndarray, np.ndarray]:
     """The `count` eigenpairs nearest `centre`."""
-    coupling = laplacian.coupling()
-    times, size, is_complex = product_with(coupling, device), len(laplacian), laplacian.angles is not None
+    if len(laplacian) <= CACHED_NODES:
+        return _pairs_near(laplacian.coupling(), count, centre, device)
+    _check_memory(len(laplacian), count, laplacian.angles is not None, device, "model.k")
+    order = _by_community(laplacian.links, device)
+    places, coupling = np.argsort(order), laplacian.coupling()[order]
+    coupling.indices = places.astype(coupling.indices.dtype)[coupling.indices]
+    values, vectors = _pairs_near(coupling, count, centre, device)
+    return values, vectors[places]
+
+
+def _by_community(links: sparse.csr_array, device: str) -> np.ndarray:
+    """An order in which neighbours are close, so that a product finds most of its rows in the processor's cache.
+
+    Noise that has diffused for a few steps is alike inside a community, and so are its largest channels.
+    """
+    times = product_with(links, device)
+    noise = torch.randn(links.shape[0], 32, generator=torch.Generator().manual_seed(0)).to(device)
+    degrees = times(torch.ones_like(noise[:, :1]))
+    for _ in range(4):
+        noise = times(noise).div_(degrees)
+    return np.lexsort(noise.sub_(noise.mean(0)).topk(3).indices.cpu().numpy().T[::-1])
+
+
+def _pairs_near(coupling: sparse.csr_array, count: int, centre: float, device: str) -> tuple[np.ndarray, np.ndarray]:
+    times, size, is_complex = product_with(coupling, device), coupling.shape[0], np.iscomplexobj(coupling.data)
 
     def folded(x: Tensor) -> Tensor:
         """−(L − centre)², whose largest eigenvalues belong to the pairs nearest the centre."""
@@ -83,8 +109,9 @@ def largest_pairs(
     product: Product, size: int, count: int, span: tuple[float, float], is_complex: bool, device: str, setting: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` largest eigenpairs, descending, of a Hermitian operator whose spectrum lies in `span`."""
-    width = min(size, 16 * math.ceil((count + max(16, count // 4)) / 16))
-    _check_memory(size, width, count, is_complex, device, setting)
+    width, needed = _width(size, count), _check_memory(size, count, is_complex, device, setting)
+    if needed > 1e8:
+        note(f"Solving for {count:,} vectors on {size:,} nodes takes about {gigabytes(needed)} on {device}.")
     generator = torch.Generator().manual_seed(0)
     block = torch.randn(size, width, dtype=torch.complex64 if is_complex else torch.float32, generator=generator).to(
         device
@@ -94,7 +121,7 @@ def largest_pairs(
     with Progress("Eigenpairs, digits", total=round(-math.log10(RESIDUAL))) as progress:
         while products < MOST_PRODUCTS:
             values, block, image = _rayleigh_ritz(product, block)
-            residuals = torch.linalg.vector_norm(torch.addcmul(image, block, values.to(block.dtype), value=-1), dim=0)
+            residuals = _residuals(values.to(block.dtype), block, image)
             worst = float(residuals[:count].max())
             top, last_wanted, edge = (float(values[index]) for index in (0, count - 1, -1))
             spread = ceiling - last_wanted
@@ -119,13 +146,17 @@ def largest_pairs(
     )
 
 
-def _check_memory(size: int, width: int, count: int, is_complex: bool, device: str, setting: str) -> None:
+def _width(size: int, count: int) -> int:
+    return min(size, 16 * math.ceil((count + max(15, count // 4)) / 16))
+
+
+def _check_memory(size: int, count: int, is_complex: bool, device: str, setting: str) -> int:
+    """Returns the bytes that the blocks take."""
     per_column = BLOCKS_IN_MEMORY * size * (8 if is_complex else 4)
-    needed, free = per_column * width, free_on(torch.device(device))
+    needed, free = per_column * _width(size, count), free_on(torch.device(device))
     work = f"Solving for {count:,} vectors on {size:,} nodes"
     require_memory(needed, work, f"Lower {setting} to about {max(1, int(0.75 * free / per_column) - 32):,}.", free)
-    if needed > 1e8:
-        note(f"{work} takes about {gigabytes(needed)} on {device}.")
+    return needed
 
 
 def _doubled(x: Tensor) -> Tensor:
@@ -136,6 +167,11 @@ def _inner(a: Tensor, b: Tensor) -> Tensor:
     """aᴴb, summed over chunks in double precision."""
     chunks = zip(a.split(ROWS_PER_CHUNK), b.split(ROWS_PER_CHUNK), strict=True)
     return torch.stack([_doubled(left).mH @ _doubled(right) for left, right in chunks]).sum(0)
+
+
+def _residuals(values: Tensor, block: Tensor, image: Tensor) -> Tensor:
+    chunks = zip(block.split(ROWS_PER_CHUNK), image.split(ROWS_PER_CHUNK), strict=True)
+    return torch.stack([(mapped - rows * values).abs().square().sum(0) for rows, mapped in chunks]).sum(0).sqrt()
 
 
 def _ritz_rotation(block: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
@@ -152,7 +188,7 @@ def _rayleigh_ritz(product: Product, block: Tensor) -> tuple[Tensor, Tensor, Ten
     image = product(block)
     values, rotation = _ritz_rotation(block, image)
     rotation = rotation.to(block.dtype)
-    return values, block @ rotation, image @ rotation
+    return values, linear(block, rotation.T), linear(image, rotation.T)
 
 
 def _polished(product: Product, block: Tensor) -> tuple[np.ndarray, np.ndarray]:
