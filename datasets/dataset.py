@@ -13,7 +13,7 @@ from zoo.core.cache import Arrays, digest
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.datasets.tasks import Task
-from zoo.graph.graphs import Graphs
+from zoo.graph.graphs import Graphs, ranges
 
 CHUNK_ROWS = 65_536
 
@@ -156,7 +156,7 @@ class Dataset:
         return [Examples(self.inputs(ids), self.targets(ids))]
 
     def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
-        """Lazy chunks of what feature scaling is fitted to. `whole_graph` takes all nodes if there is only one graph."""
+        """Lazy chunks of what feature scaling is fitted to. `whole_graph` takes all nodes of a lone graph."""
         if self.is_one_graph:
             nodes = np.arange(self.graphs.num_nodes) if whole_graph else split.train
             features = (
@@ -171,9 +171,16 @@ class Dataset:
 
         return {"features": chunks("x"), "edges": chunks("edge_features")}
 
-    def labels_of(self, part: np.ndarray) -> np.ndarray:
+    def split(self, number: int) -> Split:
+        if not 0 <= number < len(self.splits):
+            choices = f"the splits 0 to {len(self.splits) - 1}" if len(self.splits) > 1 else "only split 0"
+            raise ZooError(f"There is no split {number}: this dataset has {choices}.")
+        return self.splits[number]
+
+    def label_rows(self, part: np.ndarray) -> np.ndarray:
+        """The rows of `labels` that belong to a part of a split."""
         by_node = self.task.level == "node" and not self.is_one_graph
-        return self.labels[self.graphs.node_rows(part) if by_node else part]
+        return ranges(self.graphs.node_starts[part], self.graphs.sizes[part]) if by_node else part
 
     def digest(self) -> str:
         """A key for the content."""

@@ -42,7 +42,9 @@ def download(url: str, folder: Path, checksum: str | None) -> Path:
         try:
             return Path(pooch.retrieve(url, checksum, "download", folder, downloader=downloader))
         except requests.HTTPError as error:
-            raise ValueError(f"the server answered {error.response.status_code}") from error
+            raise ValueError(
+                f"the server answered {getattr(error.response, 'status_code', 'with an error')}"
+            ) from error
         except requests.RequestException as error:
             raise ValueError(f"the connection failed, stalled or was cut off ({type(error).__name__})") from error
         except ValueError as error:

@@ -50,7 +50,7 @@ def geom_gcn(name: str, options: DataOptions, files: RawFiles) -> Dataset:
 
     edges = read("out1_graph_edges.txt", dtype=np.int64).to_numpy()
     nodes = read("out1_node_feature_label.txt", names=["id", "words", "label"], dtype={"words": str}).sort_values("id")
-    rows = [np.array(words.split(","), np.int64) for words in nodes["words"]]
+    rows: list[np.ndarray] = [np.array(words.split(","), np.int64) for words in nodes["words"]]
     if name == "film":  # it lists the positions of the ones
         rows = [np.bincount(row, minlength=FILM_WORDS) > 0 for row in rows]
     splits = geom_gcn_splits(files, f"geom-gcn/{name}", name)

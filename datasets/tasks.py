@@ -1,5 +1,6 @@
 """Tasks own their loss and their metric."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -94,7 +95,7 @@ class Values(Task):
 
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         known = ~targets.isnan()
-        function = {
+        function: dict[str, Callable[..., Tensor]] = {
             "bce": functional.binary_cross_entropy_with_logits,
             "l1": functional.l1_loss,
             "mse": functional.mse_loss,

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from zoo.cli.app import main  # importing zoo also makes DGL importable, and keeps ogb off the network
+
 pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
-import zoo  # noqa: E402, F401 (makes DGL importable and keeps ogb off the network, before any test module imports them)
 
 REAL_DATA = os.environ.get("ZOO_DATA_DIR")
 
@@ -41,3 +42,18 @@ def real_data(request):
         return folder
 
     return find
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs the command line. Returns its standard output, or with another `code` than 0 its standard error."""
+    monkeypatch.setattr("zoo.cli.app.keep_freed_memory", lambda: None)
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert stop.value.code == code, printed.err
+        return printed.err if code else printed.out
+
+    return run

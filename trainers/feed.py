@@ -1,6 +1,7 @@
 """The steps of a run in their order, assembled ahead by workers if there are any."""
 
 from collections.abc import Generator
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -16,7 +17,7 @@ class _Steps(Dataset):
         return self._source.step(*divmod(number, self._source.steps_per_epoch))
 
 
-def _unchanged(step: Step) -> Step:
+def _unchanged(step: Any) -> Step:
     return step
 
 

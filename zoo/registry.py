@@ -27,9 +27,11 @@ class ModelEntry:
 
     def parse(self, values: Mapping[str, Any], prefix: str = "model.") -> ModelOptions:
         options = self.options.parse({**self.defaults, **values}, prefix)
-        if isinstance(options, NetworkOptions) and options.is_external and not options.spatial.startswith("dgl.nn."):
-            if options.spatial not in _LAYERS:
-                raise unknown("spatial layer", options.spatial, [*BUILT_IN_LAYERS, *_LAYERS, "dgl.nn.NAME"])
+        known = [*BUILT_IN_LAYERS, *_LAYERS]
+        if isinstance(options, NetworkOptions) and not (
+            options.spatial in known or options.spatial.startswith("dgl.nn.")
+        ):
+            raise unknown("spatial layer", options.spatial, [*known, "dgl.nn.NAME"])
         return options
 
 
@@ -135,7 +137,7 @@ def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Cal
 
 
 def register_spatial(name: str) -> Callable[[Factory], Factory]:
-    """Decorate ``factory(in_dim, out_dim)``, which gives a module called as ``layer(graph, x)``, for ``model.spatial``."""
+    """Decorate ``factory(in_dim, out_dim)``, which gives a ``layer(graph, x)`` for ``model.spatial``."""
     _check_name("spatial layer", name, (*BUILT_IN_LAYERS, *_LAYERS))
 
     def register(factory: Factory) -> Factory:

@@ -10,28 +10,16 @@ from safetensors.torch import save_file
 
 import zoo
 from tests import upstream
-from zoo.cli.app import main
 from zoo.core.tensors import read_tensors, write_tensors
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.err
-        return printed.err if code else printed.out
-
-    return run
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
         ["zoo", "--help"],
+        ["zoo", "leaderboard"],
         ["zoo.run", "--help"],
         ["zoo.run", "--model=s2gcn", "--print-config"],
         *(["zoo", "list", subject] for subject in ("models", "datasets", "recipes", "pretrained")),

@@ -69,7 +69,7 @@ def test_a_block_is_normalised_by_the_whole_graph():
 
 @pytest.mark.parametrize("name", ["gcn", "sage", "dirgcn"])
 def test_a_sampled_sum_is_unbiased(name):
-    model, structures, x, _ = setup(name, {}, random_graph(30, 300))
+    _, structures, x, _ = setup(name, {}, random_graph(30, 300))
 
     def gathered(fanout, seed):
         nodes, blocks = structures.sample(np.arange(5), [fanout], seed)

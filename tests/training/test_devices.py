@@ -58,8 +58,8 @@ def edge_products_on_meta(monkeypatch):
 
 def update_on_meta(settings, dataset, folder):
     bench = Bench(settings, dataset, META)
-    model = bench.new_model(bench.split(0), 0)
-    source = bench.source(model, bench.split(0), 0)
+    model = bench.new_model(bench.dataset.split(0), 0)
+    source = bench.source(model, bench.dataset.split(0), 0)
     trainer = Trainer(model, source, folder, lambda *_: None)
     with OneDevice():
         assert trainer.update(feed(source, 0)) >= 1

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import doctor, evaluate, listing, predict, prepare, run
+from zoo.cli import doctor, evaluate, leaderboard, listing, predict, prepare, run
 from zoo.core.allocator import keep_freed_memory
 from zoo.core.errors import ZooError
 
@@ -16,6 +16,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "eval": evaluate.evaluate,
     "predict": predict.predict,
+    "leaderboard": leaderboard.leaderboard,
     "prepare": prepare.prepare,
     "list": listing.list_things,
     "doctor": doctor.doctor,

@@ -9,7 +9,7 @@ import typer
 
 from zoo.core.errors import ZooError
 
-Checkpoint = Annotated[str, typer.Argument(help="A pretrained name, a .safetensors file or a run's folder.")]
+CHECKPOINT_HELP = "A pretrained name, a .safetensors file or a run's folder."
 Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`.")]
 Recipe = Annotated[
     str | None, typer.Option(metavar="NAME|FILE", help="A name from `zoo list recipes`, or a TOML file.")

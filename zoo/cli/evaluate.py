@@ -1,29 +1,50 @@
 """zoo eval"""
 
 import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 from zoo.cli import arguments
+from zoo.core.errors import ZooError
 
 
 def evaluate(
-    checkpoint: arguments.Checkpoint,
+    checkpoint: Annotated[str | None, typer.Argument(help=arguments.CHECKPOINT_HELP)] = None,
     dataset: arguments.Dataset = None,
+    predictions: Annotated[Path | None, typer.Option(metavar="CSV", help="Score this file, not a checkpoint.")] = None,
+    split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
+    name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record the predictions' score there.")] = None,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
     as_json: arguments.Json = False,
 ) -> None:
-    """Score a checkpoint on its validation and test set, or on another dataset with the same features."""
-    from zoo.experiment import evaluation
-
+    """Score a checkpoint, or any model's predictions, on the validation and the test set."""
     arguments.load_plugins(plugins)
-    applied = evaluation.apply_checkpoint(checkpoint, dataset, arguments.parse_sets(sets), device, data_dir)
-    report = evaluation.evaluate(applied)
-    if as_json:
-        print(json.dumps(report, indent=2))
-        return
-    print(f"{report['model']} on {report['dataset']}, split {report['split']}")
+    overrides = arguments.parse_sets(sets)
+    if checkpoint and (predictions, split, name, out) == (None,) * 4:
+        from zoo.experiment import evaluation
+
+        report = evaluation.evaluate(evaluation.apply_checkpoint(checkpoint, dataset, overrides, device, data_dir))
+    elif predictions and dataset and not checkpoint:
+        from zoo.experiment.outside import evaluate_predictions
+
+        model = name or (out.name if out else predictions.stem)
+        report = evaluate_predictions(predictions, model, dataset, split or 0, overrides, data_dir, out)
+    else:
+        raise ZooError(
+            "Give a checkpoint, or else --predictions CSV --dataset NAME with any of --split, --name, --out."
+        )
+    print(json.dumps(report, indent=2) if as_json else _summary(report))
+
+
+def _summary(report: dict[str, Any]) -> str:
+    lines = [f"{report['model']} on {report['dataset']}, split {report['split']}"]
     for part, scores in report["scores"].items():
         shown = ", ".join(f"{name} {value:.4f}" for name, value in scores.items() if value is not None)
-        print(f"{part}: {shown or 'no labels'}")
+        lines.append(f"{part}: {shown or 'no score'}")
+    return "\n".join(lines)

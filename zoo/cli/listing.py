@@ -1,12 +1,12 @@
 """zoo list"""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from zoo.cli import arguments
+from zoo.core.console import aligned
 
 Rows = list[tuple[str, ...]]
 
@@ -33,13 +33,7 @@ def list_things(
         "pretrained": _pretrained,
     }
     default = ["recipes"] if model or dataset else ["models", "datasets"]
-    print("\n\n".join(_aligned(tables[name]()) for name in ([subject.value] if subject else default)))
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Plain columns, so that a line stays whole in a pipe."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    print("\n\n".join(aligned(tables[name]()) for name in ([subject.value] if subject else default)))
 
 
 def _models() -> Rows:
@@ -71,6 +65,12 @@ def _recipes(model: str | None, dataset: str | None) -> Rows:
 
 
 def _pretrained() -> Rows:
-    from zoo.experiment.pretrained import list_pretrained
+    from zoo.experiment.pretrained import list_pretrained, pretrained_card
 
-    return [("CHECKPOINT",), *((name,) for name in list_pretrained())]
+    rows: Rows = [("CHECKPOINT", "CARD")]
+    for name in list_pretrained():
+        card = pretrained_card(name)
+        run = f"Recipe {card['recipe']}, split {card['split']}, seed {card['seed']}"
+        rows.append((name, f"{run}: {card['metric']} {card['val']:.4f} in validation, {card['test']:.4f} in test"))
+        rows += [("", f"Data: {card['data']}"), ("", f"Transfers: {card['transfers']}")]
+    return rows

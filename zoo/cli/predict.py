@@ -11,7 +11,7 @@ from zoo.core.files import write_bytes
 
 
 def predict(
-    checkpoint: arguments.Checkpoint,
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
     out: Annotated[Path, typer.Option(metavar="CSV", dir_okay=False, help="The file to write.")],
     dataset: arguments.Dataset = None,
     sets: arguments.Sets = None,

@@ -40,5 +40,5 @@ def prepare(
         data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
         bench = Bench(settings, data, chosen)
         with memory_advice(bench.memory_advice):
-            bench.source(bench.blank, bench.split(0), seed=0)
+            bench.source(bench.blank, bench.dataset.split(0), seed=0)
     print(f"{dataset}: {data}. Ready after {time.monotonic() - started:,.0f} s, in {cache_folder()}")

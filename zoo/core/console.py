@@ -1,9 +1,9 @@
-"""Notes and progress bars, on standard error."""
+"""Notes and progress bars on standard error, and plain tables."""
 
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Self, TypeVar
@@ -24,6 +24,12 @@ def _speaks() -> bool:
 def note(text: str) -> None:
     if _speaks():
         print(text, file=sys.stderr, flush=True)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Plain columns, so that a line stays whole in a pipe."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 # oneDNN compiles a kernel for each new shape, which fewer multiplications than this do not pay for.
 FEWEST_MULTIPLICATIONS = 2**24
@@ -63,4 +64,4 @@ def inner(a: Tensor, b: Tensor) -> Tensor:
     if not _convolves(a, b, b.shape[1]):
         return a.T @ b
     shape = a.shape[1], b.shape[1], 1, 1
-    return torch.nn.grad.conv2d_weight(_image(b), shape, _image(a), dilation=DILATION).flatten(1)
+    return conv2d_weight(_image(b), shape, _image(a), dilation=DILATION).flatten(1)

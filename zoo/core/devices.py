@@ -17,7 +17,7 @@ def choose_device(name: str) -> torch.device:
         raise ZooError(f"Unknown device '{name}'. Choose auto, cpu, cuda or cuda:N.")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise ZooError(
             f"There is no GPU cuda:{index}: PyTorch {torch.__version__} sees {torch.cuda.device_count()}. "

@@ -69,13 +69,6 @@ class Bench:
     def structures(self) -> Any:
         return preprocess(self.blank, self.dataset.graphs, cache_folder())
 
-    def split(self, number: int) -> Split:
-        if not 0 <= number < len(self.dataset.splits):
-            last = len(self.dataset.splits) - 1
-            choices = f"the splits 0 to {last}" if last else "only split 0"
-            raise ZooError(f"There is no split {number}: {self.settings.dataset_name} has {choices}.")
-        return self.dataset.splits[number]
-
     def new_model(self, split: Split, seed: int) -> Model:
         model = self._build(seed)
         fit_scaling(model, self.dataset.training_rows(split, whole_graph=self.settings.model.scaling == "column"))

@@ -9,6 +9,8 @@ from zoo.core.devices import choose_device, memory_advice
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.datasets.catalog import load_dataset
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.tasks import Scores
 from zoo.experiment.bench import Bench
 from zoo.experiment.checkpoint import Checkpoint
 from zoo.experiment.plan import OWN_DATA, Settings, grouped
@@ -47,7 +49,7 @@ def apply_checkpoint(
     bench, model = Bench(settings, data, chosen), checkpoint.model(chosen)
     split = checkpoint.record["split"] if is_own or checkpoint.record["split"] < len(data.splits) else 0
     with memory_advice(bench.memory_advice):
-        return Applied(bench, model, bench.source(model, bench.split(split), 0, trains=False), split)
+        return Applied(bench, model, bench.source(model, bench.dataset.split(split), 0, trains=False), split)
 
 
 def evaluate(applied: Applied) -> dict[str, Any]:
@@ -56,7 +58,10 @@ def evaluate(applied: Applied) -> dict[str, Any]:
         scores = applied.source.evaluate(applied.model, {"val": split.val, "test": split.test})
     if any(map(diverged, scores.values())):
         raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its run's status.")
-    metric = bench.dataset.metric
-    names = {"model": bench.settings.model_name, "dataset": bench.settings.dataset_name, "split": applied.split}
-    official = {part: found[metric] for part, found in scores.items()}
-    return {"metric": metric, **official, **names, "scores": scores, "departures": list(bench.dataset.departures)}
+    return report_of(bench.settings.model_name, bench.settings.dataset_name, bench.dataset, applied.split, scores)
+
+
+def report_of(model: str, name: str, dataset: Dataset, split: int, scores: dict[str, Scores]) -> dict[str, Any]:
+    official = {part: found[dataset.metric] for part, found in scores.items()}
+    names = {"model": model, "dataset": name, "split": split}
+    return {"metric": dataset.metric, **official, **names, "scores": scores, "departures": list(dataset.departures)}

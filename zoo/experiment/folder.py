@@ -11,6 +11,7 @@ from zoo.datasets.metrics import LOWER_IS_BETTER
 from zoo.experiment.plan import Settings
 
 FOLDER_FORMAT = 1
+RESULT_FORMAT = 1
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"

@@ -1,6 +1,11 @@
 """The checkpoints inside the package, and what a checkpoint's name can mean. This imports no PyTorch."""
 
+import json
+import tomllib
 from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
 
 from zoo.core.errors import ZooError, unknown
 from zoo.experiment.folder import CHECKPOINT_FILE, best_checkpoint
@@ -11,6 +16,13 @@ FOLDER = Path(__file__).parents[1] / "pretrained"
 def list_pretrained() -> list[str]:
     """The names of the checkpoints that ship with the package."""
     return sorted(path.stem for path in FOLDER.glob("*.safetensors"))
+
+
+def pretrained_card(name: str) -> dict[str, Any]:
+    """The checkpoint's own record, with the ``data`` that it was trained on and what ``transfers``."""
+    with safe_open(FOLDER / f"{name}.safetensors", "np") as file:
+        record = json.loads(file.metadata()["dgl-zoo checkpoint"])
+    return record | tomllib.loads((FOLDER / "cards.toml").read_text(encoding="utf-8"))[name]
 
 
 def locate_checkpoint(name: str | Path) -> Path:

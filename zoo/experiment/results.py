@@ -12,10 +12,10 @@ import torch
 
 import zoo
 from zoo.experiment.bench import Bench
+from zoo.experiment.folder import RESULT_FORMAT
 from zoo.experiment.plan import Plan
 from zoo.models.base import count_parameters
 
-RESULT_FORMAT = 1
 RUN_KEYS = (
     "split",
     "seed",
@@ -31,9 +31,7 @@ RUN_KEYS = (
 )
 
 
-def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Failed runs are listed, and stay out of the mean."""
-    tests = [run["test"] for run in runs if run["status"] == "finished" and run["test"] is not None]
+def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]], data_digest: str | None) -> dict[str, Any]:
     return {
         "format": RESULT_FORMAT,
         "model": plan.settings.model_name,
@@ -42,19 +40,28 @@ def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]]) -> dict[
         "modified": list(plan.modified),
         "metric": bench.dataset.metric,
         "parameters": count_parameters(bench.blank),
-        "test_mean": statistics.fmean(tests) if tests else None,
-        "test_std": statistics.stdev(tests) if len(tests) > 1 else None,
+        **test_summary(runs),
         "runs": [{key: run[key] for key in RUN_KEYS} for run in runs],
         "official_splits": len(bench.dataset.splits),
         "departures": list(bench.dataset.departures),
+        "data_digest": data_digest,
         "settings": plan.settings.groups(),
         "versions": versions(),
         "hardware": hardware(bench.device),
     }
 
 
+def test_summary(runs: Sequence[dict[str, Any]]) -> dict[str, float | None]:
+    """Failed runs stay out of the mean."""
+    tests = [run["test"] for run in runs if run["status"] == "finished" and run["test"] is not None]
+    return {
+        "test_mean": statistics.fmean(tests) if tests else None,
+        "test_std": statistics.stdev(tests) if len(tests) > 1 else None,
+    }
+
+
 def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("dgl", "numpy", "scipy")}
+    libraries = {name: metadata.version(name) for name in ("dgl", "numpy", "scipy", "ogb")}
     return {
         "dgl-zoo": zoo.__version__,
         "python": platform.python_version(),

@@ -39,7 +39,7 @@ def run_plan(
     bench = Bench(settings, dataset, chosen, ranks)
     splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
     for number in splits:
-        bench.split(number)
+        bench.dataset.split(number)
     try:
         ranks.from_leader(partial(folder.claim, settings, data_digest))
         _introduce(plan, bench, folder)
@@ -50,7 +50,7 @@ def run_plan(
             with memory_advice(bench.memory_advice):
                 runs.append(run or _train(plan, bench, folder, split, seed))
             note(_describe(runs[-1], was_finished=run is not None))
-            result = summarise(plan, bench, [*runs, *filter(None, list(earlier.values())[len(runs) :])])
+            result = summarise(plan, bench, [*runs, *filter(None, list(earlier.values())[len(runs) :])], data_digest)
             ranks.from_leader(partial(write_json, folder.path / RESULT_FILE, result))
     finally:
         folder.release()
@@ -67,7 +67,7 @@ def _introduce(plan: Plan, bench: Bench, folder: RunFolder) -> None:
 
 
 def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) -> dict[str, Any]:
-    split, metric, place = bench.split(number), bench.dataset.metric, folder.of_run(number, seed)
+    split, metric, place = bench.dataset.split(number), bench.dataset.metric, folder.of_run(number, seed)
     _note_unseen_classes(bench.dataset, split)
     model = bench.new_model(split, seed)
     source = bench.source(model, split, seed)
@@ -85,7 +85,7 @@ def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) 
     position = trainer.fit(f"Split {number}, seed {seed}")
     parts = {"test": split.test} | ({"train": split.train} if plan.settings.train.score_train else {})
     scores = source.evaluate(model, parts) if position.best_epoch else {}
-    run = facts(position, {part: found for part, found in scores.items() if not diverged(found)}) | {
+    run: dict[str, Any] = facts(position, {part: found for part, found in scores.items() if not diverged(found)}) | {
         "status": "failed" if trainer.failed or any(map(diverged, scores.values())) else "finished",
         "epochs": position.epochs,
         "seconds": round(position.seconds, 2),
@@ -106,7 +106,7 @@ def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) 
 
 def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
     if isinstance(dataset.task, Classification):
-        train, *others = (np.unique(dataset.labels_of(part)) for part in split)
+        train, *others = (np.unique(dataset.labels[dataset.label_rows(part)]) for part in split)
         if unseen := [int(label) for label in np.setdiff1d(np.concatenate(others), train) if label >= 0]:
             note(f"No training label has class {', '.join(map(str, unseen))}, which validation or test labels have.")
 

@@ -72,7 +72,7 @@ class Flode(Model):
         self.readout = readout_for(options, signature)
         # A complex affine map of real features is a real one of twice the width.
         self.encoder = Encoder(options, signature, hidden * (1 + is_complex), dropout=options.input_dropout)
-        lead_in = [
+        lead_in: list[nn.Module] = [
             layer for _ in range(options.encoder_layers - 1) for layer in (nn.LeakyReLU(), linear(hidden, hidden))
         ]
         ode_options = options.model_dump(include=set(ODEOptions.model_fields))

@@ -103,7 +103,7 @@ class FractionalODE(nn.Module):
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
-        """The normalised Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, at the start and after each step."""
+        """The normalised Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, before and after each step."""
         graphs, x = Graphs.from_dgl(graph), self._as_state(x)
         matrix = graphs.matrix(Placement.of(self).dtype)
         operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
@@ -134,7 +134,7 @@ class FractionalODE(nn.Module):
         return [(h * factors.power(alpha), w) for h, alpha, w in zip(speed, self.exponent, weight, strict=True)]
 
     def _growth(self, factors: Factors) -> Tensor:
-        """On an undirected graph each mode grows by a factor of its own, at the same cost for any depth. Returns it − 1."""
+        """On an undirected graph each mode grows by a factor of its own, cheap at any depth. Returns it − 1."""
         rates = [torch.outer(*pair) for pair in self._coefficients(factors)]
         if self.options.solver == "exact":
             return torch.expm1(torch.stack(rates).mean(0) * self.steps)

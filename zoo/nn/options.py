@@ -11,7 +11,7 @@ from zoo.spectral.options import SpectrumOptions
 
 class SpectralOptions(SpectrumOptions):
     gate: Literal["silu", "type", "none"] = "silu"
-    """Before the transform: X ⊙ SiLU(G X), a learned vector per node type (the first categorical column), or nothing."""
+    """Before the transform: X ⊙ SiLU(G X), a learned vector per node type (the first categorical column), or none."""
     gate_ratio: Share = 1.0
     """Width of the gate's bottleneck, as a share of the channels; 1 means no bottleneck."""
     filter: Literal["gaussian", "attention"] = "gaussian"

@@ -53,7 +53,8 @@ def _distinct(graphs: Graphs) -> tuple[list[int], np.ndarray]:
     if len(graphs) == 1:
         return [0], np.zeros(1, np.int64)
     numbers: dict[str, int] = {}
-    firsts, structures = [], np.empty(len(graphs), np.int64)
+    firsts: list[int] = []
+    structures = np.empty(len(graphs), np.int64)
     columns = [column for column in (graphs.sources, graphs.targets, graphs.weights) if column is not None]
     for index, (size, start, count) in enumerate(
         zip(graphs.sizes, graphs.edge_starts, graphs.edge_counts, strict=True)

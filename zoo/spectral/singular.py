@@ -62,7 +62,7 @@ def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, de
 
 
 def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tuple[sparse.csr_array, bool]:
-    """Each component of the graph that joins senders to receivers has a singular value 1. Keep one if they are too many."""
+    """Each component of senders and receivers has a singular value 1. Keep one if they are too many."""
     size = operator.shape[0]
     if count >= size:
         return operator, False

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+import zoo
+from zoo.experiment.pretrained import FOLDER, pretrained_card
+from zoo.leaderboard.records import shipped_records
+
+REAL_FILES = {"chameleon": "chameleon_directed.npz", "minesweeper": "minesweeper.npz"}
+
+
+@pytest.mark.parametrize("name", zoo.list_pretrained())
+def test_a_cards_scores_recompute(command, real_data, name):
+    card = pretrained_card(name)
+    file = REAL_FILES.get(card["dataset"])
+    data = ["--data-dir", real_data(f"heterophilous-graphs/{file}")] if file else []
+    report = json.loads(command("eval", name, "--json", *data))
+    assert (report["val"], report["test"]) == pytest.approx((card["val"], card["test"]), abs=0.002)
+
+
+@pytest.mark.parametrize("name", zoo.list_pretrained())
+def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
+    card = pretrained_card(name)
+    (record,) = (
+        r
+        for r in shipped_records()
+        if (r.model, r.dataset, r.settings) == (card["model"], card["dataset"], card["settings"])
+    )
+    best = max(record.runs, key=lambda run: run.val)
+    assert (card["split"], card["seed"], card["test"]) == (best.split, best.seed, best.test)
+    assert name.startswith(f"{record.model}.{record.dataset}")
+
+
+def test_each_family_has_weights_within_the_size_limit():
+    models = {name.split(".")[0] for name in zoo.list_pretrained()}
+    assert models >= {"s2gcn", "s2gat", "s2dirgcn", "flode-heat", "flode-schrodinger"}
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 15e6

@@ -1,0 +1,48 @@
+"""zoo leaderboard"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zoo.cli import arguments
+from zoo.core.errors import ZooError
+
+
+class Format(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    csv = "csv"
+    json = "json"
+    html = "html"
+    ogb = "ogb"
+
+
+def leaderboard(
+    runs: Annotated[
+        list[Path] | None, typer.Argument(help="Your own runs' folders, or folders that hold them.")
+    ] = None,
+    dataset: arguments.Dataset = None,
+    form: Annotated[Format, typer.Option("--format", help="ogb gives the fields of a submission.")] = Format.table,
+    plugins: arguments.Plugins = None,
+) -> None:
+    """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
+    from zoo.datasets.catalog import dataset_entry
+    from zoo.leaderboard import page, submission, tables
+    from zoo.leaderboard.boards import make_boards
+    from zoo.leaderboard.records import records_under, shipped_records
+
+    arguments.load_plugins(plugins)
+    own = list(records_under(runs or ()))
+    if dataset and all(record.dataset != dataset for record in own):
+        dataset_entry(dataset)
+    if form == Format.ogb:
+        text = submission.as_submissions([record for record in own if dataset in (None, record.dataset)])
+    elif boards := make_boards(shipped_records(), own, dataset):
+        texts = {"table": tables.as_table, "markdown": tables.as_markdown, "csv": tables.as_csv, "json": tables.as_json}
+        text = (texts | {"html": page.as_html})[form](boards)
+    else:
+        raise ZooError(f"There is no result on {dataset} yet. Train a model on it, and give its run's folder.")
+    sys.stdout.buffer.write(text.encode())

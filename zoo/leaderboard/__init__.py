@@ -1,0 +1,1 @@
+"""Recorded results, ranked per dataset and protocol. This imports no PyTorch."""

@@ -1,0 +1,90 @@
+"""Boards as text. Names come from users' files, so each format keeps them text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from zoo.core.console import aligned
+from zoo.leaderboard.boards import Board, Row
+
+LEADERBOARD_FORMAT = 1
+HEADER = ("Rank", "Model", "Recipe", "Measured", "Runs", "Parameters", "s per run", "Hardware", "Published", "Source")
+INTRODUCTION = (
+    "Measured scores are the mean and sample deviation of recorded runs. Published ones are their authors' own, and "
+    "are not ranked. A heading names any departure from the official protocol, and scores under different headings do "
+    "not compare. A recipe marked * was changed as its command shows."
+)
+
+
+def score_text(mean: float | None, std: float | None) -> str:
+    return "" if mean is None else f"{mean:.4f}" + ("" if std is None else f" ± {std:.4f}")
+
+
+def cells(row: Row) -> list[str]:
+    measured, trained = bool(row.runs or row.failed), row.parameters is not None
+    return [
+        str(row.rank or ""),
+        row.model + " (yours)" * row.yours,
+        (row.recipe or ("defaults" if trained else "predictions" * measured)) + "*" * bool(row.modified),
+        score_text(row.mean, row.std),
+        str(row.runs) * measured + f", {row.failed} failed" * bool(row.failed),
+        f"{row.parameters:,}" if trained else "",
+        f"{row.seconds:,.0f}" if row.seconds is not None else "",
+        row.hardware,
+        score_text(row.published_mean, row.published_std),
+        row.source,
+    ]
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def as_table(boards: Sequence[Board]) -> str:
+    def section(board: Board) -> str:
+        table = aligned([HEADER, *([_printable(cell) for cell in cells(row)] for row in board.rows)])
+        commands = (f"{row.rank or '-':>4}  {_printable(row.command)}" for row in board.rows if row.command)
+        return "\n".join([_printable(board.title), _printable(board.caption), table, *commands])
+
+    return "\n\n".join(map(section, boards)) + "\n"
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&~#]|(?<!\w)_)", r"\\\1", _printable(text))
+
+
+def _code(text: str) -> str:
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return text and f"{ticks}{_printable(text)}{ticks}".replace("|", "\\|")
+
+
+def as_markdown(boards: Sequence[Board]) -> str:
+    lines = ["# Leaderboard", "", f"{_markdown(INTRODUCTION)} `zoo leaderboard --format markdown` writes this page."]
+    for board in boards:
+        lines += ["", f"## {_markdown(board.title)}", "", _markdown(board.caption), ""]
+        rows = ([*map(_markdown, cells(row)), _code(row.command)] for row in board.rows)
+        lines += [f"| {' | '.join(row)} |" for row in ([*HEADER, "Command"], ["---"] * (len(HEADER) + 1), *rows)]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(boards: Sequence[Board]) -> str:
+    def cell(value: Any) -> Any:
+        value = " ".join(value) if isinstance(value, tuple) else value
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(["dataset", "protocol", "metric", "scored_on", *(column.name for column in fields(Row)), "note"])
+    for board in boards:
+        head = board.dataset, board.protocol, board.metric, board.scored_on
+        writer.writerows(map(cell, [*head, *asdict(row).values(), board.caption]) for row in board.rows)
+    return text.getvalue()
+
+
+def as_json(boards: Sequence[Board]) -> str:
+    listed = [{"lower_is_better": board.lower_is_better, "note": board.caption, **asdict(board)} for board in boards]
+    return json.dumps({"format": LEADERBOARD_FORMAT, "boards": listed}, indent=2) + "\n"
