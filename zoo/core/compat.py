@@ -7,6 +7,7 @@ while DGL or ogb is being imported, so ``import zoo`` stays light and a user's o
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -38,6 +39,7 @@ class _ImportHook(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name == "dgl":
             os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints its choice and writes it to ~/.dgl
+            warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bdgl\b")  # its docstrings' escapes
         elif name == "dgl.graphbolt" and path and graphbolt_is_broken(Path(path[0], "graphbolt")):
             return ModuleSpec(name, _EmptyLoader())
         elif name == "outdated" and "ogb.version" in sys.modules and not hasattr(sys.modules["ogb"], "__version__"):
