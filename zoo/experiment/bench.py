@@ -28,7 +28,7 @@ PART_NODES = 160_000
 FEWEST_PARTS = 4
 CLUSTERS_PER_PART = 32
 # On a small graph a part has fewer clusters, so that they keep about this size.
-CLUSTER_NODES = 8
+CLUSTER_NODES = 64
 
 
 class Bench:
