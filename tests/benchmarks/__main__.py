@@ -46,10 +46,10 @@ def compare(case, device, precision, rate):
         gap = np.abs(ours.outputs - peer.outputs).max() / np.abs(peer.outputs).max()
         if case.compares_outputs and not gap < AGREEMENT[precision]:
             sys.exit(f"{case.about}: the outputs differ by {gap:.1e} of the largest.")
-        _, *rounds = [(ours.ask("time"), peer.ask("time")) for _ in range(1 + case.repeats)]
-        own, other = (statistics.median(side) / case.per_run for side in zip(*rounds, strict=True))
-        peaks = " / ".join(f"{side.ask('peak') / 1e6:,.0f}" for side in (ours, peer))
-        flops = ours.ask("flops") / case.per_run if " step" in case.about or case.per_run > 1 else 0
+        rounds = [(ours.ask("time"), peer.ask("time")) for _ in range(case.repeats + (not case.is_long))]
+        own, other = map(statistics.median, zip(*rounds[-case.repeats :], strict=True))
+        peaks = "" if case.is_long else " / ".join(f"{side.ask('peak') / 1e6:,.0f}" for side in (ours, peer))
+        flops = ours.ask("flops") if case.counts_flops else 0
     return [
         case.about,
         f"{own * 1e3:,.1f}",

@@ -123,7 +123,7 @@ def our_epochs(recipe, device, precision, whole=True, epochs=1):
         if experiment.trainer().fit("Benchmark").history[-1]["epoch"] != epochs:
             raise ArithmeticError("The outputs stopped being finite.")
 
-    return Work(fit if whole else bare, experiment.outputs(experiment.split.val[:400]))
+    return Work(fit if whole else bare, experiment.outputs(experiment.split.val[:400]), epochs)
 
 
 def peer_flode_epochs(recipe, device, precision, epochs):
@@ -138,7 +138,7 @@ def peer_flode_epochs(recipe, device, precision, epochs):
             with torch.no_grad():
                 (peer(features)[split.val].argmax(1) == labels[split.val]).float().mean().item()
 
-    return Work(run, peer(features)[split.val[:400]].detach())
+    return Work(run, peer(features)[split.val[:400]].detach(), epochs)
 
 
 def peer_sage_epoch(recipe, device, precision):
@@ -219,19 +219,20 @@ class Case(NamedTuple):
     repeats: int
     target: float
     """The peer's time over ours, at least."""
-    per_run: int = 1
-    """Epochs in one timed run, where one alone would be too short."""
     compares_outputs: bool = True
+    counts_flops: bool = False
+    is_long: bool = False
+    """A run takes most of a minute, so none is spent on warming up or on memory."""
 
 
 def _step_case(about, recipe, repeats, target):
-    return Case(about, partial(our_step, recipe), partial(peer_step, recipe, steps=repeats + 1), repeats, target)
+    sides = partial(our_step, recipe), partial(peer_step, recipe, steps=repeats + 1)
+    return Case(about, *sides, repeats, target, counts_flops=True)
 
 
 def _eigenpairs_case(about, name, repeats):
-    return Case(
-        f"100 eigenpairs, {about}", partial(our_eigenpairs, name), partial(arpack_eigenpairs, name), repeats, 1.5
-    )
+    sides = partial(our_eigenpairs, name), partial(arpack_eigenpairs, name)
+    return Case(f"100 eigenpairs, {about}", *sides, repeats, 1.5, is_long=repeats == 1)
 
 
 def _decomposition_case(name):
@@ -251,13 +252,13 @@ SAGE = "sage", "ogbn-products", "neighbor", {}
 CASES = {
     "flode": Case(
         "FLODE epoch, directed chameleon",
-        partial(our_epochs, CHAMELEON, epochs=20),
-        partial(peer_flode_epochs, CHAMELEON, epochs=20),
-        repeats=3,
+        partial(our_epochs, CHAMELEON, epochs=100),
+        partial(peer_flode_epochs, CHAMELEON, epochs=4),
+        repeats=5,
         target=30,
-        per_run=20,
+        counts_flops=True,
     ),
-    "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, 20, False),
+    "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, False),
     "svd-chameleon": _decomposition_case("chameleon"),
     "svd-cora": _decomposition_case("cora"),
     "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 11, 4),
@@ -279,7 +280,8 @@ CASES = {
         "Peptides epoch, whole against bare steps",
         partial(our_epochs, PEPTIDES),
         partial(our_epochs, PEPTIDES, whole=False),
-        repeats=3,
+        repeats=2,
         target=1 / 1.1,
+        is_long=True,
     ),
 }

@@ -21,6 +21,8 @@ class Work(NamedTuple):
     run: Callable[[], Any]
     outputs: Any
     """What the two sides must agree on, before any training."""
+    epochs: int = 1
+    """Epochs in one run, where one alone would be too short to time."""
 
 
 def timed(run, device):
@@ -65,7 +67,7 @@ def serve(pipe, build, device_name, precision):
     pipe.send(torch.as_tensor(work.outputs).detach().cpu().numpy())
     while request := pipe.recv():
         if request == "time":
-            pipe.send(timed(work.run, device))
+            pipe.send(timed(work.run, device) / work.epochs)
         elif request == "peak":
             resting = reset_peak(device)
             work.run()
@@ -73,4 +75,4 @@ def serve(pipe, build, device_name, precision):
         else:
             with FlopCounterMode(display=False) as counter:
                 work.run()
-            pipe.send(counter.get_total_flops())
+            pipe.send(counter.get_total_flops() / work.epochs)
