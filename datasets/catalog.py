@@ -1,34 +1,41 @@
 """The table of datasets. Reading it imports no PyTorch and fetches nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from zoo.core.errors import unknown
+from zoo.core.errors import ZooError, unknown
 from zoo.core.folders import data_folder
 from zoo.core.lazy import load
+from zoo.core.plugins import check_name, first_line, load_installed
 from zoo.datasets import options as kinds
-from zoo.datasets.options import DataOptions
+from zoo.datasets.options import DataOptions, OwnOptions
 
 if TYPE_CHECKING:
     from zoo.datasets.dataset import Dataset
 
 # "nodes" is one graph whose nodes are split; the others are collections whose graphs are split.
 Kind = Literal["nodes", "nodes of graphs", "graphs", "links of graphs", "configurations"]
+Loader = TypeVar("Loader", bound=Callable[..., Any])
+
+OWN_DATA = "own-data"
+"""The dataset's name where the user passes files or graphs."""
 
 
 @dataclass(frozen=True)
 class DatasetEntry:
-    loader: str
-    """``module:function`` under zoo.datasets, called with the name, the options and the raw files."""
-    kind: Kind
+    loader: str | Callable[..., Any]
+    """``module:function`` under zoo.datasets, which takes the name, the options and the raw files; or a user's."""
+    kind: Kind | None
+    """None for a user's dataset, which must be read to tell."""
     metric: str
     about: str
     options: type[DataOptions] = DataOptions
 
     @property
     def level(self) -> str:
-        return {"nodes": "node", "nodes of graphs": "node", "links of graphs": "link"}.get(self.kind, "graph")
+        return {"nodes": "node", "nodes of graphs": "node", "links of graphs": "link"}.get(str(self.kind), "graph")
 
 
 def _platonov(metric: str, about: str) -> DatasetEntry:
@@ -96,20 +103,44 @@ _DATASETS = {
 
 
 def list_datasets() -> list[str]:
-    """The names of the datasets."""
+    """The names of the built-in and registered datasets."""
+    load_installed()
     return list(_DATASETS)
 
 
 def dataset_entry(name: str) -> DatasetEntry:
-    if name not in _DATASETS:
+    if name not in list_datasets():
         raise unknown("dataset", name, _DATASETS)
     return _DATASETS[name]
+
+
+def data_options(name: str) -> type[DataOptions]:
+    return OwnOptions if name == OWN_DATA else dataset_entry(name).options
 
 
 def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
     """Read, download or generate a dataset. `options` are its settings, such as a generator's sizes."""
     entry = dataset_entry(name)
     settings = entry.options.parse(options, "data.")
+    if not isinstance(entry.loader, str):
+        own = OwnOptions.parse({"metric": entry.metric})
+        return load("zoo.datasets.own.from_dgl:from_dgl")(entry.loader(settings), own)
     files = load("zoo.datasets.raw:RawFiles")(data_folder(data_dir))
     with files.reading(name):
         return load(f"zoo.datasets.{entry.loader}")(name, settings, files).departing(*files.departures)
+
+
+def register_dataset(
+    name: str, options: type[DataOptions] = DataOptions, *, metric: str = "auto"
+) -> Callable[[Loader], Loader]:
+    """Decorate ``load(options)``, which gives DGL data as `zoo.train` takes it."""
+    check_name("dataset", name, (*_DATASETS, OWN_DATA))
+    OwnOptions.parse({"metric": metric})
+    if not (isinstance(options, type) and issubclass(options, DataOptions)):
+        raise ZooError("A dataset's options must be a subclass of zoo.DataOptions.")
+
+    def register(loader: Loader) -> Loader:
+        _DATASETS[name] = DatasetEntry(loader, None, metric, first_line(loader, "A registered dataset"), options)
+        return loader
+
+    return register

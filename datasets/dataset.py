@@ -12,7 +12,7 @@ from torch import Tensor
 from zoo.core.cache import Arrays, digest
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
-from zoo.datasets.tasks import Task
+from zoo.datasets.tasks import Task, Values
 from zoo.graph.graphs import Graphs, ranges
 
 CHUNK_ROWS = 65_536
@@ -107,6 +107,7 @@ class Dataset:
             edge_categories=self.edge_categories,
             marked=self.graphs.marked is not None,
             signed=self.task.signed,
+            any_units=isinstance(self.task, Values) and self.task.any_units,
         )
 
     @cached_property
@@ -131,6 +132,10 @@ class Dataset:
         chosen = np.fromiter(ids, np.int64)
         inputs = self.inputs(chosen)
         return Sample(self.graphs.take(chosen).to_dgl(), inputs["x"], self.targets(chosen), inputs.get("edge_features"))
+
+    def ids(self) -> dict[str, np.ndarray]:
+        """The columns that name each node or graph that gets a prediction."""
+        return {"id": np.arange(self.graphs.num_nodes if self.task.level == "node" else len(self))}
 
     def features(self, rows: np.ndarray | slice) -> Tensor:
         values = self.node_values[rows]
@@ -198,5 +203,3 @@ class Dataset:
                     row, column = np.argwhere(~finite)[0]
                     found = f"{values[start + row, column]} in row {start + row}, column {column}"
                     raise ZooError(f"The {name} hold {found}. Replace or remove such values.")
-        if not all(len(split.train) and len(split.val) for split in self.splits):
-            raise ZooError("A split has nothing to train or to validate on. Check the dataset's split files or masks.")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from zoo.core.options import Count, Natural, Options, Probability
 
@@ -18,7 +18,42 @@ Range = Annotated[tuple[_AtLeastTwo, _AtLeastTwo], AfterValidator(_ascending)]
 
 
 class DataOptions(Options):
-    """A dataset without settings."""
+    """The settings of a dataset, the keys under ``data.``. This class has none."""
+
+
+ColumnName = Annotated[str, BeforeValidator(lambda name: str(name).strip().lower())]
+ColumnNames = Annotated[tuple[ColumnName, ...], BeforeValidator(lambda one: (one,) if isinstance(one, str) else one)]
+
+
+class OwnOptions(DataOptions):
+    label: ColumnNames = ()
+    """The column to predict, or several numeric ones."""
+    task: Literal["auto", "classification", "multilabel", "regression"] = "auto"
+    """auto takes text, and whole numbers with up to 20 distinct values, for classes."""
+    level: Literal["auto", "node", "graph"] = "auto"
+    """What the labels belong to; auto takes the graphs if there are several and none has two different labels."""
+    metric: Literal["auto", "accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "r2"] = "auto"
+    """auto is accuracy for classes, ap for several yes-or-no labels, and mae for values."""
+    seed: Natural = 0
+    """Seed of the split, where the data brings none."""
+    id: ColumnName = "id"
+    """The column of the nodes' or molecules' ids."""
+    source: ColumnName = "source"
+    """The column of the ids that edges leave."""
+    target: ColumnName = "target"
+    """The column of the ids that edges reach."""
+    smiles: ColumnName = "smiles"
+    """The column of the SMILES."""
+    weight: ColumnName | None = None
+    """The column of the edges' weights; none means one named weight, if there is one."""
+    split: ColumnName | None = None
+    """The column of train, val and test; none means one named split, if there is one."""
+    graph: ColumnName | None = None
+    """The column of each node's graph; none means one named graph or graph_id, if there is one."""
+    categorical: ColumnNames = ()
+    """Columns whose numbers are names of categories."""
+    ignore: ColumnNames = ()
+    """Columns to leave out."""
 
 
 class CitationOptions(DataOptions):

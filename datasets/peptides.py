@@ -21,6 +21,10 @@ from zoo.datasets.tasks import Values
 FUNCTIONAL_SPLIT = "peptides-functional/splits_random_stratified_peptide.pickle"
 SPLIT_MD5 = "5a0114bdadc80b94fc7ae974f13ef061"
 STRUCTURE_MD5 = "9786061a34298a0684150f2e4ff13f47"
+FUNCTIONS = (
+    *("antifungal", "cell_cell_communication", "anticancer", "drug_delivery_vehicle", "antimicrobial", "antiviral"),
+    *("antihypertensive", "antibacterial", "antiparasitic", "toxic"),
+)
 SHAPE_TARGETS = [
     *(f"{measure}_{axis}" for measure in ("Inertia_mass", "Inertia_valence", "length") for axis in "abc"),
     "Spherocity",
@@ -38,9 +42,8 @@ def functional(name: str, options: DataOptions, files: RawFiles) -> Dataset:
         f"peptides-functional/{file}", dropbox("ol2v01usvaxbsr8", file), also=[f"peptides-functional/raw/{file}"]
     )
     split = files.file(FUNCTIONAL_SPLIT, dropbox("j4zcnx2eipuo0xz", Path(FUNCTIONAL_SPLIT).name))
-    return _peptides(
-        table, split, ["labels"], lambda rows: np.array(list(map(json.loads, rows["labels"]))), "ap", "bce"
-    )
+    task = Values("graph", len(FUNCTIONS), "ap", "bce", names=FUNCTIONS)
+    return _peptides(table, split, ["labels"], lambda rows: np.array(list(map(json.loads, rows["labels"]))), task)
 
 
 def structural(name: str, options: DataOptions, files: RawFiles) -> Dataset:
@@ -54,7 +57,7 @@ def structural(name: str, options: DataOptions, files: RawFiles) -> Dataset:
     table = files.file(f"peptides-structural/{file}", dropbox("464u3303eu2u4zp", file), md5=STRUCTURE_MD5, also=also)
     url = dropbox("9dfifzft1hqgow6", split_file)
     split = files.file(f"peptides-structural/{split_file}", url, md5=SPLIT_MD5, also=[FUNCTIONAL_SPLIT])
-    return _peptides(table, split, SHAPE_TARGETS, standardised, "mae", "l1")
+    return _peptides(table, split, SHAPE_TARGETS, standardised, Values("graph", len(SHAPE_TARGETS), "mae", "l1"))
 
 
 def _peptides(
@@ -62,8 +65,7 @@ def _peptides(
     split_path: Path,
     columns: list[str],
     labels: Callable[[pd.DataFrame], np.ndarray],
-    metric: str,
-    loss: str,
+    task: Values,
 ) -> Dataset:
     def build() -> Iterator[Piece]:
         rows = pd.read_csv(table, usecols=["smiles", *columns])
@@ -71,12 +73,9 @@ def _peptides(
         placed = ((f"{table}, row {index + 1}", smiles) for index, smiles in enumerate(rows["smiles"]))
         yield from parallel_map(molecule_graph, placed, len(rows), "Molecules")
 
-    arrays = cached(cache_folder(), "datasets", ("peptides", metric, table), build)
+    arrays = cached(cache_folder(), "datasets", ("peptides", task.metric, table), build)
     parts = read_pickle(split_path)
-    split, (count, targets) = (
-        Split(*(np.asarray(parts[part], np.int64) for part in Split._fields)),
-        arrays["labels"].shape,
-    )
+    split, count = Split(*(np.asarray(parts[part], np.int64) for part in Split._fields)), len(arrays["labels"])
     if max(part.max(initial=0) for part in split) >= count:
         raise ValueError(f"the split names rows beyond the table's {count}")
-    return Dataset.packed(arrays, (split,), Values("graph", targets, metric, loss), True, **VOCABULARIES)
+    return Dataset.packed(arrays, (split,), task, True, **VOCABULARIES)

@@ -1,7 +1,7 @@
 """Tasks own their loss and their metric."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -23,6 +23,8 @@ class Task:
     out_dim: int
     metric: str
     default_loss: str
+    names: tuple[str, ...] = field(default=(), kw_only=True)
+    """Of the classes or the targets, if they have any."""
 
     losses: ClassVar[tuple[str, ...]]
     signed: ClassVar[bool] = True
@@ -30,6 +32,11 @@ class Task:
     @property
     def lower_is_better(self) -> bool:
         return self.metric in metrics.LOWER_IS_BETTER
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The columns of the predicted values in a table."""
+        return ("prediction",) if self.out_dim == 1 else self.names or tuple(f"target_{i}" for i in range(self.out_dim))
 
     def loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
         """The mean loss, which is 0 if nothing is labelled, and the number of terms in it."""
@@ -58,6 +65,10 @@ class Classification(Task):
 
     losses = ("ce", "weighted-ce", "log-ce")
     signed = False
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.names or tuple(map(str, range(self.out_dim)))
 
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         terms = functional.cross_entropy(outputs, targets, ignore_index=-1, reduction="none")
@@ -88,6 +99,9 @@ class Classification(Task):
 @dataclass(frozen=True)
 class Values(Task):
     """Regression, or several yes-or-no labels; NaN marks a missing value."""
+
+    any_units: bool = False
+    """True where the values may be far from 1 in size, so that a model must scale its outputs."""
 
     @property
     def losses(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from zoo.cli.app import main  # importing zoo also makes DGL importable, and keeps ogb off the network
+from zoo import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
+from zoo.cli.app import main
+from zoo.datasets import catalog
 
 pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
@@ -31,6 +33,20 @@ def _fresh_start(tmp_path, monkeypatch):
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def forget_plugins(monkeypatch):
+    """No test's registrations reach the next. Calling it is like starting a new process."""
+    tables = (registry, "_MODELS"), (registry, "_LAYERS"), (catalog, "_DATASETS")
+    built_in = {place: dict(getattr(*place)) for place in tables}
+
+    def forget():
+        for place, table in built_in.items():
+            monkeypatch.setattr(*place, dict(table))
+
+    forget()
+    return forget
+
+
 @pytest.fixture
 def real_data(request):
     """The folder of real files, if it holds the given one."""
@@ -46,7 +62,10 @@ def real_data(request):
 
 @pytest.fixture
 def command(capsys, monkeypatch):
-    """Runs the command line. Returns its standard output, or with another `code` than 0 its standard error."""
+    """Runs the command line. Returns its standard output, or with another `code` than 0 its standard error.
+
+    ``command.notes`` is the last call's standard error.
+    """
     monkeypatch.setattr("zoo.cli.app.keep_freed_memory", lambda: None)
 
     def run(*arguments, code=0):
@@ -54,6 +73,7 @@ def command(capsys, monkeypatch):
             main([str(argument) for argument in arguments])
         printed = capsys.readouterr()
         assert stop.value.code == code, printed.err
+        run.notes = printed.err
         return printed.err if code else printed.out
 
     return run

@@ -36,15 +36,17 @@ def data_for(mode):
     return [(labelled_graph(6 + seed % 5, 2, seed), seed % 2) for seed in range(22)]
 
 
-def weights_of(result):
-    return load_file(Path(result["folder"], result["runs"][0]["checkpoint"]))
+def weights_of(result, run=0):
+    return load_file(Path(result["folder"], result["runs"][run]["checkpoint"]))
 
 
-def history_of(result):
-    return json.loads(Path(result["folder"], "split0-seed0/run.json").read_text())["history"]
+def history_of(result, run=0):
+    path = Path(result["folder"], "split{split}-seed{seed}/run.json".format(**result["runs"][run]))
+    return json.loads(path.read_text())["history"]
 
 
 def assert_same_run(one, other):
-    assert history_of(one) == history_of(other)
-    assert {**one["runs"][0], "seconds": 0} == {**other["runs"][0], "seconds": 0}
-    torch.testing.assert_close(weights_of(one), weights_of(other), rtol=0, atol=0)
+    for run, (first, second) in enumerate(zip(one["runs"], other["runs"], strict=True)):
+        assert history_of(one, run) == history_of(other, run)
+        assert {**first, "seconds": 0} == {**second, "seconds": 0}
+        torch.testing.assert_close(weights_of(one, run), weights_of(other, run), rtol=0, atol=0)

@@ -50,7 +50,7 @@ class Trainer:
         with ExitStack() as stack:
             stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
             stop = stack.enter_context(StopRequest())
-            logs = stack.enter_context(closing(Logs(self._folder if self._ranks.leads else None, position.epochs + 1)))
+            logs = Logs(self._folder if self._ranks.leads else None, position.epochs + 1)
             progress = stack.enter_context(Progress(label, self._options.epochs * per_epoch, position.steps))
             steps = stack.enter_context(closing(feed(self._source, position.steps)))
             try:
@@ -136,11 +136,12 @@ class Trainer:
         position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
         return position.history[-1]
 
-    def _merit(self, scores: Scores) -> float:
+    def _merit(self, scores: Scores) -> tuple[float, ...]:
         """Higher is better. Where the metric is undefined, the loss decides."""
-        if self._options.select == "metric" and (value := scores[self._task.metric]) is not None:
-            return -value if self._task.lower_is_better else value
-        return -(scores["loss"] or 0.0)
+        select, value, loss = self._options.select, scores[self._task.metric], scores["loss"] or 0.0
+        if select == "loss" or value is None:
+            return (-loss,)
+        return -value if self._task.lower_is_better else value, 0 if select == "metric" else -loss
 
     def _is_over(self) -> bool:
         position, patience = self.state.position, self._options.patience

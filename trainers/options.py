@@ -1,8 +1,8 @@
 """Settings of the trainer: the keys under ``train.``."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from zoo.core.options import Count, Natural, NonNegative, Options, Positive
 
@@ -38,8 +38,8 @@ class TrainOptions(Options):
     """Stop after this many epochs without a better validation score."""
     eval_every: Count = 1
     """Epochs between validations. The last epoch is always validated."""
-    select: Literal["metric", "loss"] = "metric"
-    """The validation figure that picks the best epoch."""
+    select: Literal["metric", "loss", "metric-then-loss"] = "metric"
+    """The validation figure that picks the best epoch. Of equals the first is kept, unless the loss breaks ties."""
     loss: Literal["auto", "ce", "weighted-ce", "log-ce", "bce", "l1", "mse", "hinge"] = "auto"
     """The loss; auto takes the dataset's own."""
     batch_size: Count | None = None
@@ -52,7 +52,17 @@ class TrainOptions(Options):
     """Each epoch deals out new parts: from METIS clusters, which cut few edges, or from single nodes."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
+    init_from: str | None = None
+    """A checkpoint whose weights start the run, wherever they fit."""
+    freeze_body: bool = False
+    """Train only the encoder, the head, and what the checkpoint does not supply."""
     score_train: bool = False
     """Also score the best checkpoint on the training set."""
     workers: Natural = 0
     """Processes that assemble steps while the device computes. They do not change the result."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.freeze_body and self.init_from is None:
+            raise ValueError("Only a trained body can be frozen: give --init-from CHECKPOINT.")
+        return self

@@ -8,9 +8,12 @@ from zoo.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zoo import nn, spectral
-    from zoo.datasets.catalog import list_datasets, load_dataset
-    from zoo.experiment.api import train
+    from zoo.api import plot, predict, sweep, train
+    from zoo.datasets.catalog import list_datasets, load_dataset, register_dataset
+    from zoo.datasets.options import DataOptions
+    from zoo.datasets.own.files import Files
     from zoo.experiment.checkpoint import load_pretrained
+    from zoo.experiment.contract import check_model
     from zoo.experiment.pretrained import list_pretrained
     from zoo.models.options import ModelOptions
     from zoo.registry import create_model, list_models, register_model, register_spatial
@@ -18,8 +21,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "DataOptions",
+    "Files",
     "ModelOptions",
     "ZooError",
+    "check_model",
     "create_model",
     "list_datasets",
     "list_models",
@@ -27,16 +33,23 @@ __all__ = [
     "load_dataset",
     "load_pretrained",
     "nn",
+    "plot",
+    "predict",
+    "register_dataset",
     "register_model",
     "register_spatial",
     "spectral",
+    "sweep",
     "train",
 ]
 
 __getattr__ = lazy_names(
     __name__,
     {
+        "DataOptions": "zoo.datasets.options",
+        "Files": "zoo.datasets.own.files",
         "ModelOptions": "zoo.models.options",
+        "check_model": "zoo.experiment.contract",
         "create_model": "zoo.registry",
         "list_datasets": "zoo.datasets.catalog",
         "list_models": "zoo.registry",
@@ -44,10 +57,14 @@ __getattr__ = lazy_names(
         "load_dataset": "zoo.datasets.catalog",
         "load_pretrained": "zoo.experiment.checkpoint",
         "nn": "zoo.nn",
+        "plot": "zoo.api",
+        "predict": "zoo.api",
+        "register_dataset": "zoo.datasets.catalog",
         "register_model": "zoo.registry",
         "register_spatial": "zoo.registry",
         "spectral": "zoo.spectral",
-        "train": "zoo.experiment.api",
+        "sweep": "zoo.api",
+        "train": "zoo.api",
     },
 )
 

@@ -1,12 +1,12 @@
 """The table of models. Reading it imports no PyTorch."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.lazy import load
+from zoo.core.plugins import check_name, first_line, load_installed
 from zoo.core.signature import Signature
 from zoo.models.options import BUILT_IN_LAYERS, FlodeOptions, ModelOptions, NetworkOptions, S2Options
 
@@ -64,11 +64,12 @@ _LAYERS: dict[str, Callable[..., Any]] = {}
 
 def list_models() -> list[str]:
     """The names of the built-in and registered models."""
+    load_installed()
     return list(_MODELS)
 
 
 def model_entry(name: str) -> ModelEntry:
-    if name not in _MODELS:
+    if name not in list_models():
         raise unknown("model", name, _MODELS)
     return _MODELS[name]
 
@@ -113,24 +114,17 @@ def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **op
     return build_model(name, entry.parse(options, prefix=""), signature)
 
 
-def _check_name(kind: str, name: str, taken: Mapping[str, Any] | tuple[str, ...]) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
-        raise ZooError(f"A {kind}'s name has lower-case letters, digits, - and _ only; {name!r} does not.")
-    if name in taken:
-        raise ZooError(f"There is already a {kind} named '{name}'. Choose another name.")
-
-
 def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Callable[[Factory], Factory]:
     """Decorate a body: a module built as ``Body(options)`` and called as ``body(graph, states)`` on a DGL graph.
 
     It keeps the states' shape, [nodes, options.hidden]. The zoo adds the encoder and the head that a task needs.
     """
-    _check_name("model", name, _MODELS)
+    check_name("model", name, _MODELS)
     if not (isinstance(options, type) and issubclass(options, ModelOptions)):
         raise ZooError("A model's options must be a subclass of zoo.ModelOptions.")
 
     def register(body: Factory) -> Factory:
-        _MODELS[name] = ModelEntry((body.__doc__ or "A registered model").strip().splitlines()[0], options, body)
+        _MODELS[name] = ModelEntry(first_line(body, "A registered model"), options, body)
         return body
 
     return register
@@ -138,7 +132,7 @@ def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Cal
 
 def register_spatial(name: str) -> Callable[[Factory], Factory]:
     """Decorate ``factory(in_dim, out_dim)``, which gives a ``layer(graph, x)`` for ``model.spatial``."""
-    _check_name("spatial layer", name, (*BUILT_IN_LAYERS, *_LAYERS))
+    check_name("spatial layer", name, (*BUILT_IN_LAYERS, *_LAYERS))
 
     def register(factory: Factory) -> Factory:
         _LAYERS[name] = factory

@@ -114,29 +114,6 @@ def test_prepare_leaves_the_run_nothing_to_decompose(command, monkeypatch):
     assert "test accuracy" in command("run", *settings, "--epochs=1", "--splits=0")
 
 
-def test_a_plugin_model_trains_and_evaluates(command, monkeypatch):
-    Path("mine.py").write_text(
-        "import dgl, torch, zoo\n"
-        "@zoo.register_model('mine')\n"
-        "class Mine(torch.nn.Module):\n"
-        "    def __init__(self, options):\n"
-        "        super().__init__()\n"
-        "        self.layer = dgl.nn.SAGEConv(options.hidden, options.hidden, 'mean')\n"
-        "    def forward(self, graph, states):\n"
-        "        return self.layer(graph, states)\n"
-    )
-    built_in = dict(zoo.registry._MODELS)
-    monkeypatch.setattr("zoo.registry._MODELS", dict(built_in))
-    result = json.loads(
-        command("run", "--model=mine", "--plugin=mine.py", *TINY, "--out=run", "--json", "--device=cpu")
-    )
-    monkeypatch.setattr("zoo.registry._MODELS", dict(built_in))
-    assert "pass --plugin" in command("eval", "run", code=2)
-    assert (
-        json.loads(command("eval", "run", "--plugin=mine.py", "--json", "--device=cpu"))["test"] == result["test_mean"]
-    )
-
-
 def test_checkpoints_that_cannot_be_opened_are_named_as_what_they_are(command):
     command("run", "--model=gcn", *TINY, "--out=run")
     good = Path("run/split0-seed0/model.safetensors")

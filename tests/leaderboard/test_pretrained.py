@@ -6,14 +6,17 @@ import zoo
 from zoo.experiment.pretrained import FOLDER, pretrained_card
 from zoo.leaderboard.records import shipped_records
 
-REAL_FILES = {"chameleon": "chameleon_directed.npz", "minesweeper": "minesweeper.npz"}
+REAL_FILES = {
+    "chameleon": "heterophilous-graphs/chameleon_directed.npz",
+    "minesweeper": "heterophilous-graphs/minesweeper.npz",
+}
 
 
 @pytest.mark.parametrize("name", zoo.list_pretrained())
 def test_a_cards_scores_recompute(command, real_data, name):
     card = pretrained_card(name)
     file = REAL_FILES.get(card["dataset"])
-    data = ["--data-dir", real_data(f"heterophilous-graphs/{file}")] if file else []
+    data = ["--data-dir", real_data(file)] if file else []
     report = json.loads(command("eval", name, "--json", *data))
     assert (report["val"], report["test"]) == pytest.approx((card["val"], card["test"]), abs=0.002)
 

@@ -34,7 +34,7 @@ def train(name, data, settings, stop_at=None):
 
     Trainer.update, NeighborSource.step = recording_update, recording_step
     try:
-        result = zoo.train("s2gcn", data, settings=SMALL | settings, out=name, device="cpu")
+        result = zoo.train("s2gcn", data, recipe="plain", settings=SMALL | settings, out=name, device="cpu")
         Path(f"{name}-{RANK}.json").write_text(json.dumps(result | {"seen": seen}))
     except Interrupted:
         Path(f"{name}-{RANK}.stopped").touch()

@@ -12,9 +12,11 @@ import zoo
 from tests import upstream
 from tests.graphs import assert_close, random_graph
 from tests.runs import MODES, SMALL, data_for, history_of
-from zoo.datasets.from_dgl import from_dgl
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.from_dgl import from_dgl
 from zoo.experiment.bench import Bench
-from zoo.experiment.plan import OWN_DATA, make_plan
+from zoo.experiment.plan import make_plan
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.graphs import Graphs
 from zoo.trainers.feed import feed
@@ -70,7 +72,9 @@ def update_on_meta(settings, dataset, folder):
 @pytest.mark.parametrize(("model", "mode"), PAIRS)
 def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path):
     settings = SMALL | MODES[mode] | {"model.dropout": 0.1, "model.label_input": mode != "batch"}
-    update_on_meta(make_plan(model, OWN_DATA, overrides=settings).settings, from_dgl(data_for(mode)), tmp_path)
+    update_on_meta(
+        make_plan(model, OWN_DATA, overrides=settings).settings, from_dgl(data_for(mode), OwnOptions()), tmp_path
+    )
 
 
 @pytest.mark.usefixtures("edge_products_on_meta")
@@ -98,9 +102,14 @@ def assert_same_losses(one, other, tolerance):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-3), ("bfloat16", 0.1)])
 def test_gpu_training_matches_the_cpu(model, mode, precision, tolerance):
     settings = SMALL | MODES[mode] | {"train.epochs": 2, "train.lr": 1e-3}
-    on_cpu = zoo.train(model, data_for(mode), settings=settings, device="cpu", out="cpu")
+    on_cpu = zoo.train(model, data_for(mode), recipe="plain", settings=settings, device="cpu", out="cpu")
     on_gpu = zoo.train(
-        model, data_for(mode), settings=settings | {"train.precision": precision}, device="cuda", out="gpu"
+        model,
+        data_for(mode),
+        recipe="plain",
+        settings=settings | {"train.precision": precision},
+        device="cuda",
+        out="gpu",
     )
     assert_same_losses(on_gpu, on_cpu, tolerance)
 
@@ -108,10 +117,14 @@ def test_gpu_training_matches_the_cpu(model, mode, precision, tolerance):
 @needs_gpu
 @pytest.mark.parametrize("mode", ["batch", "neighbor", "metis"])
 def test_gpu_training_with_data_that_does_not_fit(mode, monkeypatch):
-    resident = zoo.train("s2gcn", data_for(mode), settings=SMALL | MODES[mode], device="cuda", out="resident")
+    resident = zoo.train(
+        "s2gcn", data_for(mode), recipe="plain", settings=SMALL | MODES[mode], device="cuda", out="resident"
+    )
     monkeypatch.setattr("zoo.trainers.source.RESIDENT_SHARE", 0)
     settings = SMALL | MODES[mode] | {"train.workers": 2}
-    assert_same_losses(zoo.train("s2gcn", data_for(mode), settings=settings, device="cuda", out="fed"), resident, 2e-3)
+    assert_same_losses(
+        zoo.train("s2gcn", data_for(mode), recipe="plain", settings=settings, device="cuda", out="fed"), resident, 2e-3
+    )
 
 
 @needs_gpu

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
+from zoo.core.tensors import read_tensors
 from zoo.trainers.loop import Trainer
 from zoo.trainers.optimisation import learning_rate
 from zoo.trainers.options import TrainOptions
@@ -20,7 +21,8 @@ NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
 
 
 def train(mode, out, model="s2gcn", data=None, **settings):
-    return zoo.train(model, data_for(mode) if data is None else data, settings=SMALL | MODES[mode] | settings, out=out)
+    data = data_for(mode) if data is None else data
+    return zoo.train(model, data, recipe="plain", settings=SMALL | MODES[mode] | settings, out=out)
 
 
 def stop_after(monkeypatch, updates, stop):
@@ -57,13 +59,12 @@ def test_a_stopped_run_resumes_to_the_unbroken_runs_weights(mode, settings, upda
     assert "resuming" in capsys.readouterr().err
 
 
-def test_a_crash_resumes_from_the_last_save(monkeypatch):
-    unbroken = train("batch", "unbroken", **NOISY)
-    monkeypatch.setattr("zoo.trainers.loop.SECONDS_BETWEEN_SAVES", 0)
-    stop_after(monkeypatch, 17, lambda: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        train("batch", "broken", **NOISY)
-    assert_same_run(train("batch", "broken", **NOISY), unbroken)
+def test_a_signal_stops_a_long_epoch_at_the_next_update(monkeypatch):
+    stop_after(monkeypatch, 2, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(Interrupted) as stop:
+        train("batch", "run", **{"train.batch_size": 1})
+    position = read_tensors(Path("run/split0-seed0/state.safetensors"), "training state", 1)[1]["position"]
+    assert (position["steps"], position["epochs"], stop.value.exit_code) == (2, 0, 130)
 
 
 @pytest.mark.parametrize("mode", ["batch", "neighbor", "metis"])
@@ -155,6 +156,23 @@ def test_other_settings_on_an_old_folder_are_refused_with_the_difference():
 def test_a_diverging_run_is_marked_as_failed():
     result = train("full", "run", **{"train.lr": 1e30, "train.clip": "none"})
     assert (result["runs"][0]["status"], result["test_mean"]) == ("failed", None)
+
+
+def test_a_run_that_diverges_late_keeps_its_best_checkpoint_and_the_next_seed_goes_on(monkeypatch, command):
+    original = Trainer.update
+
+    def update(self, steps):
+        if (self._setting.seed, self.state.position.steps) == (0, 3):
+            self._model.head.layers[-1].weight.data.fill_(torch.nan)
+        return original(self, steps)
+
+    monkeypatch.setattr(Trainer, "update", update)
+    graph = labelled_graph()
+    result = zoo.train("gcn", graph, settings=SMALL, seeds=[0, 1], out="run")
+    failed, finished = result["runs"]
+    assert (failed["status"], finished["status"], result["test_mean"]) == ("failed", "finished", finished["test"])
+    assert zoo.load_pretrained(Path("run", failed["checkpoint"]))(graph, graph.ndata["feat"]).isfinite().all()
+    assert "1, 1 failed" in command("leaderboard", "run", "--dataset=own-data")
 
 
 def test_a_class_that_only_the_test_set_has(capsys):

@@ -38,7 +38,11 @@ def result_of(folder, name, rank=0):
 def test_two_ranks_match_one_with_the_doubled_batch(folder):
     """13 graphs train, so the last step has one graph and a rank with none."""
     one = zoo.train(
-        "s2gcn", data_for("batch"), settings=SMALL | {"train.batch_size": 6, "train.lr": 0.003}, device="cpu"
+        "s2gcn",
+        data_for("batch"),
+        recipe="plain",
+        settings=SMALL | {"train.batch_size": 6, "train.lr": 0.003},
+        device="cpu",
     )
     two = result_of(folder, "plain")
     torch.testing.assert_close(weights_of(two), weights_of(one), rtol=0, atol=1e-5)

@@ -8,14 +8,17 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import doctor, evaluate, leaderboard, listing, predict, prepare, run
+from zoo.cli import doctor, evaluate, leaderboard, listing, plot, predict, prepare, run, sweep
 from zoo.core.allocator import keep_freed_memory
+from zoo.core.console import printable
 from zoo.core.errors import ZooError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "eval": evaluate.evaluate,
     "predict": predict.predict,
+    "sweep": sweep.sweep,
+    "plot": plot.plot,
     "leaderboard": leaderboard.leaderboard,
     "prepare": prepare.prepare,
     "list": listing.list_things,
@@ -29,7 +32,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**values)
         except ZooError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {printable(str(error))}", file=sys.stderr)
             raise typer.Exit(2) from None
         except KeyboardInterrupt as stop:
             print(str(stop) or "Stopped.", file=sys.stderr)

@@ -1,16 +1,40 @@
 """Arguments that several commands share."""
 
-import runpy
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from zoo.core.errors import ZooError
+from zoo.core.errors import ZooError, unknown
+from zoo.core.options import typed_value
+from zoo.core.plugins import load_file
+from zoo.datasets.own.files import Files
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file or a run's folder."
+ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "smiles")
+MANY_COLUMNS = ("categorical", "ignore")
+
+Model = Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")]
 Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`.")]
+Nodes = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own nodes: id, labels and features.")]
+Edges = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own edges: source, target, perhaps weight.")]
+Smiles = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own molecules: smiles and labels.")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="COLUMN", help="The column to predict. Repeat it for several.")
+]
+Task = Annotated[
+    str | None, typer.Option(metavar="KIND", help="classification, multilabel or regression; inferred by default.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=NAME", help=f"Repeatable. Roles: {', '.join(ONE_COLUMN + MANY_COLUMNS)}."),
+]
+Epochs = Annotated[int | None, typer.Option(metavar="N", help="Short for --set train.epochs=N.")]
+Mode = Annotated[str | None, typer.Option(metavar="MODE", help="What a step sees: full, batch, neighbor or partition.")]
+Seeds = Annotated[str | None, typer.Option(metavar="0,1", help="The seeds, in place of the recipe's.")]
+InitFrom = Annotated[str | None, typer.Option(metavar="CHECKPOINT", help="Fine-tune: start from the weights that fit.")]
+FreezeBody = Annotated[bool, typer.Option("--freeze-body", help="With --init-from, leave the body's weights alone.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder; by default under runs/.")]
 Recipe = Annotated[
     str | None, typer.Option(metavar="NAME|FILE", help="A name from `zoo list recipes`, or a TOML file.")
 ]
@@ -21,7 +45,8 @@ Sets = Annotated[
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
 DataDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The raw data's folder, in place of ZOO_DATA_DIR.")]
 Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugin", metavar="FILE", help="Run your Python file that registers a model.")
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="Run your file that registers a model, layer or dataset."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
@@ -32,29 +57,43 @@ def parse_sets(pairs: list[str] | None) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not equals:
             raise ZooError(f"--set takes KEY=VALUE, such as model.hidden=128, not '{pair}'.")
-        overrides[key.strip()] = _value(text.strip())
+        overrides[key.strip()] = typed_value(text.strip())
     return overrides
 
 
-def _value(text: str) -> Any:
-    """A TOML value, where a list may go without brackets and a word without quotes."""
-    for form in (text, f"[{text}]"):
-        try:
-            return tomllib.loads(f"value = {form}")["value"]
-        except tomllib.TOMLDecodeError:
-            continue
-    return text
-
-
-def parse_numbers(flag: str, text: str) -> list[int]:
+def parse_numbers(flag: str, text: str | None) -> list[int] | None:
     try:
-        return [int(part) for part in text.split(",")]
+        return None if text is None else [int(part) for part in text.split(",")]
     except ValueError:
         raise ZooError(f"{flag} takes whole numbers with commas between them, such as 0,1,2, not '{text}'.") from None
 
 
-def load_plugins(paths: list[Path] | None) -> None:
-    for path in paths or ():
-        if not path.is_file():
-            raise ZooError(f"There is no plugin file {path}.")
-        runpy.run_path(str(path), run_name=path.stem)
+def parse_splits(text: str | None) -> list[int] | str | None:
+    return text if text == "all" else parse_numbers("--splits", text)
+
+
+def parse_data(dataset: str | None, nodes: Path | None, edges: Path | None, smiles: Path | None) -> str | Files | None:
+    if (nodes, edges, smiles) == (None, None, None):
+        return dataset
+    if dataset:
+        raise ZooError("Give --dataset or your own files, not both.")
+    return Files(nodes, edges, smiles)
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        role, equals, name = pair.partition("=")
+        if not equals:
+            raise ZooError(f"--column takes ROLE=NAME, such as id=user, not '{pair}'.")
+        if role not in (*ONE_COLUMN, *MANY_COLUMNS):
+            raise unknown("role of a column", role, (*ONE_COLUMN, *MANY_COLUMNS))
+        settings[f"data.{role}"] = name if role in ONE_COLUMN else [*settings.get(f"data.{role}", ()), name]
+    return settings
+
+
+def load_plugins(paths: list[Path] | None) -> tuple[str, ...]:
+    """Returns the paths as a result records them."""
+    for path in dict.fromkeys(paths or ()):
+        load_file(path)
+    return tuple(map(str, paths or ()))

@@ -13,6 +13,11 @@ from zoo.core.errors import ZooError
 def evaluate(
     checkpoint: Annotated[str | None, typer.Argument(help=arguments.CHECKPOINT_HELP)] = None,
     dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    smiles: arguments.Smiles = None,
+    label: arguments.Labels = None,
+    columns: arguments.Columns = None,
     predictions: Annotated[Path | None, typer.Option(metavar="CSV", help="Score this file, not a checkpoint.")] = None,
     split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
     name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
@@ -25,11 +30,13 @@ def evaluate(
 ) -> None:
     """Score a checkpoint, or any model's predictions, on the validation and the test set."""
     arguments.load_plugins(plugins)
-    overrides = arguments.parse_sets(sets)
+    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.label": label} if label else {})
     if checkpoint and (predictions, split, name, out) == (None,) * 4:
         from zoo.experiment import evaluation
 
-        report = evaluation.evaluate(evaluation.apply_checkpoint(checkpoint, dataset, overrides, device, data_dir))
+        applied = evaluation.apply_checkpoint(checkpoint, data, overrides, device, data_dir, scores=True)
+        report = evaluation.evaluate(applied)
     elif predictions and dataset and not checkpoint:
         from zoo.experiment.outside import evaluate_predictions
 

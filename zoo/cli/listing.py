@@ -47,18 +47,19 @@ def _datasets() -> Rows:
     from zoo.datasets.catalog import dataset_entry, list_datasets
 
     entries = {name: dataset_entry(name) for name in list_datasets()}
-    return [("DATASET", "PREDICTS", "METRIC", "ABOUT"), *((n, e.kind, e.metric, e.about) for n, e in entries.items())]
+    rows = [(name, entry.kind or "", entry.metric, entry.about) for name, entry in entries.items()]
+    return [("DATASET", "PREDICTS", "METRIC", "ABOUT"), *rows]
 
 
 def _recipes(model: str | None, dataset: str | None) -> Rows:
-    from zoo.datasets.catalog import dataset_entry
+    from zoo.datasets.catalog import data_options
     from zoo.recipes.book import shipped_recipes
     from zoo.registry import model_entry
 
     if model:
         model_entry(model)
     if dataset:
-        dataset_entry(dataset)
+        data_options(dataset)
     recipes = [recipe for recipe in shipped_recipes(dataset) if not model or model in (recipe.models or [model])]
     rows = [(str(r.dataset), str(r.name), ", ".join(r.models) or "any other", r.about) for r in recipes]
     return [("DATASET", "RECIPE", "MODELS", "ABOUT"), *rows]

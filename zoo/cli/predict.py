@@ -7,6 +7,7 @@ import typer
 
 from zoo.cli import arguments
 from zoo.core.console import note
+from zoo.core.errors import ZooError
 from zoo.core.files import write_bytes
 
 
@@ -14,16 +15,28 @@ def predict(
     checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
     out: Annotated[Path, typer.Option(metavar="CSV", dir_okay=False, help="The file to write.")],
     dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    smiles: arguments.Smiles = None,
+    columns: arguments.Columns = None,
+    embeddings: Annotated[bool, typer.Option("--embeddings", help="Add the states that the head reads.")] = False,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
 ) -> None:
-    """Write a checkpoint's predictions; for TPUGraphs, the competition's submission file."""
+    """Write a checkpoint's predictions for its own data or for new data; for TPUGraphs, a submission."""
+    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns)
+    arguments.load_plugins(plugins)
+
+    from zoo.core.tables import csv_bytes
     from zoo.experiment.evaluation import apply_checkpoint
     from zoo.experiment.predictions import predictions
 
-    arguments.load_plugins(plugins)
-    table = predictions(apply_checkpoint(checkpoint, dataset, arguments.parse_sets(sets), device, data_dir))
-    write_bytes(out, table.to_csv(index=False, lineterminator="\n").encode())
+    applied = apply_checkpoint(checkpoint, data, overrides, device, data_dir)
+    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, applied.files.values()))):
+        raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
+    table = predictions(applied, embeddings)
+    write_bytes(out, csv_bytes(table))
     note(f"Wrote {len(table):,} rows to {out}")

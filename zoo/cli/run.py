@@ -12,16 +12,24 @@ from zoo.core.console import note
 
 
 def run(
-    model: Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")],
+    model: arguments.Model,
     dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    smiles: arguments.Smiles = None,
+    label: arguments.Labels = None,
+    task: arguments.Task = None,
+    columns: arguments.Columns = None,
     recipe: arguments.Recipe = None,
     sets: arguments.Sets = None,
-    epochs: Annotated[int | None, typer.Option(metavar="N", help="Short for --set train.epochs=N.")] = None,
-    mode: Annotated[str | None, typer.Option(metavar="full|batch|neighbor|partition", help="What a step sees.")] = None,
+    epochs: arguments.Epochs = None,
+    mode: arguments.Mode = None,
     splits: Annotated[str | None, typer.Option(metavar="0,1|all", help="The splits, in place of the recipe's.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="0,1", help="The seeds, in place of the recipe's.")] = None,
+    seeds: arguments.Seeds = None,
+    init_from: arguments.InitFrom = None,
+    freeze_body: arguments.FreezeBody = False,
     device: arguments.Device = "auto",
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder; by default under runs/.")] = None,
+    out: arguments.Out = None,
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
     print_config: Annotated[
@@ -30,25 +38,29 @@ def run(
     as_json: arguments.Json = False,
 ) -> None:
     """Train a model. Without a dataset, its quick start runs on generated data. The same command again resumes."""
-    from zoo.experiment.plan import make_plan
+    from zoo.experiment.request import Request, shortcuts
 
-    arguments.load_plugins(plugins)
-    shortcuts = {key: value for key, value in {"train.epochs": epochs, "train.mode": mode}.items() if value is not None}
-    plan = make_plan(
+    short = shortcuts(label=label, task=task, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
+    request = Request(
         model,
-        dataset,
+        arguments.parse_data(dataset, nodes, edges, smiles),
         recipe,
-        arguments.parse_sets(sets) | shortcuts,
-        splits if splits is None or splits == "all" else arguments.parse_numbers("--splits", splits),
-        None if seeds is None else arguments.parse_numbers("--seeds", seeds),
+        arguments.parse_sets(sets) | arguments.parse_columns(columns) | short,
+        arguments.parse_splits(splits),
+        arguments.parse_numbers("--seeds", seeds),
+        arguments.load_plugins(plugins),
     )
+    plan = request.plan()
     if print_config:
         print(plan.as_toml(), end="")
         return
 
     from zoo.experiment.runner import run_plan
 
-    result, folder = run_plan(plan, device, out, data_dir)
+    report(*run_plan(plan, device, out, data_dir, request.own_data), as_json)
+
+
+def report(result: dict[str, Any], folder: Path, as_json: bool) -> None:
     note(f"The result is in {folder / 'result.json'}")
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps(result, indent=2) if as_json else _summary(result))

@@ -23,7 +23,16 @@ def _speaks() -> bool:
 
 def note(text: str) -> None:
     if _speaks():
-        print(text, file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a user's text cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

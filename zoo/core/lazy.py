@@ -1,4 +1,4 @@
-"""Packages whose public names are imported on first use."""
+"""Names that are imported on first use."""
 
 import importlib
 from collections.abc import Callable, Mapping

@@ -1,5 +1,6 @@
 """Typed settings that reject unknown keys and say what to type instead."""
 
+import tomllib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, get_args, get_origin
 
@@ -46,6 +47,16 @@ class Options(BaseModel):
     def changed(self, *keys: str) -> list[str]:
         """Those of `keys` that differ from their defaults."""
         return [key for key in keys if getattr(self, key) != type(self).model_fields[key].default]
+
+
+def typed_value(text: str) -> Any:
+    """A TOML value, where a list may go without brackets and a word without quotes."""
+    for form in (text, f"[{text}]"):
+        try:
+            return tomllib.loads(f"value = {form}")["value"]
+        except tomllib.TOMLDecodeError:
+            continue
+    return text
 
 
 def _describe(error: ValidationError, prefix: str) -> str:

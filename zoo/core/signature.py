@@ -23,6 +23,8 @@ class Signature(Options):
     """Whether graphs carry ``ndata["marked"]``: the queried node, or the configurable ones."""
     signed: bool = False
     """Whether outputs are signed values (regression, several labels, ranking) and not one score per class."""
+    any_units: bool = False
+    """Whether outputs are scaled to the mean and the deviation of the training targets."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -72,6 +72,8 @@ class Bench:
     def new_model(self, split: Split, seed: int) -> Model:
         model = self._build(seed)
         fit_scaling(model, self.dataset.training_rows(split, whole_graph=self.settings.model.scaling == "column"))
+        if model.head.units is not None:
+            model.head.units.fit(self.dataset.labels[self.dataset.label_rows(split.train)])
         return model
 
     def source(self, model: Model, split: Split, seed: int, trains: bool = True) -> Source:

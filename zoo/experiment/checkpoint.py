@@ -1,7 +1,7 @@
 """A checkpoint is one safetensors file with the weights and all that it takes to rebuild and score the model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,10 @@ from zoo.core.devices import choose_device
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.core.tensors import read_tensors, write_tensors
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.own.labels import make_task
+from zoo.datasets.own.reading import Schema, schema_of
+from zoo.datasets.tasks import Task, Values
 from zoo.experiment.plan import Plan, Settings
 from zoo.experiment.pretrained import locate_checkpoint
 from zoo.models.base import Model
@@ -25,7 +29,7 @@ KIND = "checkpoint"
 def write_checkpoint(
     path: Path, weights: Mapping[str, Tensor], plan: Plan, signature: Signature, run: Mapping[str, Any]
 ) -> None:
-    """`run` has the split, the seed, the metric and the scores."""
+    """`run` has the split, the seed, the metric, the scores, and what `describe_data` gives."""
     settings = plan.settings
     record = {
         "format": CHECKPOINT_FORMAT,
@@ -34,11 +38,17 @@ def write_checkpoint(
         "dataset": settings.dataset_name,
         "recipe": plan.recipe,
         "modified": plan.modified,
+        "files": dict(plan.files),
         "settings": settings.groups(),
         "signature": signature.model_dump(mode="json"),
         **run,
     }
     write_tensors(path, KIND, weights, record)
+
+
+def describe_data(dataset: Dataset) -> dict[str, Any]:
+    schema = schema_of(dataset)
+    return {"outputs": dataset.task.names, "schema": schema and schema.model_dump(mode="json")}
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,9 @@ class Checkpoint:
     settings: Settings
     signature: Signature
     weights: dict[str, Tensor]
+    outputs: tuple[str, ...]
+    """The names of the classes or the targets, if they have any."""
+    schema: Schema | None
 
     @classmethod
     def open(cls, name: str | Path) -> "Checkpoint":
@@ -55,13 +68,24 @@ class Checkpoint:
         weights, record = read_tensors(path, KIND, CHECKPOINT_FORMAT)
         try:
             settings = Settings.parse(record["model"], record["dataset"], record["settings"])
-            return cls(path, record, settings, Signature.parse(record["signature"]), weights)
+            schema = record.get("schema") and Schema.parse(record["schema"])
+            outputs = tuple(record.get("outputs", ()))
+            return cls(path, record, settings, Signature.parse(record["signature"]), weights, outputs, schema)
         except (KeyError, TypeError) as error:
             raise ZooError(f"The checkpoint {path} is damaged: its record lacks {error}.") from error
         except ZooError as error:
             raise ZooError(
                 f"{path}: {error} If you registered it yourself, register it first, or pass --plugin."
             ) from None
+
+    def task(self) -> Task:
+        """For a user's new data."""
+        signature, metric = self.signature, self.record["metric"]
+        if signature.level == "link" or signature.config_dim:
+            raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
+        kind = "multilabel" if metric == "ap" else "regression" if signature.signed else "classification"
+        task = make_task(kind, signature.level, signature.out_dim, metric, self.outputs)
+        return replace(task, any_units=signature.any_units) if isinstance(task, Values) else task
 
     def model(self, device: torch.device) -> Model:
         with torch.random.fork_rng([]):

@@ -8,12 +8,16 @@ from typing import Any
 from zoo.core.devices import choose_device, memory_advice
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
-from zoo.datasets.catalog import load_dataset
-from zoo.datasets.dataset import Dataset
+from zoo.datasets.catalog import OWN_DATA, data_options, load_dataset
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.files import Files
+from zoo.datasets.own.read import read_own
+from zoo.datasets.own.reading import Trained
 from zoo.datasets.tasks import Scores
 from zoo.experiment.bench import Bench
 from zoo.experiment.checkpoint import Checkpoint
-from zoo.experiment.plan import OWN_DATA, Settings, grouped
+from zoo.experiment.plan import Settings, grouped
 from zoo.models.base import Model
 from zoo.trainers.scoring import diverged
 from zoo.trainers.source import Source
@@ -23,39 +27,59 @@ from zoo.trainers.source import Source
 class Applied:
     bench: Bench
     model: Model
-    source: Source
     split: int
+    files: Mapping[str, str]
+
+    def source(self, split: Split) -> Source:
+        return self.bench.source(self.model, split, 0, trains=False)
 
 
 def apply_checkpoint(
-    name: str | Path, dataset: str | None, overrides: Mapping[str, Any], device: str, data_dir: Path | None
+    name: str | Path, data: Any, overrides: Mapping[str, Any], device: str, data_dir: Path | None, scores: bool = False
 ) -> Applied:
+    """`data` is a dataset's name, a user's data, or None for the checkpoint's own. Only `scores` need labels."""
     checkpoint, changes, chosen = Checkpoint.open(name), grouped(overrides), choose_device(device)
-    stored, is_own = checkpoint.settings, dataset in (None, checkpoint.settings.dataset_name)
+    stored = checkpoint.settings
     if changes["model"]:
         raise ZooError("A checkpoint's model is fixed. Only data.* and train.* settings can change.")
-    if is_own and stored.dataset_name == OWN_DATA:
-        raise ZooError("This checkpoint was trained on graphs passed from Python. Open it with zoo.load_pretrained.")
-    groups = stored.groups()
-    if not is_own:
-        groups["data"], groups["train"] = {}, groups["train"] | {"mode": "auto", "loss": "auto"}
+    data = _training_data(checkpoint) if data is None else data
+    dataset_name, groups = data if isinstance(data, str) else OWN_DATA, stored.groups()
+    if dataset_name != stored.dataset_name:
+        groups["data"], groups["train"]["loss"] = {}, "auto"
+    options = data_options(dataset_name).parse(groups["data"] | changes["data"], "data.")
+    if isinstance(data, str):
+        dataset = load_dataset(data, data_dir=data_dir, **options.model_dump())
+    else:
+        assert isinstance(options, OwnOptions)
+        trained = Trained(checkpoint.task(), checkpoint.schema, scores or stored.model.label_input)
+        dataset = read_own(data, options, trained)
+    _check_fit(checkpoint.signature, dataset.signature, data if isinstance(data, str) else "This data")
+    if not dataset.is_one_graph or stored.train.mode == "batch":
+        groups["train"]["mode"] = "auto"
     merged = {group: values | changes[group] for group, values in groups.items()}
-    settings = Settings.parse(stored.model_name, dataset or stored.dataset_name, merged)
-    data = load_dataset(settings.dataset_name, data_dir=data_dir, **settings.data.model_dump())
-    wanted, found = checkpoint.signature, data.signature
+    bench = Bench(Settings.parse(stored.model_name, dataset_name, merged), dataset, chosen)
+    split = checkpoint.record["split"] if checkpoint.record["split"] < len(dataset.splits) else 0
+    return Applied(bench, checkpoint.model(chosen), split, data.given() if isinstance(data, Files) else {})
+
+
+def _training_data(checkpoint: Checkpoint) -> str | Files:
+    if checkpoint.settings.dataset_name != OWN_DATA:
+        return checkpoint.settings.dataset_name
+    if not checkpoint.record["files"]:
+        raise ZooError("This checkpoint was trained on graphs passed from Python. Pass graphs to zoo.predict.")
+    return Files(**checkpoint.record["files"])
+
+
+def _check_fit(wanted: Signature, found: Signature, name: str) -> None:
     if differing := [key for key in Signature.model_fields if getattr(wanted, key) != getattr(found, key)]:
         details = "; ".join(f"{key} is {getattr(found, key)}, not {getattr(wanted, key)}" for key in differing)
-        raise ZooError(f"{settings.dataset_name} does not fit this checkpoint: {details}. Train a model on it instead.")
-    bench, model = Bench(settings, data, chosen), checkpoint.model(chosen)
-    split = checkpoint.record["split"] if is_own or checkpoint.record["split"] < len(data.splits) else 0
-    with memory_advice(bench.memory_advice):
-        return Applied(bench, model, bench.source(model, bench.dataset.split(split), 0, trains=False), split)
+        raise ZooError(f"{name} does not fit this checkpoint: {details}. Fine-tune it there with --init-from.")
 
 
 def evaluate(applied: Applied) -> dict[str, Any]:
-    bench, split = applied.bench, applied.source.setting.split
+    bench, split = applied.bench, applied.bench.dataset.split(applied.split)
     with memory_advice(bench.memory_advice):
-        scores = applied.source.evaluate(applied.model, {"val": split.val, "test": split.test})
+        scores = applied.source(split).evaluate(applied.model, {"val": split.val, "test": split.test})
     if any(map(diverged, scores.values())):
         raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its run's status.")
     return report_of(bench.settings.model_name, bench.settings.dataset_name, bench.dataset, applied.split, scores)

@@ -8,14 +8,21 @@ from filelock import FileLock, Timeout
 from zoo.core.errors import ZooError
 from zoo.core.files import read_json, write_json, writing_to
 from zoo.datasets.metrics import LOWER_IS_BETTER
-from zoo.experiment.plan import Settings
+from zoo.experiment.plan import Plan, Settings
 
 FOLDER_FORMAT = 1
 RESULT_FORMAT = 1
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
+SPLIT_FILE = "split.csv"
 CHECKPOINT_FILE = "model.safetensors"
+
+
+def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
+    """What a folder belongs to."""
+    names = {"model": plan.settings.model_name, "dataset": plan.settings.dataset_name}
+    return {**names, "data_digest": data_digest, "start_digest": plan.start_digest, "settings": plan.settings.groups()}
 
 
 class RunFolder:
@@ -23,8 +30,7 @@ class RunFolder:
         self.path = path
         self._lock = FileLock(path / ".lock")
 
-    def claim(self, settings: Settings, data_digest: str | None) -> None:
-        """Take the folder for this process, unless another has it or it holds a different experiment."""
+    def lock(self) -> None:
         with writing_to(self.path, "Choose another --out."):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -33,26 +39,30 @@ class RunFolder:
                 raise ZooError(
                     f"Another process is training in {self.path}. Wait for it, or choose another --out."
                 ) from None
-        if (self.path / SETTINGS_FILE).exists() and any(self.path.glob("split*-seed*/*.safetensors")):
-            self._check_same(settings, data_digest)
-            return
-        record = {"model": settings.model_name, "dataset": settings.dataset_name, "data_digest": data_digest}
-        write_json(self.path / SETTINGS_FILE, {"format": FOLDER_FORMAT, **record, "settings": settings.groups()})
 
     def release(self) -> None:
         self._lock.release()
 
-    def _check_same(self, settings: Settings, data_digest: str | None) -> None:
-        stored = read_json(self.path / SETTINGS_FILE, FOLDER_FORMAT, "run folder")
+    def claim(self, plan: Plan, data_digest: str | None) -> None:
+        """Take the folder for this process, unless another has it or it holds a different experiment."""
+        self.lock()
+        if (self.path / SETTINGS_FILE).exists() and any(self.path.glob("split*-seed*/*.safetensors")):
+            self.check_same(read_json(self.path / SETTINGS_FILE, FOLDER_FORMAT, "run folder"), plan, data_digest)
+        else:
+            write_json(self.path / SETTINGS_FILE, {"format": FOLDER_FORMAT, **identity(plan, data_digest)})
+
+    def check_same(self, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
+        settings = plan.settings
         before = {"model": stored["model"], "dataset": stored["dataset"]}
         now = {"model": settings.model_name, "dataset": settings.dataset_name}
         if before == now:
             before = Settings.parse(stored["model"], stored["dataset"], stored["settings"]).deciding()
             now = settings.deciding()
         changes = [f"{key} was {before[key]} and is now {now[key]}" for key in now if before[key] != now[key]]
-        if changes or stored["data_digest"] != data_digest:
-            found = "; ".join(changes) or "its data differ"
-            raise ZooError(f"{self.path} holds another experiment: {found}. Choose another --out.")
+        changes = changes or ["its data differ"] * (stored["data_digest"] != data_digest)
+        changes = changes or ["it began from other weights"] * (stored["start_digest"] != plan.start_digest)
+        if changes:
+            raise ZooError(f"{self.path} holds another experiment: {'; '.join(changes)}. Choose another --out.")
 
     def of_run(self, split: int, seed: int) -> Path:
         return self.path / f"split{split}-seed{seed}"

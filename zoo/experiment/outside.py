@@ -9,7 +9,7 @@ import numpy as np
 from zoo.core.errors import ZooError
 from zoo.core.files import read_json, write_json
 from zoo.core.tables import Table, read_table
-from zoo.datasets.catalog import dataset_entry, load_dataset
+from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.ranking import RankingDataset
 from zoo.datasets.tasks import Classification, Scores, Task
@@ -25,7 +25,7 @@ def evaluate_predictions(
     changes = grouped(overrides)
     if changes["model"] or changes["train"]:
         raise ZooError("Predictions take data.* settings only.")
-    settings = dataset_entry(name).options.parse(changes["data"], "data.").model_dump(mode="json")
+    settings = data_options(name).parse(changes["data"], "data.").model_dump(mode="json")
     dataset = load_dataset(name, data_dir=data_dir, **settings)
     found = report_of(model, name, dataset, split, _scores(path, dataset, split))
     if out is not None:
@@ -62,8 +62,7 @@ def _scores(path: Path, dataset: Dataset, split: int) -> dict[str, Scores]:
 def _predictions(table: Table, task: Task) -> np.ndarray:
     if isinstance(task, Classification):
         return table.numbers("p_1") if task.metric == "roc-auc" else table.numbers_below("prediction", task.out_dim)
-    names = ["prediction"] if task.out_dim == 1 else [f"target_{index}" for index in range(task.out_dim)]
-    return np.column_stack([table.numbers(name) for name in names])
+    return np.column_stack([table.numbers(name.lower()) for name in task.target_names])
 
 
 def _record(folder: Path, report: dict[str, Any], dataset: Dataset, data_settings: dict[str, Any]) -> None:

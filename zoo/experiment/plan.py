@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,15 +11,12 @@ import tomli_w
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import Options
-from zoo.datasets.catalog import dataset_entry
+from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry
 from zoo.datasets.options import DataOptions
 from zoo.models.options import ModelOptions
 from zoo.recipes.book import GROUPS, RECIPE_FORMAT, Recipe, find_recipe, is_file, read_recipe
 from zoo.registry import model_entry
 from zoo.trainers.options import TrainOptions
-
-OWN_DATA = "own-data"
-"""The dataset's name where the user passes graphs."""
 
 WITHOUT_EFFECT = ("train.workers",)
 
@@ -34,7 +31,7 @@ class Settings:
 
     @classmethod
     def parse(cls, model: str, dataset: str, groups: Mapping[str, Mapping[str, Any]]) -> Self:
-        data = DataOptions if dataset == OWN_DATA else dataset_entry(dataset).options
+        data = data_options(dataset)
         options = model_entry(model).parse(groups["model"])
         return cls(
             model, dataset, options, data.parse(groups["data"], "data."), TrainOptions.parse(groups["train"], "train.")
@@ -76,11 +73,17 @@ class Plan:
     modified: tuple[str, ...]
     splits: tuple[int, ...] | Literal["all"]
     seeds: tuple[int, ...]
+    trials: int | None = None
+    """The size of the search that found the settings."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    plugins: tuple[str, ...] = ()
+    start_digest: str | None = None
+    """Of the checkpoint that ``train.init_from`` names."""
 
     def folder_name(self, data_digest: str | None) -> str:
         """Defaults stay out of the hash, so that a release with new settings finds the same folder."""
         settings = self.settings
-        key = json.dumps([settings.deciding(exclude_defaults=True), data_digest], sort_keys=True)
+        key = json.dumps([settings.deciding(exclude_defaults=True), data_digest, self.start_digest], sort_keys=True)
         return f"{settings.model_name}-{settings.dataset_name}-{hashlib.sha256(key.encode()).hexdigest()[:8]}"
 
     def as_toml(self) -> str:
@@ -91,6 +94,7 @@ class Plan:
             for group, values in settings.groups().items()
         }
         head = {"format": RECIPE_FORMAT, "models": [settings.model_name], "dataset": settings.dataset_name}
+        head |= {"trials": self.trials} if self.trials else {}
         return tomli_w.dumps({**head, "splits": self.splits, "seeds": self.seeds, **groups})
 
 
@@ -101,20 +105,28 @@ def make_plan(
     overrides: Mapping[str, Any] | None = None,
     splits: Sequence[int] | int | str | None = None,
     seeds: Sequence[int] | int | None = None,
+    *,
+    default_recipe: str | None = None,
+    inherited: Mapping[str, Any] | None = None,
 ) -> Plan:
+    """`inherited` model settings, a checkpoint's, replace a default recipe's and lie under those of a given one."""
     quick_start = model_entry(model).quick_start
     from_file = read_recipe(Path(recipe)) if recipe is not None and is_file(recipe) else None
     dataset = dataset or (from_file and from_file.dataset) or quick_start
     entry = None if dataset == OWN_DATA else dataset_entry(dataset)
-    chosen = from_file or find_recipe(model, dataset, None if recipe is None else str(recipe))
+    chosen = from_file or find_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
+    if inherited is not None:
+        unset = {key: value for key, value in chosen.model.items() if recipe is not None or key not in inherited}
+        chosen = chosen.model_copy(update={"model": {**inherited, **unset}})
     changes = grouped(overrides or {})
     settings = Settings.parse(model, dataset, {group: getattr(chosen, group) | changes[group] for group in GROUPS})
-    if entry is not None:
+    if entry is not None and entry.kind is not None:
         settings.check_task(entry.level, entry.kind == "nodes")
     given = {"splits": splits, "seeds": seeds}
     runs = Recipe.parse({key: getattr(chosen, key) if value is None else value for key, value in given.items()})
     distinct = runs.splits if runs.splits == "all" else tuple(dict.fromkeys(runs.splits))
-    return Plan(settings, chosen.name, _modified(settings, chosen, changes), distinct, tuple(dict.fromkeys(runs.seeds)))
+    modified = _modified(settings, chosen, changes)
+    return Plan(settings, chosen.name, modified, distinct, tuple(dict.fromkeys(runs.seeds)), chosen.trials)
 
 
 def grouped(overrides: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from zoo.core.console import note
+from zoo.core.console import listed, note
 from zoo.core.devices import choose_device, memory_advice
-from zoo.core.files import write_json
-from zoo.datasets.catalog import load_dataset
+from zoo.core.errors import ZooError
+from zoo.core.files import write_bytes, write_json
+from zoo.core.tables import csv_bytes
+from zoo.datasets.catalog import OWN_DATA, dataset_entry, load_dataset
 from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.reading import split_table
 from zoo.datasets.tasks import Classification, Scores
 from zoo.experiment.bench import Bench
-from zoo.experiment.checkpoint import write_checkpoint
-from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, RunFolder
+from zoo.experiment.checkpoint import Checkpoint, describe_data, write_checkpoint
+from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, SPLIT_FILE, RunFolder
 from zoo.experiment.plan import Plan
 from zoo.experiment.results import summarise
+from zoo.experiment.transfer import Transfer
 from zoo.models.base import count_parameters
 from zoo.trainers.loop import STATE_FILE, Trainer
 from zoo.trainers.ranks import join_ranks
@@ -27,28 +31,41 @@ from zoo.trainers.scoring import diverged
 from zoo.trainers.state import Position
 
 
+def load_for(plan: Plan, data_dir: Path | None) -> Dataset:
+    return load_dataset(plan.settings.dataset_name, data_dir=data_dir, **plan.settings.data.model_dump())
+
+
+def digest_of(plan: Plan, dataset: Dataset) -> str | None:
+    """A built-in dataset is known by its name and settings, and a user's by its content."""
+    name = plan.settings.dataset_name
+    return dataset.digest() if name == OWN_DATA or dataset_entry(name).kind is None else None
+
+
 def run_plan(
-    plan: Plan, device: str, out: Path | None, data_dir: Path | None, own_data: Dataset | None = None
+    plan: Plan, device: str, out: Path | None, data_dir: Path | None, dataset: Dataset | None = None
 ) -> tuple[dict[str, Any], Path]:
-    """The result, and the folder that holds it."""
+    """The result, and the folder that holds it. Without a `dataset`, the plan's is loaded."""
     settings, chosen = plan.settings, choose_device(device)
     ranks = join_ranks(chosen)
-    data_digest = None if own_data is None else own_data.digest()
+    dataset = dataset or load_for(plan, data_dir)
+    data_digest = digest_of(plan, dataset)
     folder = RunFolder(out or Path("runs", plan.folder_name(data_digest)))
-    dataset = own_data or load_dataset(settings.dataset_name, data_dir=data_dir, **settings.data.model_dump())
     bench = Bench(settings, dataset, chosen, ranks)
     splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
-    for number in splits:
-        bench.dataset.split(number)
+    if not all(len(dataset.split(number).train) and len(dataset.split(number).val) for number in splits):
+        raise ZooError("A split has nothing to train or to validate on. Check the labels and the split.")
+    start = Transfer(Checkpoint.open(name), bench) if (name := settings.train.init_from) else None
     try:
-        ranks.from_leader(partial(folder.claim, settings, data_digest))
-        _introduce(plan, bench, folder)
+        ranks.from_leader(partial(folder.claim, plan, data_digest))
+        if data_digest and len(dataset.splits) == 1:
+            ranks.from_leader(partial(_save_split, folder, dataset))
+        _introduce(plan, bench, folder, start)
         runs, earlier = [], {}
         for key in product(splits, plan.seeds):
             earlier[key] = ranks.from_leader(partial(folder.finished_run, *key))
         for (split, seed), run in earlier.items():
             with memory_advice(bench.memory_advice):
-                runs.append(run or _train(plan, bench, folder, split, seed))
+                runs.append(run or _train(plan, bench, folder, start, split, seed))
             note(_describe(runs[-1], was_finished=run is not None))
             result = summarise(plan, bench, [*runs, *filter(None, list(earlier.values())[len(runs) :])], data_digest)
             ranks.from_leader(partial(write_json, folder.path / RESULT_FILE, result))
@@ -57,19 +74,31 @@ def run_plan(
     return result, folder.path
 
 
-def _introduce(plan: Plan, bench: Bench, folder: RunFolder) -> None:
+def _save_split(folder: RunFolder, dataset: Dataset) -> None:
+    path = folder.path / SPLIT_FILE
+    if not any(folder.path.glob("split*-seed*/*.safetensors")):
+        write_bytes(path, csv_bytes(split_table(dataset)))
+
+
+def _introduce(plan: Plan, bench: Bench, folder: RunFolder, start: Transfer | None) -> None:
     settings, ranks = plan.settings, f" × {bench.ranks.count} ranks" if bench.ranks.count > 1 else ""
     recipe = f"recipe {plan.recipe}" if plan.recipe else "default settings"
     changed = f" with {', '.join(plan.modified)} changed" if plan.modified else ""
     note(f"{settings.dataset_name}: {bench.dataset}")
     note(f"{settings.model_name}: {count_parameters(bench.blank):,} parameters, {recipe}{changed}")
+    if start:
+        note(str(start))
     note(f"Training in {bench.mode} mode on {bench.device}{ranks}, in {folder.path}")
 
 
-def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) -> dict[str, Any]:
+def _train(
+    plan: Plan, bench: Bench, folder: RunFolder, start: Transfer | None, number: int, seed: int
+) -> dict[str, Any]:
     split, metric, place = bench.dataset.split(number), bench.dataset.metric, folder.of_run(number, seed)
     _note_unseen_classes(bench.dataset, split)
     model = bench.new_model(split, seed)
+    if start:
+        start.apply(model)
     source = bench.source(model, split, seed)
 
     def facts(position: Position, scores: Mapping[str, Scores]) -> dict[str, Any]:
@@ -79,7 +108,8 @@ def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) 
         return {**run, **official, "scores": scores}
 
     def keep(weights: dict[str, Tensor], position: Position, scores: Mapping[str, Scores] | None = None) -> None:
-        write_checkpoint(place / CHECKPOINT_FILE, weights, plan, model.signature, facts(position, scores or {}))
+        run = facts(position, scores or {}) | describe_data(bench.dataset)
+        write_checkpoint(place / CHECKPOINT_FILE, weights, plan, model.signature, run)
 
     trainer = Trainer(model, source, place, keep)
     position = trainer.fit(f"Split {number}, seed {seed}")
@@ -107,8 +137,10 @@ def _train(plan: Plan, bench: Bench, folder: RunFolder, number: int, seed: int) 
 def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
     if isinstance(dataset.task, Classification):
         train, *others = (np.unique(dataset.labels[dataset.label_rows(part)]) for part in split)
-        if unseen := [int(label) for label in np.setdiff1d(np.concatenate(others), train) if label >= 0]:
-            note(f"No training label has class {', '.join(map(str, unseen))}, which validation or test labels have.")
+        if unseen := [
+            dataset.task.class_names[label] for label in np.setdiff1d(np.concatenate(others), train) if label >= 0
+        ]:
+            note(f"No training label has class {listed(unseen)}, which validation or test labels have.")
 
 
 def _describe(run: Mapping[str, Any], was_finished: bool) -> str:

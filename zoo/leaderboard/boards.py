@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo.datasets.catalog import dataset_entry, list_datasets
+from zoo.datasets.catalog import OWN_DATA, dataset_entry, list_datasets
 from zoo.datasets.metrics import LOWER_IS_BETTER
 from zoo.leaderboard.records import Record, setting_text
 
@@ -37,6 +37,8 @@ class Row:
     model: str
     recipe: str | None = None
     modified: tuple[str, ...] = ()
+    trials: int | None = None
+    """The size of the search that found the settings."""
     yours: bool = False
     mean: float | None = None
     std: float | None = None
@@ -82,6 +84,8 @@ def protocol_of(record: Record) -> str:
     defaults = {key: setting_text(info.default) for key, info in fields.items()}
     given = {key: setting_text(value) for key, value in record.settings.get("data", {}).items()}
     parts = [f"{key}={text}" for key, text in given.items() if key not in NOT_PROTOCOL and text != defaults.get(key)]
+    if record.dataset == OWN_DATA:  # the content's digest covers what its settings do
+        parts = []
     splits = sorted({run.split for run in record.runs})
     if len(splits) < record.official_splits:
         parts.append(f"split{'s' * (len(splits) > 1)} {', '.join(map(str, splits))} of {record.official_splits}")
@@ -138,7 +142,7 @@ def _measured(record: Record, yours: bool, board: Board) -> dict[str, Any]:
     mean, std = record.summary("test" if board.scored_on == "test" else "val")
     times = [run.seconds for run in record.runs if run.seconds is not None]
     return {
-        **record.model_dump(include={"model", "recipe", "modified", "parameters"}),
+        **record.model_dump(include={"model", "recipe", "modified", "trials", "parameters"}),
         "yours": yours,
         "mean": mean,
         "std": std,

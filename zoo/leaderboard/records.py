@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from zoo.core.errors import ZooError
 from zoo.core.files import read_json
+from zoo.datasets.catalog import OWN_DATA
 from zoo.experiment.folder import RESULT_FILE, RESULT_FORMAT
-from zoo.experiment.plan import OWN_DATA, WITHOUT_EFFECT, make_plan
+from zoo.experiment.plan import WITHOUT_EFFECT, make_plan
 from zoo.recipes.book import is_file
 
 SHIPPED = Path(__file__).parent / "results"
@@ -46,6 +47,9 @@ class Record(_Stored):
     dataset: str
     recipe: str | None
     modified: tuple[str, ...]
+    trials: int | None = None
+    files: dict[str, str] = Field(default_factory=dict)
+    plugins: tuple[str, ...] = ()
     metric: str
     parameters: int | None
     """None for predictions that were made elsewhere."""
@@ -68,19 +72,23 @@ class Record(_Stored):
 
     def command(self) -> str:
         """It spells out what differs from today's recipe, so it stays right if that changes."""
-        if self.dataset == OWN_DATA or self.parameters is None:
+        if (self.dataset == OWN_DATA and not self.files) or self.parameters is None:
             return ""
-        recipe = None if self.recipe is None or is_file(self.recipe) else self.recipe
+        unnamed = "plain" if self.dataset == OWN_DATA else None
+        recipe = unnamed if self.recipe is None or is_file(self.recipe) else self.recipe
         stored = {f"{group}.{key}": value for group, values in self.settings.items() for key, value in values.items()}
         splits, seeds = (sorted({getattr(run, key) for run in self.runs}) for key in ("split", "seed"))
-        words = ["--model", self.model, "--dataset", self.dataset, *(["--recipe", recipe] if recipe else [])]
+        data = self.files or {"dataset": self.dataset}
+        flags = [("model", self.model), *(("plugin", path) for path in self.plugins), *data.items(), ("recipe", recipe)]
+        words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
         try:
             plan = make_plan(self.model, self.dataset, recipe)
             today = plan.settings.deciding()
-            changed = [key for key in stored if key not in WITHOUT_EFFECT and stored[key] != today.get(key)]
+            changed = [key for key in today if key in self.modified or stored.get(key, today[key]) != today[key]]
             usual = list(range(self.official_splits) if plan.splits == "all" else plan.splits), list(plan.seeds)
         except ZooError:  # a plugin's model
-            changed, usual = [key for key in self.modified if key in stored], ([], [])
+            known = self.modified if recipe == self.recipe else stored
+            changed, usual = [key for key in known if key in stored and key not in WITHOUT_EFFECT], ([], [])
         words += [word for key in changed for word in ("--set", f"{key}={setting_text(stored[key])}")]
         for flag, numbers, default in zip(("--splits", "--seeds"), (splits, seeds), usual, strict=True):
             words += [] if numbers == default else [flag, ",".join(map(str, numbers))]

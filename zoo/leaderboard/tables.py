@@ -1,14 +1,12 @@
 """Boards as text. Names come from users' files, so each format keeps them text."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from typing import Any
 
-from zoo.core.console import aligned
+from zoo.core.console import aligned, printable
+from zoo.core.tables import csv_text
 from zoo.leaderboard.boards import Board, Row
 
 LEADERBOARD_FORMAT = 1
@@ -29,7 +27,9 @@ def cells(row: Row) -> list[str]:
     return [
         str(row.rank or ""),
         row.model + " (yours)" * row.yours,
-        (row.recipe or ("defaults" if trained else "predictions" * measured)) + "*" * bool(row.modified),
+        (row.recipe or ("defaults" if trained else "predictions" * measured))
+        + "*" * bool(row.modified)
+        + f", best of {row.trials} trials" * bool(row.trials),
         score_text(row.mean, row.std),
         str(row.runs) * measured + f", {row.failed} failed" * bool(row.failed),
         f"{row.parameters:,}" if trained else "",
@@ -40,26 +40,22 @@ def cells(row: Row) -> list[str]:
     ]
 
 
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
 def as_table(boards: Sequence[Board]) -> str:
     def section(board: Board) -> str:
-        table = aligned([HEADER, *([_printable(cell) for cell in cells(row)] for row in board.rows)])
-        commands = (f"{row.rank or '-':>4}  {_printable(row.command)}" for row in board.rows if row.command)
-        return "\n".join([_printable(board.title), _printable(board.caption), table, *commands])
+        table = aligned([HEADER, *([printable(cell) for cell in cells(row)] for row in board.rows)])
+        commands = (f"{row.rank or '-':>4}  {printable(row.command)}" for row in board.rows if row.command)
+        return "\n".join([printable(board.title), printable(board.caption), table, *commands])
 
     return "\n\n".join(map(section, boards)) + "\n"
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&~#]|(?<!\w)_)", r"\\\1", _printable(text))
+    return re.sub(r"([\\`*\[\]<>|&~#]|(?<!\w)_)", r"\\\1", printable(text))
 
 
 def _code(text: str) -> str:
     ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return text and f"{ticks}{_printable(text)}{ticks}".replace("|", "\\|")
+    return text and f"{ticks}{printable(text)}{ticks}".replace("|", "\\|")
 
 
 def as_markdown(boards: Sequence[Board]) -> str:
@@ -72,17 +68,12 @@ def as_markdown(boards: Sequence[Board]) -> str:
 
 
 def as_csv(boards: Sequence[Board]) -> str:
-    def cell(value: Any) -> Any:
-        value = " ".join(value) if isinstance(value, tuple) else value
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value
-
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(["dataset", "protocol", "metric", "scored_on", *(column.name for column in fields(Row)), "note"])
+    rows = [["dataset", "protocol", "metric", "scored_on", *(column.name for column in fields(Row)), "note"]]
     for board in boards:
         head = board.dataset, board.protocol, board.metric, board.scored_on
-        writer.writerows(map(cell, [*head, *asdict(row).values(), board.caption]) for row in board.rows)
-    return text.getvalue()
+        values = (asdict(row) | {"modified": " ".join(row.modified)} for row in board.rows)
+        rows += [[*head, *row.values(), board.caption] for row in values]
+    return csv_text(rows)
 
 
 def as_json(boards: Sequence[Board]) -> str:

@@ -11,6 +11,7 @@ from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.graph.graphs import Graphs
 from zoo.models.encoders import Encoder, SparseFeatures
+from zoo.models.heads import Head
 from zoo.models.options import ModelOptions
 from zoo.models.prepared import Prepared, Preprocessed
 from zoo.spectral.placement import Placement
@@ -40,7 +41,7 @@ class Model(nn.Module):
 
     encoder: Encoder
     body: nn.Module
-    head: nn.Module
+    head: Head
 
     def __init__(self, options: ModelOptions, signature: Signature) -> None:
         super().__init__()

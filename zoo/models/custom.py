@@ -39,7 +39,7 @@ class CustomModel(Model):
         self.readout = readout_for(options, signature)
         self.encoder = Encoder(options, signature, options.hidden)
         self.body = body(options)
-        self.head = Head(mlp_layers(options.hidden, signature.out_dim, 1, options.dropout, "relu"))
+        self.head = Head(mlp_layers(options.hidden, signature.out_dim, 1, options.dropout, "relu"), signature)
 
     def _preprocess(self, graphs: Graphs, placement: Placement) -> _DGLBatches:
         return _DGLBatches(graphs, self.options, self.signature, placement.dtype)

@@ -87,7 +87,7 @@ class FeatureEncoder(nn.Module):
 
     def compress(self, x: Tensor) -> Tensor | SparseFeatures:
         """The form of `x` that is fastest to encode again and again."""
-        plain = self.linear is not None and not self.categorical and not self.labels and self.scaler.kind != "standard"
+        plain = self.linear is not None and not self.categorical and not self.labels and self.scaler.keeps_zeros()
         if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
             return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
         return x

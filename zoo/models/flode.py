@@ -89,7 +89,7 @@ class Flode(Model):
             decoder.append(Linear(2 * hidden, signature.out_dim))  # the real part of a complex map
         else:
             decoder += [ComplexLinear(hidden, signature.out_dim), _Modulus()]
-        self.head = Head(decoder)
+        self.head = Head(decoder, signature)
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:

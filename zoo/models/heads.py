@@ -3,17 +3,20 @@
 import torch
 from torch import Tensor, nn
 
+from zoo.core.signature import Signature
 from zoo.models.prepared import Membership
+from zoo.models.scaling import TargetScale
 from zoo.nn.basics import ACTIVATIONS, Dropout, Linear
 
 
 class Head(nn.Module):
-    def __init__(self, layers: list[nn.Module], squash: bool = False) -> None:
+    def __init__(self, layers: list[nn.Module], signature: Signature, squash: bool = False) -> None:
         super().__init__()
         self.layers, self.squash = nn.Sequential(*layers), squash
+        self.units = TargetScale(signature.out_dim) if signature.any_units else None
 
     def forward(self, embeddings: Tensor, membership: Membership) -> Tensor:
-        scores = self.layers(embeddings)
+        scores = self.layers(embeddings) if self.units is None else self.units(self.layers(embeddings))
         if not self.squash:
             return scores
         sizes = membership.sizes_by_node()  # the paper's code squashes in training only

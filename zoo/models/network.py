@@ -111,7 +111,7 @@ class Network(Model):
             layers = mlp_layers(
                 width, signature.out_dim, options.head_layers, dropout, options.activation, options.head_halving
             )
-        self.head = Head(layers, options.squash)
+        self.head = Head(layers, signature, options.squash)
 
     def _preprocess(self, graphs: Graphs, placement: Placement) -> Structures:
         spatial = self.body.blocks[0].spatial

@@ -13,7 +13,7 @@ BUILT_IN_LAYERS = ("gcn", "gat", "sage", "gatedgcn", "dirgcn", "linear", "none")
 
 LEVEL_OF_SETTING = {"readout": "graph", "spectral_readout": "graph", "label_input": "node", "squash": "node"}
 
-Scaling = Literal["raw", "row", "column", "standard", "log"]
+Scaling = Literal["raw", "row", "column", "standard", "auto", "log"]
 
 
 class ModelOptions(Options):
@@ -26,7 +26,7 @@ class ModelOptions(Options):
     direction: Literal["forward", "reverse", "undirected", "sum"] = "undirected"
     """Messages follow the edges, run against them, go both ways, or use A + Aᵀ."""
     scaling: Scaling = "raw"
-    """Scaling of numeric features. What it fits to the data is kept in the checkpoint."""
+    """Scaling of numeric features, kept in the checkpoint. auto is standard, but leaves columns of 0 and 1 alone."""
     readout: Literal["auto", "mean", "sum", "marked"] = "auto"
     """Pooling for graph-level tasks; auto reads the marked node if the task has one, and else takes the mean."""
     label_input: bool = False

@@ -61,9 +61,9 @@ class Linear(nn.Linear):
 class BatchNorm(nn.BatchNorm1d):
     def forward(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2)
-        if len(rows) > 1:
+        if len(rows) > 1 and self.weight.requires_grad:
             return super().forward(rows).view(x.shape)
-        # A single row has no statistics of its own; the last batch of an epoch can be one node.
+        # A frozen layer keeps its statistics, and a single row has none: an epoch's last batch can be one node.
         statistics = self.running_mean, self.running_var
         return functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps).view(x.shape)
 

@@ -111,6 +111,16 @@ class FractionalODE(nn.Module):
         units = (state / torch.linalg.vector_norm(state) for state in self._states(self.prepare(graph), x))
         return torch.stack([(1 - (unit.conj() * _times(rows.times, unit)).real.sum()) / 2 for unit in units])
 
+    @torch.no_grad()
+    def dominant_eigenvalue(self, factors: Factors) -> float | None:
+        """The eigenvalue λ of L whose mode grows fastest, so that the energy tends to (1 − λ)/2.
+
+        None where there is no such rule: on a directed graph, or with row normalisation, a full W or no ODE.
+        """
+        if factors.coupling is not None or self.options.changed("mixing", "row_norm", "ode") or not len(factors.values):
+            return None
+        return float(factors.values[(1 + self._growth(factors)).abs().amax(1).argmax()])
+
     def _as_state(self, x: Tensor) -> Tensor:
         return x.to(self.weight.dtype.to_complex() if self.is_complex else self.weight.dtype)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.files import check_format
-from zoo.core.options import Natural, Options
+from zoo.core.options import Count, Natural, Options
 
 RECIPE_FORMAT = 1
 GROUPS = ("model", "data", "train")
@@ -26,6 +26,8 @@ class Recipe(Options):
     dataset: str | None = None
     splits: Numbers | Literal["all"] = "all"
     seeds: Numbers = (0,)
+    trials: Count | None = None
+    """The size of the search that found the settings."""
     model: dict[str, Any] = Field(default_factory=dict)
     data: dict[str, Any] = Field(default_factory=dict)
     train: dict[str, Any] = Field(default_factory=dict)

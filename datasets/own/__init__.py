@@ -1,0 +1,1 @@
+"""Users' own data: CSV tables, SMILES and DGL graphs."""

@@ -1,0 +1,150 @@
+"""A table of nodes and a table of edges as a dataset."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from zoo.core.console import note
+from zoo.core.errors import ZooError
+from zoo.core.tables import Table
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.columns import Column, describe_columns, encode, fit_columns, vocabulary_sizes
+from zoo.datasets.own.files import Files
+from zoo.datasets.own.labels import Level, is_labelled
+from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, open_table, read_labels
+from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
+from zoo.graph.graphs import Graphs, starts_of
+from zoo.graph.matrices import is_symmetric
+
+
+def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> TableDataset:
+    nodes, edges = open_table(files.nodes, options, "id"), open_table(files.edges, options, "source")
+    graph_column, split_column = (column_for(nodes, options, role, not trained) for role in ("graph", "split"))
+    nodes, members, graph_names = _grouped(nodes, graph_column)
+    weight_column = _weight_column(edges, options, trained)
+    edges, graphs = _structure(nodes, edges, members, options, graph_column, weight_column)
+
+    level = _level(nodes, members, options, trained)
+    task, labels = read_labels(nodes, level, options, trained)
+    ids, of_graphs = nodes.text(options.id), level == "graph" or len(graphs) > 1
+    labelled, given = is_labelled(labels), parts_in_column(nodes, split_column) if split_column else None
+    if of_graphs:
+        if given is not None:
+            given = given[_one_per_graph(nodes, str(split_column), members, given, given >= 0)]
+        if level == "graph":
+            labels = labels[_one_per_graph(nodes, next(iter(options.label), ""), members, labels, labelled)]
+        labelled = np.bincount(members, labelled) > 0
+    keys = graph_names if of_graphs else ids
+    parts, fingerprint = deal(given, keys, strata_of(labels, labelled), options, trained)
+
+    if trained and trained.schema:
+        schema = trained.schema
+    else:
+        trains = (parts[members] if of_graphs else parts) == 0
+        roles = {options.id, options.source, options.target, graph_column, split_column, weight_column}
+        columns = _fit(nodes, edges, trains, trains[graphs.edges()[0]], roles, options)
+        schema = Schema(nodes=columns[0], edges=columns[1], weighted=bool(weight_column), fingerprint=fingerprint)
+    by_node = {"id": ids} | ({"graph": graph_names[members]} if graph_column else {})
+    return TableDataset(
+        graphs,
+        encode(nodes, schema.nodes) if schema.nodes else _degrees(graphs),
+        labels,
+        (split_of(parts),),
+        task,
+        categories=vocabulary_sizes(schema.nodes),
+        edge_values=encode(edges, schema.edges) if schema.edges else None,
+        edge_categories=vocabulary_sizes(schema.edges),
+        schema=schema,
+        row_names={"id": graph_names} if level == "graph" else by_node,
+        split_names=keys,
+    )
+
+
+def _rows(table: Table, order: np.ndarray) -> Table:
+    return replace(table, cells=table.cells.iloc[order])
+
+
+def _grouped(nodes: Table, column: str | None) -> tuple[Table, np.ndarray, np.ndarray]:
+    """The nodes in the order of their graphs, each one's graph, and the graphs' names."""
+    if column is None:
+        return nodes, np.zeros(len(nodes), np.int64), np.array(["graph"], object)
+    nodes.require(nodes.text(column) != "", column, "is empty, but every node needs a graph")
+    members, names = pd.factorize(nodes.text(column))
+    order = np.argsort(members, kind="stable")
+    return _rows(nodes, order), members[order], names
+
+
+def _weight_column(edges: Table, options: OwnOptions, trained: Trained | None) -> str | None:
+    if trained is None or trained.schema is None:
+        return column_for(edges, options, "weight")
+    return (options.weight or "weight") if trained.schema.weighted else None
+
+
+def _structure(
+    nodes: Table, edges: Table, members: np.ndarray, options: OwnOptions, graph: str | None, weight: str | None
+) -> tuple[Table, Graphs]:
+    """The edges in the order of their graphs, and the graphs. If both tables name the graph, ids count within it."""
+
+    def keys(table: Table, column: str) -> pd.Index:
+        ids = table.text(column)
+        return pd.MultiIndex.from_arrays([table.text(graph), ids]) if graph and graph in edges else pd.Index(ids)
+
+    index, hint = keys(nodes, options.id), f". If ids count within each graph, {edges.path} needs the column {graph}"
+    nodes.require(nodes.text(options.id) != "", options.id, "is empty, but every node needs an id")
+    nodes.require(~index.duplicated(), options.id, "is there twice" + hint * bool(graph and graph not in edges))
+    sources, targets = (index.get_indexer(keys(edges, column)) for column in (options.source, options.target))
+    for column, found in (options.source, sources), (options.target, targets):
+        edges.require(found >= 0, column, f"is no id {'of its graph ' * (graph in edges)}in {nodes.path}")
+    edges.require(members[sources] == members[targets], options.target, "is in another graph than the edge's source")
+
+    order = np.argsort(members[sources], kind="stable")
+    edges, sizes = _rows(edges, order), np.bincount(members)
+    counts, weights = np.bincount(members[sources], minlength=len(sizes)), None
+    if weight:
+        weights = edges.numbers(weight)
+        edges.require(weights >= 0, weight, f"is a negative weight. Correct it, or give --column ignore={weight}")
+    ends = ((end[order] - starts_of(sizes)[members[end[order]]]).astype(np.int32) for end in (sources, targets))
+    graphs = Graphs(sizes, starts_of(counts), counts, next(ends), next(ends), weights)
+    return edges, replace(graphs, symmetric=is_symmetric(graphs.matrix()))
+
+
+def _level(nodes: Table, members: np.ndarray, options: OwnOptions, trained: Trained | None) -> Level:
+    """Labels belong to the graphs if there are several, and none has two different ones."""
+    if trained or options.level != "auto":
+        return "graph" if (trained.task.level if trained else options.level) == "graph" else "node"
+    pairs = ({pair for pair in zip(members, nodes.text(name), strict=True) if pair[1]} for name in options.label)
+    return "graph" if members[-1] and all(len(found) == len(dict(found)) for found in pairs) else "node"
+
+
+def _one_per_graph(nodes: Table, column: str, members: np.ndarray, values: np.ndarray, has: np.ndarray) -> np.ndarray:
+    """Each graph's first row that `has` a value, with which its others must agree."""
+    rows = starts_of(np.bincount(members))
+    rows[members[has][::-1]] = np.flatnonzero(has)[::-1]
+    same = np.isclose(values, values[rows[members]], rtol=0, atol=0, equal_nan=True).reshape(len(values), -1).all(1)
+    nodes.require(same | ~has, column, "differs from an earlier row of the same graph")
+    return rows
+
+
+def _fit(
+    nodes: Table, edges: Table, trains: np.ndarray, edge_trains: np.ndarray, roles: set[str | None], options: OwnOptions
+) -> list[tuple[Column, ...]]:
+    if not trains.any():
+        raise ZooError(f"{nodes.path} has no labelled row to train on. Check --label and the split column.")
+    for name in (*options.ignore, *options.categorical):
+        (edges if name in edges else nodes).text(name)
+    unused = {*roles, *options.label, *options.ignore}
+    columns = [
+        fit_columns(table, [name for name in table.cells if name not in unused], rows, options.categorical)
+        for table, rows in ((nodes, trains), (edges, edge_trains))
+    ]
+    no_features = "none, so the degrees stand in; --set model.label_input=true may help"
+    note(f"Node features: {describe_columns(columns[0]) or no_features}")
+    if columns[1]:
+        note(f"Edge features, which only GatedGCN layers read: {describe_columns(columns[1])}")
+    return columns
+
+
+def _degrees(graphs: Graphs) -> np.ndarray:
+    counts = [np.bincount(end, minlength=graphs.num_nodes) for end in graphs.edges()]
+    return np.log1p(np.column_stack(counts)).astype(np.float32)

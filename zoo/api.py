@@ -1,0 +1,103 @@
+"""What the command line does, from Python."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from zoo.experiment.evaluation import apply_checkpoint
+from zoo.experiment.predictions import predictions
+from zoo.experiment.request import Request, shortcuts
+from zoo.experiment.runner import run_plan
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def train(
+    model: str,
+    dataset: Any = None,
+    *,
+    label: str | Sequence[str] | None = None,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    mode: str | None = None,
+    splits: Sequence[int] | str | None = None,
+    seeds: Sequence[int] | None = None,
+    init_from: str | Path | None = None,
+    freeze_body: bool = False,
+    device: str = "auto",
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+) -> dict[str, Any]:
+    """Train, or resume, and return what ``result.json`` holds, with the run's ``folder``.
+
+    `dataset` is a name, `Files`, the result of `load_dataset`, a DGL graph with ``ndata["feat"]`` and
+    ``ndata["label"]``, or a sequence of such graphs or of (graph, label) pairs. `settings` has full keys, such as
+    ``{"model.hidden": 32}``.
+    """
+    short = shortcuts(label=label, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
+    request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds)
+    result, folder = run_plan(request.plan(), device, _path(out), _path(data_dir), request.own_data)
+    return {**result, "folder": str(folder)}
+
+
+def predict(
+    checkpoint: str | Path,
+    dataset: Any = None,
+    *,
+    embeddings: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    data_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own."""
+    return predictions(apply_checkpoint(checkpoint, dataset, settings or {}, device, _path(data_dir)), embeddings)
+
+
+def sweep(
+    model: str,
+    dataset: Any = None,
+    *,
+    search: Mapping[str, str | Sequence[Any]] | None = None,
+    trials: int = 20,
+    label: str | Sequence[str] | None = None,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    splits: Sequence[int] | str | None = None,
+    seeds: Sequence[int] | None = None,
+    device: str = "auto",
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+) -> dict[str, Any]:
+    """Search settings by their validation score on `splits`, and return the winner's result on all splits.
+
+    `search` maps a setting to a list of choices, or to a range such as ``"0.001..0.1:log"``.
+    """
+    from zoo.sweeps.search import run_sweep
+
+    request = Request(model, dataset, recipe, {**(settings or {}), **shortcuts(label=label)}, None, seeds)
+    result, folder = run_sweep(request, search, trials, splits, device, _path(out), _path(data_dir))
+    return {**result, "folder": str(folder)}
+
+
+def plot(
+    kind: str,
+    checkpoint: str | Path,
+    dataset: Any = None,
+    *,
+    graph: int = 0,
+    node: int | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    data_dir: str | Path | None = None,
+) -> "Figure":
+    """A Matplotlib figure: curves, filters, spectrum, energy, variance or influence."""
+    from zoo.plots.figures import draw
+
+    return draw(kind, checkpoint, dataset, settings or {}, _path(data_dir), graph, None if node is None else str(node))

@@ -1,0 +1,29 @@
+"""The epochs of an experiment's runs, finished or not."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zoo.core.errors import ZooError
+from zoo.core.files import read_json
+from zoo.core.tensors import read_tensors
+from zoo.experiment.folder import FOLDER_FORMAT, RUN_FILE
+from zoo.trainers import state
+from zoo.trainers.loop import STATE_FILE
+
+
+class History(NamedTuple):
+    epochs: list[dict[str, Any]]
+    best_epoch: int | None
+
+
+def histories(folder: Path) -> list[History]:
+    """`folder` is an experiment's, or that of one of its runs."""
+    found = []
+    for place in (folder, *sorted(folder.glob("split*-seed*"))):
+        if (place / RUN_FILE).is_file():
+            found.append(read_json(place / RUN_FILE, FOLDER_FORMAT, "run record"))
+        elif (place / STATE_FILE).is_file():
+            found.append(read_tensors(place / STATE_FILE, state.KIND, state.STATE_FORMAT)[1]["position"])
+    if not any(record["history"] for record in found):
+        raise ZooError(f"{folder} holds no finished epoch. Learning curves need a run's folder.")
+    return [History(record["history"], record["best_epoch"]) for record in found]

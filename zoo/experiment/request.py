@@ -1,0 +1,109 @@
+"""From what a user asks for to a plan. Only own data and a checkpoint to start from make this import PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo.core.console import note
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.files import Files
+from zoo.experiment.plan import Plan, make_plan
+from zoo.models.options import ModelOptions
+from zoo.recipes.book import is_file, read_recipe
+from zoo.registry import model_entry
+
+if TYPE_CHECKING:
+    from zoo.datasets.dataset import Dataset
+
+
+def shortcuts(**values: Any) -> dict[str, Any]:
+    """The settings that have flags and keywords of their own, where they are given."""
+    return {
+        f"{'data' if key in OwnOptions.model_fields else 'train'}.{key}": str(value) if key == "init_from" else value
+        for key, value in values.items()
+        if value is not None and value is not False
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    model: str
+    data: Any = None
+    """A dataset's name, a user's files or graphs, or None for the recipe's dataset or the quick start."""
+    recipe: str | Path | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    splits: Sequence[int] | str | None = None
+    seeds: Sequence[int] | None = None
+    plugins: tuple[str, ...] = ()
+
+    @property
+    def is_own(self) -> bool:
+        return not (self.data is None or isinstance(self.data, str))
+
+    @cached_property
+    def own_data(self) -> "Dataset | None":
+        """Read once, with an account of what was understood."""
+        if not self.is_own:
+            return None
+        from zoo.datasets.own.read import read_own
+        from zoo.datasets.own.summary import summary
+
+        dataset = read_own(self.data, OwnOptions.parse(self._given("data"), "data."))
+        for line in summary(dataset):
+            note(line)
+        return dataset
+
+    def plan(self, changes: Mapping[str, Any] | None = None) -> Plan:
+        """`changes` are settings that lie over the request's own."""
+        model_entry(self.model)
+        if not self.is_own and {"data.label", "data.task"} & set(self.overrides):
+            raise ZooError("--label and --task are for your own files: give --nodes and --edges, or --smiles.")
+        start = self._given("train").get("init_from")
+        plan = self._plan(changes or {}, start)
+        if start is None and (start := plan.settings.train.init_from):  # a shipped recipe names it
+            plan = self._plan(changes or {}, start, plan.settings.dataset_name)
+        if plan.settings.dataset_name == OWN_DATA and not self.is_own:
+            raise ZooError("Give your own data with --nodes and --edges, or with --smiles.")
+        if changes is None and self.own_data and not self.own_data.graphs.symmetric:
+            note(_direction(plan.settings.model))
+        return replace(plan, files=self.data.given() if isinstance(self.data, Files) else {}, plugins=self.plugins)
+
+    def _given(self, group: str) -> dict[str, Any]:
+        """A group's settings in the recipe file and the overrides."""
+        recipe = self.recipe
+        from_file = getattr(read_recipe(Path(recipe)), group) if recipe is not None and is_file(recipe) else {}
+        typed = {key.partition(".")[2]: value for key, value in self.overrides.items() if key.startswith(f"{group}.")}
+        return {key: value for key, value in (from_file | typed).items() if (key, value) != ("init_from", "none")}
+
+    def _plan(self, changes: Mapping[str, Any], start: str | None, dataset: str | None = None) -> Plan:
+        dataset, inherited, start_digest = OWN_DATA if self.is_own else dataset or self.data, None, None
+        if start is not None:
+            from zoo.core.cache import digest
+            from zoo.experiment.checkpoint import Checkpoint
+            from zoo.experiment.transfer import inherited_settings
+
+            checkpoint = Checkpoint.open(str(start))
+            start_digest = digest(checkpoint.path)
+            if checkpoint.settings.model_name == self.model:
+                inherited = inherited_settings(checkpoint, self.own_data or dataset)
+        given = self.recipe, {**self.overrides, **changes}, self.splits, self.seeds
+        plan = make_plan(self.model, dataset, *given, default_recipe=self._default_recipe(), inherited=inherited)
+        return replace(plan, start_digest=start_digest)
+
+    def _default_recipe(self) -> str | None:
+        if self.own_data is None:
+            return None
+        if isinstance(self.data, Files) and self.data.smiles is not None:
+            return "molecules"
+        return "nodes" if self.own_data.is_one_graph else "graphs"
+
+
+def _direction(options: ModelOptions) -> str:
+    if options.direction in ("undirected", "sum"):
+        return "The model passes messages both ways; model.direction=forward follows the edges."
+    way = "follows" if options.direction == "forward" else "runs against"
+    return f"The model {way} the edges; if they have no direction, set model.direction=undirected."

@@ -1,0 +1,1 @@
+"""Pictures of runs and of trained models."""

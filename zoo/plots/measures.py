@@ -1,0 +1,166 @@
+"""The numbers behind the pictures."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csgraph
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+from zoo.core.folders import cache_folder
+from zoo.datasets.dataset import Dataset
+from zoo.graph.graphs import Graphs
+from zoo.models.base import Model, preprocess
+from zoo.models.flode import Flode
+from zoo.models.network import Network
+from zoo.models.options import S2Options
+from zoo.models.prepared import Prepared
+from zoo.models.structures import ONLY_GRAPH
+from zoo.nn.frequencies import rescaled
+from zoo.spectral.eigen import decompose
+from zoo.spectral.singular import normalised_adjacency
+from zoo.spectral.spectrum import Spectrum
+
+GRID_POINTS = 400
+# The norm of a Jacobian is estimated from its products with this many random vectors.
+PROBES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A trained model on one graph of a dataset."""
+
+    model: Model
+    dataset: Dataset
+    number: int
+
+    @cached_property
+    def graphs(self) -> Graphs:
+        if not 0 <= self.number < len(self.dataset):
+            raise ZooError(f"There is no graph {self.number}: the data has the graphs 0 to {len(self.dataset) - 1}.")
+        return self.dataset.graphs.take(np.array([self.number]))
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        return preprocess(self.model, self.graphs, cache_folder()).batch(ONLY_GRAPH)
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        if self.model.signature.config_dim:
+            raise ZooError("This picture needs a model of nodes or graphs, not one that ranks configurations.")
+        return self.dataset.inputs(np.array([self.number]))
+
+    @property
+    def node_names(self) -> list[str]:
+        """A user's own ids, or else the nodes' numbers in their graph."""
+        ids = self.dataset.ids()["id"]
+        if self.dataset.task.level != "node" or ids.dtype != object:
+            return [str(number) for number in range(self.graphs.num_nodes)]
+        return list(ids[self.dataset.graphs.node_rows(np.array([self.number]))])
+
+    def spectral(self) -> tuple[Network, S2Options, Spectrum]:
+        if not (isinstance(self.model, Network) and isinstance(self.model.options, S2Options)):
+            raise ZooError("This picture needs a model with spectral layers, such as s2gcn.")
+        return self.model, self.model.options, self.prepared.structure.spectra[0]
+
+    def flode(self) -> Flode:
+        if not isinstance(self.model, Flode):
+            raise ZooError("This picture needs a FLODE model.")
+        return self.model
+
+
+class Filters(NamedTuple):
+    frequencies: np.ndarray
+    gains: dict[int, np.ndarray]
+    """For each spectral block, [frequencies, channels], window included."""
+    present: np.ndarray
+    """The graph's own frequencies."""
+
+
+@torch.no_grad()
+def filters(subject: Subject) -> Filters:
+    """A Gaussian filter is defined between the eigenvalues too; an attention filter is not."""
+    model, options, spectrum = subject.spectral()
+    if not len(spectrum.frequencies):
+        raise ZooError("This graph keeps no eigenpair. Choose another --graph.")
+    assert model.body.slots is not None
+    present = rescaled(spectrum.frequencies, spectrum.sizes, options.rescale)
+    if options.filter == "gaussian":
+        end = min(float(spectrum.bounds[0]), 2.0, 1.05 * options.useful_below())
+        start = -end if isinstance(options.band, float) else 0.0
+        # Rescaling stretches the low end, where squares set the points closer.
+        grid = start + (end - start) * torch.linspace(0, 1, GRID_POINTS) ** (1 + (options.rescale != "none"))
+        alike = {name: getattr(spectrum, name)[:1].expand(GRID_POINTS) for name in ("bounds", "sizes")}
+        spectrum = replace(spectrum, frequencies=grid, **alike)
+    slots = model.body.slots(spectrum)
+    gains = {
+        number: (block.spectral.response(slots.description) * slots.window[:, None]).numpy()
+        for number, block in enumerate(model.body.blocks, 1)
+        if block.spectral is not None
+    }
+    return Filters(rescaled(spectrum.frequencies, spectrum.sizes, options.rescale).numpy(), gains, present.numpy())
+
+
+def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
+    """The distances of twice k eigenvalues from the band's centre, on the filter's axis, and how many are kept."""
+    options, graphs = subject.spectral()[1], subject.graphs
+    kept = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options())
+    wider = {
+        "k": 2 * options.k,
+        "whole_eigenspaces": False,
+        "largest_component": options.largest_component or kept.fell_back,
+    }
+    values = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options().model_copy(update=wider)).values
+    distances = torch.from_numpy(np.sort(np.abs(values - options.centre)))
+    return rescaled(distances, torch.tensor(graphs.num_nodes), options.rescale).numpy(), len(kept.values)
+
+
+def explained_variance(subject: Subject) -> np.ndarray:
+    """The share of ‖L‖² in the largest 1, 2, … singular values, up to the model's rank."""
+    ode, graphs = subject.flode().body.ode, subject.graphs
+    operator = normalised_adjacency(graphs.matrix(), graphs.symmetric, ode.direction, ode.options.self_loops)[0]
+    if not operator.nnz:
+        raise ZooError("This graph has no edges, so there is no variance to explain.")
+    squares = np.sort(np.square(subject.prepared.structure.values.double().numpy()))[::-1]
+    return squares.cumsum() / np.square(operator.data).sum()
+
+
+class Influence(NamedTuple):
+    node: str
+    hops: np.ndarray
+    sizes: np.ndarray
+    """For each node that a path joins to `node`: the norm of the derivative of its final state by that one's first."""
+
+
+def influence(subject: Subject, name: str | None) -> Influence:
+    model, matrix, names = subject.model, subject.graphs.matrix(), subject.node_names
+
+    def hops_from(node: int) -> np.ndarray:
+        return csgraph.shortest_path(matrix, directed=False, unweighted=True, indices=node)
+
+    if name is None:
+        from_hub = hops_from(int(np.diff(matrix.indptr).argmax()))
+        node = int(np.where(np.isfinite(from_hub), from_hub, -1).argmax())
+    elif name in names:
+        node = names.index(name)
+    else:
+        raise ZooError(f"The graph has no node {name}. Its nodes have ids such as {names[0]}.")
+    seen: list[Tensor] = []
+    with (
+        model.encoder.features.register_forward_hook(lambda *call: seen.append(call[2].requires_grad_())),
+        model.body.register_forward_hook(
+            lambda *call: seen.append(call[2][0] if isinstance(model, Network) else call[2])
+        ),
+    ):
+        model(subject.prepared, **subject.inputs)
+    first, final = seen[0], seen[1][node]
+    probes = torch.randn(PROBES, len(final), generator=torch.Generator().manual_seed(0))
+    squares = sum(
+        torch.autograd.grad(final, first, probe, retain_graph=True)[0].double().square().sum(1) for probe in probes
+    )
+    hops = hops_from(node)
+    joined = np.isfinite(hops)
+    return Influence(names[node], hops[joined].astype(int), np.sqrt(np.asarray(squares)[joined] / PROBES))
