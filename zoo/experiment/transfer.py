@@ -15,6 +15,7 @@ from zoo.models.options import LEVEL_OF_SETTING
 
 def inherited_settings(checkpoint: Checkpoint, data: Dataset | str | None) -> dict[str, Any]:
     """The model's settings, but for those that belong to other features or to another level of task."""
+    level: str
     if isinstance(data, Dataset):
         level, same_features = data.task.level, _same_features(checkpoint, data, "nodes")
     else:

@@ -1,0 +1,62 @@
+"""What was released keeps working, and what it stored keeps opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import zoo
+from tests.released.interface import interface, listed
+from zoo.experiment.plan import make_plan
+
+FORMAT1 = Path(__file__).with_name("format1")
+RUN = ["run", "--model=s2gcn", "--recipe=recipe.toml", "--nodes=nodes.csv", "--edges=edges.csv", "--json"]
+
+
+def test_every_released_name_argument_flag_and_setting_is_still_there():
+    assert listed() - set(interface()) == set()
+
+
+def test_nothing_is_public_by_accident():
+    assert set(interface()) - listed() == set(), "run python -m tests.released.interface"
+
+
+@pytest.fixture
+def stored():
+    shutil.copytree(FORMAT1, ".", dirs_exist_ok=True)
+    return json.loads(Path("finished/result.json").read_text())
+
+
+def test_a_checkpoint_predicts_and_scores_as_it_did(command, stored):
+    pd.testing.assert_frame_equal(zoo.predict("finished"), pd.read_csv("predictions.csv"), check_dtype=False, atol=1e-4)
+    assert json.loads(command("eval", "finished", "--json"))["test"] == stored["test_mean"]
+
+
+def test_a_recipe_gives_the_settings_that_it_gave(stored):
+    today = make_plan("s2gcn", recipe="recipe.toml").settings.groups()
+    assert {group: {key: today[group][key] for key in keys} for group, keys in stored["settings"].items()} == stored[
+        "settings"
+    ]
+
+
+def test_a_finished_folder_is_recognised(command, stored):
+    assert json.loads(command(*RUN, "--out=finished"))["runs"] == stored["runs"]
+    assert "finished earlier" in command.notes
+
+
+def test_a_stopped_folder_resumes(command, stored):
+    (run,) = json.loads(command(*RUN, "--out=stopped"))["runs"]
+    assert "resuming in epoch" in command.notes
+    assert run["scores"]["test"] == pytest.approx(stored["runs"][0]["scores"]["test"], abs=1e-3)
+
+
+def test_a_result_joins_the_leaderboard(command, stored):
+    (board,) = json.loads(command("leaderboard", "finished", "--dataset=own-data", "--format=json"))["boards"]
+    assert board["rows"][0]["mean"] == stored["test_mean"]
+
+
+def test_a_sweep_goes_on(command, stored):
+    assert json.loads(command("sweep", *RUN[1:], "--trials=3", "--out=sweep"))["trials"] == 3
+    assert "Resuming after 2 trials" in command.notes
