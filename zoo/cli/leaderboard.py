@@ -29,7 +29,7 @@ def leaderboard(
     plugins: arguments.Plugins = None,
 ) -> None:
     """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
-    from zoo.datasets.catalog import dataset_entry
+    from zoo.datasets.catalog import data_options
     from zoo.leaderboard import page, submission, tables
     from zoo.leaderboard.boards import make_boards
     from zoo.leaderboard.records import records_under, shipped_records
@@ -37,7 +37,7 @@ def leaderboard(
     arguments.load_plugins(plugins)
     own = list(records_under(runs or ()))
     if dataset and all(record.dataset != dataset for record in own):
-        dataset_entry(dataset)
+        data_options(dataset)
     if form == Format.ogb:
         text = submission.as_submissions([record for record in own if dataset in (None, record.dataset)])
     elif boards := make_boards(shipped_records(), own, dataset):

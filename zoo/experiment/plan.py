@@ -149,5 +149,7 @@ def _modified(settings: Settings, recipe: Recipe, changes: Mapping[str, Mapping[
         old = options.read(key, before.get(key, default))
         return (tuple(old) if isinstance(old, list) else old) != getattr(options, key)
 
-    keys = (f"{group}.{key}" for group in GROUPS for key in changes[group] if differs(group, key))
+    # To say what one's own columns mean is no change to a recipe.
+    groups = [group for group in GROUPS if (settings.dataset_name, group) != (OWN_DATA, "data")]
+    keys = (f"{group}.{key}" for group in groups for key in changes[group] if differs(group, key))
     return tuple(sorted(key for key in keys if key not in WITHOUT_EFFECT))

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from zoo.core.errors import ZooError
 from zoo.core.files import read_json
 from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.options import OwnOptions
 from zoo.experiment.folder import RESULT_FILE, RESULT_FORMAT
 from zoo.experiment.plan import WITHOUT_EFFECT, make_plan
 from zoo.recipes.book import is_file
@@ -87,7 +88,7 @@ class Record(_Stored):
             changed = [key for key in today if key in self.modified or stored.get(key, today[key]) != today[key]]
             usual = list(range(self.official_splits) if plan.splits == "all" else plan.splits), list(plan.seeds)
         except ZooError:  # a plugin's model
-            known = self.modified if recipe == self.recipe else stored
+            known = [*self.modified, *self._own_data_keys()] if recipe == self.recipe else stored
             changed, usual = [key for key in known if key in stored and key not in WITHOUT_EFFECT], ([], [])
         words += [word for key in changed for word in ("--set", f"{key}={setting_text(stored[key])}")]
         for flag, numbers, default in zip(("--splits", "--seeds"), (splits, seeds), usual, strict=True):
@@ -95,6 +96,10 @@ class Record(_Stored):
         ranks = self.runs[0].ranks
         launch = ["zoo", "run"] if ranks == 1 else ["torchrun", "--nproc-per-node", str(ranks), "-m", "zoo.run"]
         return shlex.join([*launch, *words])
+
+    def _own_data_keys(self) -> list[str]:
+        defaults = OwnOptions().model_dump(mode="json") if self.dataset == OWN_DATA else {}
+        return [f"data.{key}" for key, value in defaults.items() if self.settings["data"].get(key, value) != value]
 
 
 def setting_text(value: Any) -> str:
