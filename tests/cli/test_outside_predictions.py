@@ -57,7 +57,7 @@ def test_a_file_as_users_save_it(command, way):
         (lambda rows: [*rows[:3], "2,0.5,0", *rows[4:]], "line 4, column prediction: '0.5' is not one of 0 to 4"),
         (lambda rows: [*rows[:3], "2,0,0,25", *rows[4:]], "line 4: it has more cells"),
         (lambda rows: rows[:50], "lacks"),
-        (lambda rows: rows[:1], "lacks"),
+        (lambda rows: rows[:1], "no rows below its header"),
         (lambda rows: rows[1:], "no header"),
         (lambda rows: ["id,label,p_0", *rows[1:]], "needs a column named prediction"),
         (lambda rows: ["id,prediction,Prediction", *rows[1:]], "two columns are named prediction"),

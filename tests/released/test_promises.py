@@ -35,7 +35,7 @@ def test_a_checkpoint_predicts_and_scores_as_it_did(command, stored):
 
 
 def test_a_recipe_gives_the_settings_that_it_gave(stored):
-    today = make_plan("s2gcn", recipe="recipe.toml").settings.groups()
+    today = make_plan("s2gcn", "own-data", recipe="recipe.toml").settings.groups()
     assert {group: {key: today[group][key] for key in keys} for group, keys in stored["settings"].items()} == stored[
         "settings"
     ]

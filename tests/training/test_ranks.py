@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -85,4 +86,5 @@ def test_sampling_repeats_across_processes_with_four_threads():
     """
     for out in ("a", "b"):
         subprocess.run([sys.executable, "-c", program, out], check=True, timeout=100)
-    assert history_of({"folder": "a"}) == history_of({"folder": "b"})
+    one, other = (json.loads(Path(out, "result.json").read_text()) | {"folder": out} for out in ("a", "b"))
+    assert_same_run(one, other)
