@@ -55,7 +55,8 @@ class Experiment:
         self._folder = tempfile.TemporaryDirectory()
 
     def trainer(self):
-        return Trainer(self.model, self.source, Path(self._folder.name), lambda *_: None)
+        """In a new folder, or it would resume the work that the last one saved."""
+        return Trainer(self.model, self.source, Path(tempfile.mkdtemp(dir=self._folder.name)), lambda *_: None)
 
     def outputs(self, ids):
         return torch.cat([outputs for outputs, _ in self.source.predict(self.model.eval(), ids)])
@@ -280,7 +281,7 @@ CASES = {
         "Peptides epoch, whole against bare steps",
         partial(our_epochs, PEPTIDES),
         partial(our_epochs, PEPTIDES, whole=False),
-        repeats=2,
+        repeats=3,
         target=1 / 1.1,
         is_long=True,
     ),
