@@ -125,12 +125,21 @@ class RawFiles:
 
 
 def _extract(archive: Path, folder: Path, url: str) -> None:
-    if ".tar" in url:
-        with tarfile.open(archive) as tar:
-            tar.extractall(folder, filter="data")
+    if ".tar" not in url:
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(folder, map(_inside, zipped.namelist()))
         return
-    with zipfile.ZipFile(archive) as zipped:
-        for member in map(PurePosixPath, zipped.namelist()):
-            if member.is_absolute() or ".." in member.parts:
-                raise ValueError(f"the archive's path {member} leaves its folder")
-        zipped.extractall(folder)
+    # Only plain files are taken, so no link leads out. tarfile's own filter is missing before Python 3.11.4.
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            path = folder / _inside(member.name)
+            if member.isfile() and (content := tar.extractfile(member)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+
+
+def _inside(member: str) -> str:
+    if PurePosixPath(member).is_absolute() or ".." in PurePosixPath(member).parts:
+        raise ValueError(f"the archive's path {member} leaves its folder")
+    return member

@@ -62,9 +62,15 @@ def zipped(member):
     return buffer.getvalue()
 
 
-def tarred(member):
+def tarred(member, link_to=None):
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-        archive.addfile(tarfile.TarInfo(member))
+        if link_to:
+            link = tarfile.TarInfo("inner")
+            link.type, link.linkname = tarfile.SYMTYPE, str(link_to)
+            archive.addfile(link)
+        entry = tarfile.TarInfo(member)
+        entry.size = len("content")
+        archive.addfile(entry, io.BytesIO(b"content"))
     return buffer.getvalue()
 
 
@@ -94,6 +100,13 @@ def test_an_archive_cannot_leave_its_folder(serve, tmp_path, suffix, pack):
     with pytest.raises(zoo.ZooError, match="download failed"):
         RawFiles(tmp_path / "data").unpacked("set", url, "inner")
     assert not list(tmp_path.rglob("escaped.txt"))
+
+
+def test_a_tar_is_unpacked_without_following_its_links(serve, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    url = serve(whole(tarred("inner/file.txt", link_to=outside))) + "/set.tar"
+    assert (RawFiles(tmp_path / "data").unpacked("set", url, "inner") / "file.txt").read_text() == "content"
+    assert not list(outside.iterdir())
 
 
 @pytest.mark.parametrize(("name", "reason"), [("minesweeper", "wrong checksum"), ("questions", "instead of")])
