@@ -83,7 +83,8 @@ def protocol_of(record: Record) -> str:
     fields = dataset_entry(record.dataset).options.model_fields if record.dataset in list_datasets() else {}
     defaults = {key: setting_text(info.default) for key, info in fields.items()}
     given = {key: setting_text(value) for key, value in record.settings.get("data", {}).items()}
-    parts = [f"{key}={text}" for key, text in given.items() if key not in NOT_PROTOCOL and text != defaults.get(key)]
+    unsaid = {*NOT_PROTOCOL, *(departure.replace(" ", "_") for departure in record.departures)}
+    parts = [f"{key}={text}" for key, text in given.items() if key not in unsaid and text != defaults.get(key)]
     if record.dataset == OWN_DATA:  # the content's digest covers what its settings do
         parts = []
     splits = sorted({run.split for run in record.runs})
