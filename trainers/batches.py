@@ -29,6 +29,11 @@ class BatchSource(Source):
         examples = setting.dataset.training_examples(ids, self.random(epoch, index))
         return Step(setting.structures.batch(ids), *examples, counts=counts)
 
+    def deal(self, items: np.ndarray) -> list[np.ndarray]:
+        """Ranks wait for the slowest, so they take turns at the graphs in order of size."""
+        ordered = items[np.argsort(self.setting.dataset.graphs.sizes[items], kind="stable")]
+        return [ordered[index :: self.setting.ranks.count] for index in range(self.setting.ranks.count)]
+
     def evaluate(
         self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
     ) -> dict[str, Scores]:

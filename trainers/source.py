@@ -51,6 +51,8 @@ class Setting:
     device: torch.device
     seed: int = 0
     ranks: Ranks = Ranks()  # noqa: RUF009 (immutable)
+    first_ranks: int = 1
+    """The number of ranks that the experiment began on. It fixes the size of a step, whoever shares it now."""
 
     @property
     def loss(self) -> str:
@@ -105,12 +107,16 @@ class Source:
         return self._shuffled[1]
 
     def count_steps(self, items: int, per_step: int) -> int:
-        return -(-items // (per_step * self.setting.ranks.count))
+        return -(-items // (per_step * self.setting.first_ranks))
 
     def share(self, items: np.ndarray, per_step: int, epoch: int, index: int) -> tuple[np.ndarray, bool]:
         """This rank's items for a step, and whether they count."""
         ranks = self.setting.ranks
-        size = per_step * ranks.count
+        size = per_step * self.setting.first_ranks
         together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
-        own = np.array_split(together, ranks.count)[ranks.index]
+        own = together if ranks.count == 1 else self.deal(together)[ranks.index]
         return (own, True) if len(own) else (together[:1], False)
+
+    def deal(self, items: np.ndarray) -> list[np.ndarray]:
+        """A step's items, divided among the ranks."""
+        return np.array_split(items, self.setting.ranks.count)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import ZooError
 from zoo.core.tensors import read_tensors, write_tensors
 from zoo.datasets.tasks import Scores
 from zoo.trainers.ranks import Ranks
@@ -44,7 +43,7 @@ class State:
         groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
         groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
-        record = {"format": STATE_FORMAT, "ranks": self._ranks.count, "position": asdict(self.position)}
+        record = {"format": STATE_FORMAT, "position": asdict(self.position)}
         write_tensors(self._path, KIND, tensors, record)
 
     def restore(self) -> bool:
@@ -53,11 +52,6 @@ class State:
         if not saved:
             return False
         tensors, record = saved
-        if record["ranks"] != self._ranks.count:
-            raise ZooError(
-                f"This run began on {record['ranks']} ranks and now has {self._ranks.count}, which changes its "
-                "batches. Resume it on as many ranks as before, or choose another --out."
-            )
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)

@@ -13,7 +13,9 @@ from zoo.trainers.loop import Trainer
 from zoo.trainers.nodes import NeighborSource
 from zoo.trainers.stopping import Interrupted
 
-RANK = os.environ["RANK"]
+RANK = os.environ.get("RANK")
+PLAIN = MODES["batch"] | {"train.lr": 0.003}
+DOUBLED = PLAIN | {"train.batch_size": 6}
 NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
 
 
@@ -43,7 +45,9 @@ def train(name, data, settings, stop_at=None):
 
 
 if __name__ == "__main__":
-    train("plain", data_for("batch"), MODES["batch"] | {"train.lr": 0.003})
+    train("plain", data_for("batch"), PLAIN)
+    train("halfway", data_for("batch"), PLAIN, stop_at=5)
+    train("begun-alone", data_for("batch"), DOUBLED)
     train("five", labelled_graph(train=5), MODES["neighbor"] | {"train.batch_size": 2})
     for mode in ("batch", "neighbor", "metis", "random"):
         train(mode, data_for(mode), MODES[mode] | NOISY)

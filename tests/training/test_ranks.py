@@ -12,7 +12,8 @@ import torch
 from safetensors.torch import load_file
 
 import zoo
-from tests.runs import SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
+from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
+from tests.training.ranks_script import DOUBLED, NOISY, PLAIN
 
 
 def torchrun(folder, *arguments):
@@ -26,9 +27,15 @@ def torchrun(folder, *arguments):
     return done
 
 
+def train_alone(settings, mode="batch", **arguments):
+    return zoo.train("s2gcn", data_for(mode), recipe="plain", settings=SMALL | settings, device="cpu", **arguments)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    torchrun(folder := tmp_path_factory.mktemp("ranks"), "tests.training.ranks_script")
+    folder = tmp_path_factory.mktemp("ranks")
+    train_alone(DOUBLED, seeds=[1], out=folder / "begun-alone")
+    torchrun(folder, "tests.training.ranks_script")
     return folder
 
 
@@ -36,19 +43,33 @@ def result_of(folder, name, rank=0):
     return json.loads((folder / f"{name}-{rank}.json").read_text()) | {"folder": folder / name}
 
 
+def assert_close_runs(one, other):
+    torch.testing.assert_close(weights_of(one), weights_of(other), rtol=0, atol=1e-5)
+    for theirs, ours in zip(history_of(one), history_of(other), strict=True):
+        assert (theirs["loss"], theirs["val"]["loss"]) == pytest.approx((ours["loss"], ours["val"]["loss"]), abs=1e-5)
+
+
 def test_two_ranks_match_one_with_the_doubled_batch(folder):
     """13 graphs train, so the last step has one graph and a rank with none."""
-    one = zoo.train(
-        "s2gcn",
-        data_for("batch"),
-        recipe="plain",
-        settings=SMALL | {"train.batch_size": 6, "train.lr": 0.003},
-        device="cpu",
-    )
-    two = result_of(folder, "plain")
-    torch.testing.assert_close(weights_of(two), weights_of(one), rtol=0, atol=1e-5)
-    for theirs, ours in zip(history_of(two), history_of(one), strict=True):
-        assert (theirs["loss"], theirs["val"]["loss"]) == pytest.approx((ours["loss"], ours["val"]["loss"]), abs=1e-5)
+    assert_close_runs(result_of(folder, "plain"), train_alone(DOUBLED))
+
+
+def test_one_rank_resumes_the_steps_of_two(folder):
+    assert (folder / "halfway/split0-seed0/state.safetensors").exists()
+    resumed = train_alone(PLAIN, out=folder / "halfway")
+    assert_close_runs(resumed, result_of(folder, "plain"))
+    assert resumed["runs"][0]["ranks"] == 2
+
+
+def test_two_ranks_add_a_seed_with_the_steps_of_one(folder):
+    added = result_of(folder, "begun-alone")
+    assert_close_runs(added, train_alone(DOUBLED))
+    assert added["runs"][0]["ranks"] == 1
+
+
+def test_partitions_stay_with_their_number_of_ranks(folder):
+    with pytest.raises(zoo.ZooError, match="began on 2 ranks and now has 1"):
+        train_alone(MODES["metis"] | NOISY, "metis", seeds=[1], out=folder / "metis")
 
 
 @pytest.mark.parametrize("name", ["batch", "neighbor", "metis", "random", "five"])

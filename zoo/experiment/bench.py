@@ -36,6 +36,7 @@ class Bench:
 
     def __init__(self, settings: Settings, dataset: Dataset, device: torch.device, ranks: Ranks | None = None) -> None:
         self.settings, self.dataset, self.device, self.ranks = settings, dataset, device, ranks or Ranks()
+        self.first_ranks = self.ranks.count
         self.mode = settings.mode(dataset.is_one_graph)
         settings.check_task(dataset.task.level, dataset.is_one_graph)
         if settings.train.loss not in ("auto", *dataset.task.losses):
@@ -53,6 +54,15 @@ class Bench:
         if self.mode in ("neighbor", "partition") and self.blank.encoder.edges is not None:
             raise ZooError(f"Edge features cannot be sampled, so {self.mode} mode would lose them. Use --mode full.")
         dataset.check()
+
+    def keep_steps_of(self, first_ranks: int) -> None:
+        """Train on the steps that `first_ranks` ranks would take together, however many there are now."""
+        if self.mode == "partition" and first_ranks != self.ranks.count:
+            raise ZooError(
+                f"This experiment began on {first_ranks} ranks and now has {self.ranks.count}, which changes its "
+                "parts. Resume it on as many ranks as before, or choose another --out."
+            )
+        self.first_ranks = first_ranks
 
     @property
     def memory_advice(self) -> str:
@@ -79,7 +89,9 @@ class Bench:
     def source(self, model: Model, split: Split, seed: int, trains: bool = True) -> Source:
         """`trains` is False for a source that only evaluates."""
         options, label_input = self.settings.train, self.settings.model.label_input
-        setting = Setting(self.dataset, split, self.structures, options, self.device, seed, self.ranks)
+        setting = Setting(
+            self.dataset, split, self.structures, options, self.device, seed, self.ranks, self.first_ranks
+        )
         if self.mode == "batch":
             return BatchSource(setting)
         if self.mode == "full":

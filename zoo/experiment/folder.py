@@ -43,13 +43,18 @@ class RunFolder:
     def release(self) -> None:
         self._lock.release()
 
-    def claim(self, plan: Plan, data_digest: str | None) -> None:
-        """Take the folder for this process, unless another has it or it holds a different experiment."""
+    def claim(self, plan: Plan, data_digest: str | None, ranks: int) -> int:
+        """Take the folder for this process, unless another has it or it holds a different experiment.
+
+        Returns the number of ranks that the experiment began on.
+        """
         self.lock()
         if (self.path / SETTINGS_FILE).exists() and any(self.path.glob("split*-seed*/*.safetensors")):
-            self.check_same(read_json(self.path / SETTINGS_FILE, FOLDER_FORMAT, "run folder"), plan, data_digest)
-        else:
-            write_json(self.path / SETTINGS_FILE, {"format": FOLDER_FORMAT, **identity(plan, data_digest)})
+            stored = read_json(self.path / SETTINGS_FILE, FOLDER_FORMAT, "run folder")
+            self.check_same(stored, plan, data_digest)
+            return stored["ranks"]
+        write_json(self.path / SETTINGS_FILE, {"format": FOLDER_FORMAT, **identity(plan, data_digest), "ranks": ranks})
+        return ranks
 
     def check_same(self, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
         settings = plan.settings

@@ -56,7 +56,7 @@ def run_plan(
         raise ZooError("A split has nothing to train or to validate on. Check the labels and the split.")
     start = Transfer(Checkpoint.open(name), bench) if (name := settings.train.init_from) else None
     try:
-        ranks.from_leader(partial(folder.claim, plan, data_digest))
+        bench.keep_steps_of(ranks.from_leader(partial(folder.claim, plan, data_digest, ranks.count)))
         if data_digest and len(dataset.splits) == 1:
             ranks.from_leader(partial(_save_split, folder, dataset))
         _introduce(plan, bench, folder, start)
@@ -89,6 +89,8 @@ def _introduce(plan: Plan, bench: Bench, folder: RunFolder, start: Transfer | No
     if start:
         note(str(start))
     note(f"Training in {bench.mode} mode on {bench.device}{ranks}, in {folder.path}")
+    if bench.first_ranks != bench.ranks.count:
+        note(f"It began with {bench.first_ranks} × train.batch_size per step, which stays; the ranks now share that.")
 
 
 def _train(
@@ -120,7 +122,7 @@ def _train(
         "epochs": position.epochs,
         "seconds": round(position.seconds, 2),
         "checkpoint": f"{place.name}/{CHECKPOINT_FILE}" if position.best_epoch else None,
-        "ranks": bench.ranks.count,
+        "ranks": bench.first_ranks,
         "history": position.history,
     }
 
