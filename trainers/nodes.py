@@ -19,6 +19,8 @@ SHOWN_LABELS = 0.5
 Inputs = dict[str, Tensor]
 Layerwise = Callable[[Callable[[slice], Inputs], Callable[[], None]], Tensor]
 """All nodes' outputs, from a function that gives the inputs of a run of nodes and one that may stop the work."""
+Halves = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
+"""A pass in two: what training and evaluation make alike of a graph and its inputs, and from that the outputs."""
 
 
 class NodeSource(Source):
@@ -69,14 +71,14 @@ def _versions(model: nn.Module) -> list[int]:
 
 
 class FullSource(NodeSource):
-    """`deterministic` promises that a validation pass is also the next training pass, which then comes for free."""
+    """With `halves`, the first half of a validation pass also serves the next training pass."""
 
     steps_per_epoch = 1
     assembles_on_host = False
 
-    def __init__(self, setting: Setting, label_input: bool, whole: Step, deterministic: bool) -> None:
+    def __init__(self, setting: Setting, label_input: bool, whole: Step, halves: Halves | None) -> None:
         super().__init__(setting, label_input)
-        self._whole, self._deterministic = whole, deterministic
+        self._whole, self._halves = whole, halves
         self._kept: Tensor | None = None
         self._kept_for: list[int] = []
         self._constant: Step | None = None
@@ -93,14 +95,18 @@ class FullSource(NodeSource):
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         kept, self._kept = self._kept, None
-        return kept if kept is not None and self._kept_for == _versions(model) else super().forward(model, step)
+        if self._halves is None or kept is None or self._kept_for != _versions(model):
+            return super().forward(model, step)
+        return self.outputs_of(self._halves[1], step.graph, kept)
 
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
         step = self._on_whole(Step(None, self._label_inputs(slice(None), self._trains), None))
-        with torch.set_grad_enabled(self._deterministic):
-            outputs = super().forward(model, step)
-        self._kept, self._kept_for = outputs if self._deterministic else None, _versions(model)
-        return outputs.detach().cpu()
+        with torch.no_grad():
+            if self._halves is None:
+                return super().forward(model, step).cpu()
+            with torch.enable_grad(), self.autocast():
+                self._kept, self._kept_for = self._halves[0](step.graph, **step.inputs), _versions(model)
+            return self.outputs_of(self._halves[1], step.graph, self._kept).detach().cpu()
 
     def _on_whole(self, step: Step) -> Step:
         step = step.to(self.setting.device)

@@ -79,8 +79,11 @@ class Source:
         return step.to(self.setting.device)
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
+        return self.outputs_of(model, step.graph, **step.inputs)
+
+    def outputs_of(self, function: Callable[..., Tensor], *arguments: Any, **inputs: Any) -> Tensor:
         with self.autocast():
-            outputs = model(step.graph, **step.inputs)
+            outputs = function(*arguments, **inputs)
         return outputs.float() if outputs.dtype == torch.bfloat16 else outputs
 
     def evaluate(
@@ -114,6 +117,7 @@ class Source:
         ranks = self.setting.ranks
         size = per_step * self.setting.first_ranks
         together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
+        # Dealing may reorder the items, which on one rank would only change the dropout draws of a seed.
         own = together if ranks.count == 1 else self.deal(together)[ranks.index]
         return (own, True) if len(own) else (together[:1], False)
 

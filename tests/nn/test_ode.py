@@ -1,3 +1,6 @@
+from functools import partial
+
+import dgl
 import numpy as np
 import pytest
 import torch
@@ -150,8 +153,25 @@ def test_a_deep_model_starts_finite():
     assert FractionalODE(16, 256, "schrodinger")(cycle(9), torch.randn(9, 16)).isfinite().all()
 
 
+def hubs(leaves, both_ways):
+    """Leaves that share their neighbours, and two isolated nodes."""
+    edges = [(leaf, hub) for leaf in range(3, 3 + leaves) for hub in range(1 + leaf % 3)]
+    return graph_of([*edges, (0, 1)], leaves + 5, both_ways)
+
+
 @pytest.mark.parametrize("both_ways", [False, True])
-def test_nodes_with_equal_neighbours(both_ways):
-    graph = graph_of([(leaf, hub) for leaf in range(3, 9) for hub in range(1 + leaf % 3)] + [(0, 1)], 11, both_ways)
-    ode, x = FractionalODE(3, 2, exponent=0.5).double(), torch.randn(11, 3, dtype=torch.float64)
+@pytest.mark.parametrize("leaves", [[6], [6, 3, 40]], ids=str)
+def test_nodes_with_equal_neighbours(both_ways, leaves):
+    graph = dgl.batch([hubs(count, both_ways) for count in leaves])
+    ode, x = FractionalODE(3, 2, exponent=0.5).double(), torch.randn(graph.num_nodes(), 3, dtype=torch.float64)
     assert_close(ode(graph, x), plain_euler(ode, normalised_adjacency(graph), x.numpy()))
+    assert torch.autograd.gradcheck(partial(ode, ode.prepare(graph)), x.requires_grad_(), fast_mode=True)
+
+
+def test_the_truncated_solver_on_nodes_with_equal_neighbours(monkeypatch):
+    monkeypatch.setattr("zoo.spectral.singular.DENSE_NODES", 100)
+    edges = torch.stack(random_graph(100, 400).edges(), 1).tolist()
+    graph = graph_of([(u + i, v + j) for u, v in edges for i in (0, 100) for j in (0, 100)], 200)
+    left, values, right = np.linalg.svd(normalised_adjacency(graph))
+    ode, x = FractionalODE(2, 2, rank=12).double(), torch.randn(200, 2, dtype=torch.float64)
+    assert_close(ode(graph, x), plain_euler(ode, left[:, :12] * values[:12] @ right[:12], x.numpy()), 2e-3)

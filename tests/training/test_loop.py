@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
 from zoo.core.tensors import read_tensors
+from zoo.models.base import Model
 from zoo.trainers.loop import Trainer
 from zoo.trainers.optimisation import learning_rate
 from zoo.trainers.options import TrainOptions
@@ -72,11 +73,26 @@ def test_workers_do_not_change_the_result(mode):
     assert_same_run(train(mode, "workers", **NOISY, **{"train.workers": 2}), train(mode, "alone", **NOISY))
 
 
-@pytest.mark.parametrize("model", ["s2gcn", "flode-schrodinger"])
-def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, monkeypatch):
-    shared = train("full", "shared", model)
-    monkeypatch.setattr("zoo.experiment.bench.is_deterministic", lambda model: False)
-    assert_same_run(train("full", "separate", model), shared)
+@pytest.mark.parametrize(
+    ("model", "settings", "passes"),  # six epochs and the test
+    [
+        ("s2gcn", {}, 8),
+        ("s2gcn", {"model.head_dropout": 0.3}, 8),
+        ("s2gcn", {"model.norm": "batch"}, 13),
+        ("flode-schrodinger", {}, 8),
+        ("flode-schrodinger", {"model.dropout": 0.3}, 8),
+        ("flode-heat", {"model.dropout": 0.3, "train.precision": "bfloat16"}, 8),
+        ("flode-heat", {"model.input_dropout": 0.3}, 13),
+    ],
+    ids=str,
+)
+def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, settings, passes, monkeypatch):
+    check, calls = Model._checked, []
+    monkeypatch.setattr(Model, "_checked", lambda *arguments: calls.append(1) or check(*arguments))
+    shared = train("full", "shared", model, **settings)
+    assert len(calls) == passes
+    monkeypatch.setattr("zoo.experiment.bench.split_pass", lambda model: None)
+    assert_same_run(train("full", "separate", model, **settings), shared)
 
 
 def test_accumulation_equals_a_larger_batch():

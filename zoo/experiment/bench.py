@@ -14,7 +14,7 @@ from zoo.core.errors import ZooError
 from zoo.core.folders import cache_folder
 from zoo.datasets.dataset import Dataset, Split
 from zoo.experiment.plan import Settings
-from zoo.models.base import Model, fit_scaling, is_deterministic, preprocess
+from zoo.models.base import Model, fit_scaling, preprocess, split_pass
 from zoo.models.layerwise import Layerwise
 from zoo.models.network import Network
 from zoo.models.structures import ONLY_GRAPH
@@ -98,7 +98,7 @@ class Bench:
             inputs: dict[str, Any] = self.dataset.inputs(ONLY_GRAPH)
             inputs["x"] = model.encoder.features.compress(inputs["x"])
             whole = Step(self._whole_graph, Step(None, inputs, None).to(self.device).inputs, None)
-            return FullSource(setting, label_input, whole, trains and is_deterministic(model))
+            return FullSource(setting, label_input, whole, split_pass(model) if trains else None)
 
         def layerwise(inputs: Callable[[slice], Inputs], check: Callable[[], None]) -> Tensor:
             assert isinstance(model, Network)

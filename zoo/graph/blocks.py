@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zoo.core.dense import inner, linear
 from zoo.core.movable import Movable
-from zoo.graph.graphs import ranges
+from zoo.graph.graphs import ranges, starts_of
 
 # On the CPU, blocks with fewer entries than this cost more in calls than in arithmetic.
 SMALL_BLOCK = 1024
@@ -40,6 +40,15 @@ class BlockDiagonal(Movable):
         raise NotImplementedError
 
 
+def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], device: torch.device) -> BlockDiagonal:
+    """The matrix of the blocks `blocks[i][rows[i]]`, whose products work on each distinct row once."""
+    distinct, heights = BlockDiagonal.of(blocks, device), np.array([len(block) for block in blocks])
+    places = np.concatenate([own + start for own, start in zip(rows, starts_of(heights), strict=True)], axis=None)
+    if np.array_equal(places, np.arange(heights.sum())):
+        return distinct
+    return _SharedRows(distinct, torch.from_numpy(places), int(heights.sum()))
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: BlockDiagonal, x: Tensor, transposed: bool) -> Tensor:
@@ -60,6 +69,18 @@ class _Single(BlockDiagonal):
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
         x = x.to(self.block.dtype)
         return inner(self.block, x) if transposed else linear(self.block, x.T)
+
+
+@dataclass(frozen=True, eq=False)
+class _SharedRows(BlockDiagonal):
+    distinct: BlockDiagonal
+    places: Tensor
+    height: int
+
+    def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        if transposed:
+            return self.distinct.multiply(x.new_zeros(self.height, x.shape[1]).index_add_(0, self.places, x), True)
+        return self.distinct.multiply(x, False).index_select(0, self.places)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """What all models share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -106,11 +106,21 @@ def fit_scaling(model: Model, rows: Mapping[str, Iterable[np.ndarray]]) -> None:
             encoder.scaler.fit(chunks)
 
 
-def is_deterministic(model: Model) -> bool:
-    """Whether a training pass is known to give the very outputs of an evaluation pass."""
-    if model.options.needs_dgl_kernels() or model.options.label_input:
-        return False
-    return not any(isinstance(m, nn.BatchNorm1d) or (isinstance(m, nn.Dropout) and m.p > 0) for m in model.modules())
+def split_pass(model: Model) -> tuple[Callable[..., Tensor], Callable[[Prepared, Tensor], Tensor]] | None:
+    """The part of a pass that is known to be the same in training and in evaluation, and the rest."""
+    unknown = model.options.needs_dgl_kernels() or model.options.label_input
+    if unknown or any(_differs_in_training(part) for part in model.children() if part is not model.head):
+        return None
+    if not _differs_in_training(model.head):
+        return model, lambda _, outputs: outputs
+    return (
+        lambda graph, **inputs: model._embed(*model._checked(graph, Inputs(**inputs))),
+        lambda graph, embeddings: model.head(embeddings, graph.membership),
+    )
+
+
+def _differs_in_training(part: nn.Module) -> bool:
+    return any(isinstance(m, nn.BatchNorm1d) or (isinstance(m, nn.Dropout) and m.p > 0) for m in part.modules())
 
 
 def count_parameters(model: nn.Module) -> int:

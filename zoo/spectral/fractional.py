@@ -9,13 +9,15 @@ from torch import Tensor
 
 from zoo.core.console import note
 from zoo.core.movable import Movable
-from zoo.graph.blocks import BlockDiagonal
+from zoo.graph.blocks import BlockDiagonal, with_shared_rows
 from zoo.graph.graphs import Graphs
 from zoo.graph.matrices import Direction
 from zoo.spectral.jobs import singular_job
 from zoo.spectral.packed import PerGraph
 from zoo.spectral.placement import Placement
 from zoo.spectral.singular import FALLBACK_NOTE
+
+FACTORS_FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Factorisations:
             dtype=placement.dtype,
             device=placement.solver_device,
         )
-        key = direction, self_loops, rank, placement.dtype, graphs.symmetric
+        key = FACTORS_FORMAT, direction, self_loops, rank, placement.dtype, graphs.symmetric
         self._packed = PerGraph(graphs, job, "Singular values", key, placement.cache)
         explained, fell_back = self._packed.table("facts").T
         if fell_back.any():
@@ -55,11 +57,13 @@ class Factorisations:
             note(f"This rank explains {explained.mean():.1%} of the operator's variance.")
 
     def batch(self, ids: np.ndarray) -> Factors:
-        def blocks(name: str) -> BlockDiagonal:
-            return BlockDiagonal.of(self._packed.get(name, ids), self._device)
+        def vectors(name: str) -> BlockDiagonal:
+            return with_shared_rows(self._packed.get(name, ids), self._packed.get(f"{name}_rows", ids), self._device)
 
         values = torch.from_numpy(np.concatenate(self._packed.get("values", ids), axis=None))
-        right = blocks("right")
+        right = vectors("right")
         if "left" in self._packed:
-            return Factors(values, blocks("left"), right, blocks("coupling"))
+            return Factors(
+                values, vectors("left"), right, BlockDiagonal.of(self._packed.get("coupling", ids), self._device)
+            )
         return Factors(values, right, right, None)

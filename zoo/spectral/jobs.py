@@ -36,6 +36,5 @@ def singular_job(
     graph: Graphs, direction: Direction, self_loops: bool, rank: int | float, dtype: str, device: str
 ) -> dict[str, np.ndarray]:
     operator, symmetric = singular.normalised_adjacency(graph.matrix(), graph.symmetric, direction, self_loops)
-    return {
-        name: matrix.astype(dtype) for name, matrix in singular.decompose(operator, symmetric, rank, device).items()
-    }
+    factors = singular.decompose(operator, symmetric, rank, device)
+    return {name: matrix.astype(dtype if matrix.dtype.kind == "f" else np.int64) for name, matrix in factors.items()}

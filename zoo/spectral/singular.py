@@ -36,13 +36,15 @@ def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, de
     """``values``, ``right`` (V), and for a directed graph ``left`` (U) and ``coupling`` (VᵀU).
 
     A symmetric operator's values are its eigenvalues, with their signs. `rank` is a count or a share of the nodes.
+    Twins share one row of V or U: ``right_rows`` and ``left_rows`` give each node's row.
     """
     size = operator.shape[0]
     count = min(size, rank if isinstance(rank, int) else max(1, math.floor(rank * size + 1e-9)))
     total = np.square(operator.data).sum()
     operator, fell_back = _within_rank(operator, symmetric, count)
+    firsts, groups = _twins(operator)
     if size <= DENSE_NODES or count > size // 8:
-        values, right = _dense(operator, symmetric)
+        values, right = _dense(operator, symmetric, groups)
     else:
         values, right = _truncated(operator, count + 1, device)
     significant = np.abs(values[np.abs(values) > NEGLIGIBLE])
@@ -54,10 +56,11 @@ def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, de
         values, rotation = np.linalg.eigh(right.T @ (operator @ right))
         values, right = values[::-1], right @ rotation[:, ::-1]
     explained = np.square(values).sum() / total if total else 1.0
-    factors = {"values": values[None], "right": right, "facts": np.array([[explained, fell_back]])}
+    factors = {"values": values[None], "facts": np.array([[explained, fell_back]])}
+    factors |= {"right": right[firsts], "right_rows": groups[None]}
     if not symmetric:
-        left = operator @ right / values
-        factors |= {"left": left, "coupling": right.T @ left}
+        left, (firsts, groups) = operator @ right / values, _twins(operator.T.tocsr())
+        factors |= {"left": left[firsts], "left_rows": groups[None], "coupling": right.T @ left}
     return factors
 
 
@@ -74,11 +77,11 @@ def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tup
     return scaled(operator, (labels == entries.argmax()).astype(float)), True
 
 
-def _dense(operator: sparse.csr_array, symmetric: bool) -> tuple[np.ndarray, np.ndarray]:
+def _dense(operator: sparse.csr_array, symmetric: bool, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All pairs by falling magnitude. The eigenvectors of LᵀL cost a third of an SVD and, in double precision, resolve
     every singular value that is kept."""
-    size = operator.shape[0]
-    twins = _twins(operator)
+    size, counts = operator.shape[0], np.bincount(groups)
+    twins = sparse.csr_array((counts[groups] ** -0.5, groups, np.arange(size + 1)), (size, len(counts)))
     fitting = min(size // 8, max(1, free_memory() // (60 * size))) if size > DENSE_NODES else size
     remedy = f"Set model.rank to a count of at most {fitting:,}, which uses the truncated solver."
     require_memory(40 * size * twins.shape[1], f"A dense decomposition of {size:,} nodes", remedy)
@@ -89,15 +92,14 @@ def _dense(operator: sparse.csr_array, symmetric: bool) -> tuple[np.ndarray, np.
     return values[order], twins @ vectors.take(order, axis=1)
 
 
-def _twins(operator: sparse.csr_array) -> sparse.csr_array:
-    """[nodes, groups] with unit columns, which joins nodes whose columns of L are equal.
+def _twins(operator: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Groups of nodes whose columns of L are equal: each group's first node, ascending, and each node's group.
 
-    Differences between such twins lie in L's null space, so the decomposition can leave them out.
+    Differences between such twins lie in L's null space, so the decomposition and the products can leave them out.
     """
-    size = operator.shape[0]
-    fingerprints = operator.T @ np.random.default_rng(0).random((size, 2))
-    _, groups, counts = np.unique(fingerprints, axis=0, return_inverse=True, return_counts=True)
-    return sparse.csr_array((counts[groups.ravel()] ** -0.5, groups.ravel(), np.arange(size + 1)), (size, len(counts)))
+    fingerprints = operator.T @ np.random.default_rng(0).random((operator.shape[0], 2))
+    _, firsts, groups = np.unique(fingerprints, axis=0, return_index=True, return_inverse=True)
+    return np.unique(firsts[groups.ravel()], return_inverse=True)
 
 
 def _truncated(operator: sparse.csr_array, count: int, device: str) -> tuple[np.ndarray, np.ndarray]:
