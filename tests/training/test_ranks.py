@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -14,6 +16,7 @@ from safetensors.torch import load_file
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
 from tests.training.ranks_script import DOUBLED, NOISY, PLAIN
+from zoo.trainers.batches import BatchSource
 
 
 def torchrun(folder, *arguments):
@@ -22,9 +25,14 @@ def torchrun(folder, *arguments):
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m", *arguments]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     command = [sys.executable, "-m", "torch.distributed.run", *launch]
-    done = subprocess.run(command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
-    return done
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | loopback, **pipes) as launcher:
+        try:
+            out, err = launcher.communicate(timeout=200)
+        finally:
+            launcher.terminate()  # which it passes on to its ranks; killing it would leave them running
+    assert launcher.returncode == 0, err
+    return out, err
 
 
 def train_alone(settings, mode="batch", **arguments):
@@ -39,6 +47,11 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def doubled(tmp_path_factory):
+    return train_alone(DOUBLED, out=tmp_path_factory.mktemp("doubled"))
+
+
 def result_of(folder, name, rank=0):
     return json.loads((folder / f"{name}-{rank}.json").read_text()) | {"folder": folder / name}
 
@@ -49,9 +62,9 @@ def assert_close_runs(one, other):
         assert (theirs["loss"], theirs["val"]["loss"]) == pytest.approx((ours["loss"], ours["val"]["loss"]), abs=1e-5)
 
 
-def test_two_ranks_match_one_with_the_doubled_batch(folder):
+def test_two_ranks_match_one_with_the_doubled_batch(folder, doubled):
     """13 graphs train, so the last step has one graph and a rank with none."""
-    assert_close_runs(result_of(folder, "plain"), train_alone(DOUBLED))
+    assert_close_runs(result_of(folder, "plain"), doubled)
 
 
 def test_one_rank_resumes_the_steps_of_two(folder):
@@ -61,10 +74,19 @@ def test_one_rank_resumes_the_steps_of_two(folder):
     assert resumed["runs"][0]["ranks"] == 2
 
 
-def test_two_ranks_add_a_seed_with_the_steps_of_one(folder):
+def test_two_ranks_add_a_seed_with_the_steps_of_one(folder, doubled):
     added = result_of(folder, "begun-alone")
-    assert_close_runs(added, train_alone(DOUBLED))
+    assert_close_runs(added, doubled)
     assert added["runs"][0]["ranks"] == 1
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_ranks_get_about_as_many_nodes(count):
+    sizes = np.random.default_rng(count).integers(8, 450, 200)
+    source = Mock(**{"setting.ranks.count": count, "setting.dataset.graphs.sizes": sizes})
+    shares = BatchSource.deal(source, np.arange(200))
+    assert sorted(np.concatenate(shares)) == list(range(200))
+    assert np.ptp([sizes[share].sum() for share in shares]) <= sizes.max()
 
 
 def test_partitions_stay_with_their_number_of_ranks(folder):
@@ -92,9 +114,9 @@ def test_a_signal_to_one_rank_stops_both_and_the_run_resumes(folder, mode):
 
 def test_the_command_line_under_torchrun_prints_one_result(tmp_path):
     sizes = [f"--set=data.{part}_graphs=4" for part in ("train", "val", "test")]
-    done = torchrun(tmp_path, "zoo.run", "--model=s2gcn", "--epochs=1", "--device=cpu", "--json", *sizes)
-    assert json.loads(done.stdout)["runs"][0]["ranks"] == 2
-    assert done.stderr.count("parameters") == 1
+    out, err = torchrun(tmp_path, "zoo.run", "--model=s2gcn", "--epochs=1", "--device=cpu", "--json", *sizes)
+    assert json.loads(out)["runs"][0]["ranks"] == 2
+    assert err.count("parameters") == 1
 
 
 def test_sampling_repeats_across_processes_with_four_threads():
