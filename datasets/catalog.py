@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from zoo.core.errors import ZooError, unknown
-from zoo.core.folders import data_folder
 from zoo.core.lazy import load
-from zoo.core.plugins import check_name, first_line, load_installed
 from zoo.datasets import options as kinds
 from zoo.datasets.options import DataOptions, OwnOptions
+from zoo.storage.folders import data_folder
+from zoo.system.plugins import check_name, first_line, load_installed
 
 if TYPE_CHECKING:
     from zoo.datasets.dataset import Dataset
@@ -39,19 +39,19 @@ class DatasetEntry:
 
 
 def _platonov(metric: str, about: str) -> DatasetEntry:
-    return DatasetEntry("heterophily:platonov", "nodes", metric, about)
+    return DatasetEntry("benchmarks.heterophily:platonov", "nodes", metric, about)
 
 
 def _geom_gcn(about: str) -> DatasetEntry:
-    return DatasetEntry("heterophily:geom_gcn", "nodes", "accuracy", about)
+    return DatasetEntry("benchmarks.heterophily:geom_gcn", "nodes", "accuracy", about)
 
 
 def _citation(about: str) -> DatasetEntry:
-    return DatasetEntry("citation:planetoid", "nodes", "accuracy", about, kinds.CitationOptions)
+    return DatasetEntry("benchmarks.citation:planetoid", "nodes", "accuracy", about, kinds.CitationOptions)
 
 
 def _generated(function: str, kind: Kind, metric: str, about: str, options: type[DataOptions]) -> DatasetEntry:
-    return DatasetEntry(f"generated:{function}", kind, metric, f"Generated: {about}", options)
+    return DatasetEntry(f"generated.loaders:{function}", kind, metric, f"Generated: {about}", options)
 
 
 _DATASETS = {
@@ -71,22 +71,38 @@ _DATASETS = {
     "cora": _citation("Citations, 2,708 papers"),
     "citeseer": _citation("Citations, 3,327 papers"),
     "pubmed": _citation("Citations, 19,717 papers"),
-    "arxiv-year": DatasetEntry("ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed"),
-    "ogbn-arxiv": DatasetEntry("ogb_nodes:ogbn", "nodes", "accuracy", "arXiv citations, by subject, directed"),
-    "ogbn-products": DatasetEntry("ogb_nodes:ogbn", "nodes", "accuracy", "2.4 million products bought together"),
-    "pcqm4mv2": DatasetEntry("pcqm:pcqm4mv2", "graphs", "mae", "HOMO-LUMO gaps of 3.4 million molecules"),
-    "peptides-func": DatasetEntry("peptides:functional", "graphs", "ap", "LRGB: 10 functions of peptides"),
-    "peptides-struct": DatasetEntry("peptides:structural", "graphs", "mae", "LRGB: 11 shape measures of peptides"),
-    "pascalvoc-sp": DatasetEntry(
-        "superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 21 classes"
+    "arxiv-year": DatasetEntry(
+        "benchmarks.ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed"
     ),
-    "coco-sp": DatasetEntry("superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 81 classes"),
-    "pcqm-contact": DatasetEntry("pcqm:contact", "links of graphs", "mrr-filtered", "LRGB: atoms in contact"),
+    "ogbn-arxiv": DatasetEntry(
+        "benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", "arXiv citations, by subject, directed"
+    ),
+    "ogbn-products": DatasetEntry(
+        "benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", "2.4 million products bought together"
+    ),
+    "pcqm4mv2": DatasetEntry("benchmarks.pcqm:pcqm4mv2", "graphs", "mae", "HOMO-LUMO gaps of 3.4 million molecules"),
+    "peptides-func": DatasetEntry("benchmarks.peptides:functional", "graphs", "ap", "LRGB: 10 functions of peptides"),
+    "peptides-struct": DatasetEntry(
+        "benchmarks.peptides:structural", "graphs", "mae", "LRGB: 11 shape measures of peptides"
+    ),
+    "pascalvoc-sp": DatasetEntry(
+        "benchmarks.superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 21 classes"
+    ),
+    "coco-sp": DatasetEntry(
+        "benchmarks.superpixels:superpixels", "nodes of graphs", "macro-f1", "LRGB: superpixels, 81 classes"
+    ),
+    "pcqm-contact": DatasetEntry(
+        "benchmarks.pcqm:contact", "links of graphs", "mrr-filtered", "LRGB: atoms in contact"
+    ),
     "tpugraphs-layout": DatasetEntry(
-        "tpugraphs:layout", "configurations", "kendall-tau", "Runtimes of tensor layouts", kinds.LayoutOptions
+        "benchmarks.tpugraphs:layout",
+        "configurations",
+        "kendall-tau",
+        "Runtimes of tensor layouts",
+        kinds.LayoutOptions,
     ),
     "tpugraphs-tile": DatasetEntry(
-        "tpugraphs:tile", "configurations", "top5-slowdown", "Runtimes of tile sizes", kinds.TileOptions
+        "benchmarks.tpugraphs:tile", "configurations", "top5-slowdown", "Runtimes of tile sizes", kinds.TileOptions
     ),
     "associative-recall": _generated("recall", "graphs", "accuracy", "recall a key's value", kinds.RecallOptions),
     "lr-cluster": _generated(
@@ -125,7 +141,7 @@ def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: An
     if not isinstance(entry.loader, str):
         own = OwnOptions.parse({"metric": entry.metric})
         return load("zoo.datasets.own.from_dgl:from_dgl")(entry.loader(settings), own)
-    files = load("zoo.datasets.raw:RawFiles")(data_folder(data_dir))
+    files = load("zoo.datasets.benchmarks.raw:RawFiles")(data_folder(data_dir))
     with files.reading(name):
         return load(f"zoo.datasets.{entry.loader}")(name, settings, files).departing(*files.departures)
 

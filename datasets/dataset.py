@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.cache import Arrays, digest
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
-from zoo.datasets.tasks import Task, Values
-from zoo.graph.graphs import Graphs, ranges
+from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.regression import Regression
+from zoo.graph.packed import PackedGraphs
+from zoo.ops.indices import ranges
+from zoo.storage.cache import Arrays, digest
 
 CHUNK_ROWS = 65_536
 
@@ -52,7 +54,7 @@ def _tensor(array: np.ndarray) -> Tensor:
 class Dataset:
     """Users read ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``, and call ``batch(ids)``."""
 
-    graphs: Graphs
+    graphs: PackedGraphs
     node_values: np.ndarray
     labels: np.ndarray
     splits: tuple[Split, ...]
@@ -67,7 +69,7 @@ class Dataset:
 
     @classmethod
     def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
-        graphs = Graphs.from_arrays(arrays, symmetric)
+        graphs = PackedGraphs.from_arrays(arrays, symmetric)
         return cls(
             graphs,
             arrays["node_values"],
@@ -107,7 +109,7 @@ class Dataset:
             edge_categories=self.edge_categories,
             marked=self.graphs.marked is not None,
             signed=self.task.signed,
-            any_units=isinstance(self.task, Values) and self.task.any_units,
+            any_units=isinstance(self.task, Regression) and self.task.any_units,
         )
 
     @cached_property

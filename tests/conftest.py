@@ -7,6 +7,7 @@ import torch
 from zoo import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
 from zoo.cli.app import main
 from zoo.datasets import catalog
+from zoo.models import spatial_layers
 
 pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
@@ -36,7 +37,7 @@ def _fresh_start(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def forget_plugins(monkeypatch):
     """No test's registrations reach the next. Calling it is like starting a new process."""
-    tables = (registry, "_MODELS"), (registry, "_LAYERS"), (catalog, "_DATASETS")
+    tables = (registry, "_MODELS"), (spatial_layers, "_LAYERS"), (catalog, "_DATASETS")
     built_in = {place: dict(getattr(*place)) for place in tables}
 
     def forget():

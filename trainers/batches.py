@@ -7,45 +7,45 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.core.movable import Movable
-from zoo.datasets.tasks import Scores
+from zoo.datasets.tasks.base import Scores
+from zoo.ops.containers import TensorContainer
 from zoo.trainers.scoring import score
-from zoo.trainers.source import Setting, Source, Step
+from zoo.trainers.source import RunContext, Source, Step
 
 DEFAULT_GRAPHS = 32
 
 
 class BatchSource(Source):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._size = setting.options.batch_size or DEFAULT_GRAPHS
-        self.steps_per_epoch = self.count_steps(len(setting.split.train), self._size)
-        self._resident: dict[bytes, Movable] = {}
-        self._room = setting.room()
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self._size = context.options.batch_size or DEFAULT_GRAPHS
+        self.steps_per_epoch = self.count_steps(len(context.split.train), self._size)
+        self._resident: dict[bytes, TensorContainer] = {}
+        self._room = context.room()
 
     def step(self, epoch: int, index: int) -> Step:
-        setting = self.setting
-        ids, counts = self.share(setting.split.train, self._size, epoch, index)
-        examples = setting.dataset.training_examples(ids, self.random(epoch, index))
-        return Step(setting.structures.batch(ids), *examples, counts=counts)
+        context = self.context
+        ids, counts = self.share(context.split.train, self._size, epoch, index)
+        examples = context.dataset.training_examples(ids, self.random(epoch, index))
+        return Step(context.preprocessed.batch(ids), *examples, counts=counts)
 
     def deal(self, items: np.ndarray) -> list[np.ndarray]:
         """Ranks wait for the slowest, so they take turns at the graphs in order of size."""
-        ordered = items[np.argsort(self.setting.dataset.graphs.sizes[items], kind="stable")]
-        return [ordered[index :: self.setting.ranks.count] for index in range(self.setting.ranks.count)]
+        ordered = items[np.argsort(self.context.dataset.graphs.sizes[items], kind="stable")]
+        return [ordered[index :: self.context.ranks.count] for index in range(self.context.ranks.count)]
 
     def evaluate(
         self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
     ) -> dict[str, Scores]:
-        setting, ranks, scores = self.setting, self.setting.ranks, {}
+        context, ranks, scores = self.context, self.context.ranks, {}
         for name, ids in parts.items():
-            batches = setting.dataset.evaluation_batches(ids, self._size)[ranks.index :: ranks.count]
+            batches = context.dataset.evaluation_batches(ids, self._size)[ranks.index :: ranks.count]
             passes = self._passes(model, batches, check, recurring=name == "val")
-            scores[name] = score(setting.dataset.task, setting.loss, passes, ranks)
+            scores[name] = score(context.dataset.task, context.loss, passes, ranks)
         return scores
 
     def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
-        return self._passes(model, self.setting.dataset.evaluation_batches(ids, self._size), lambda: None, False)
+        return self._passes(model, self.context.dataset.evaluation_batches(ids, self._size), lambda: None, False)
 
     @torch.no_grad()
     def _passes(
@@ -53,15 +53,15 @@ class BatchSource(Source):
     ) -> Iterator[tuple[Tensor, Any]]:
         for ids in batches:
             graph = self._graph(ids, recurring)
-            for examples in self.setting.dataset.evaluation_examples(ids):
+            for examples in self.context.dataset.evaluation_examples(ids):
                 check()
-                moved = Step(None, *examples).to(self.setting.device)
+                moved = Step(None, *examples).to(self.context.device)
                 yield self.forward(model, Step(graph, moved.inputs, moved.targets)), moved.targets
 
-    def _graph(self, ids: np.ndarray, recurring: bool) -> Movable:
+    def _graph(self, ids: np.ndarray, recurring: bool) -> TensorContainer:
         if (key := ids.tobytes()) in self._resident:
             return self._resident[key]
-        graph = self.setting.structures.batch(ids).to(self.setting.device)
+        graph = self.context.preprocessed.batch(ids).to(self.context.device)
         if recurring and (size := graph.size_in_bytes()) < self._room:
             self._resident[key], self._room = graph, self._room - size
         return graph

@@ -23,19 +23,19 @@ def _unchanged(step: Any) -> Step:
 
 def feed(source: Source, first: int) -> Generator[Step, None, None]:
     """The steps from number `first` of the whole run on, on the device."""
-    setting, steps = source.setting, _Steps(source)
-    numbers = range(first, setting.options.epochs * source.steps_per_epoch)
-    pins = setting.device.type == "cuda"
-    if not source.assembles_on_host or not (pins or setting.options.workers):
+    context, steps = source.context, _Steps(source)
+    numbers = range(first, context.options.epochs * source.steps_per_epoch)
+    pins = context.device.type == "cuda"
+    if not source.assembles_on_host or not (pins or context.options.workers):
         yield from (source.on_device(steps[number]) for number in numbers)
         return
-    if setting.options.workers:
+    if context.options.workers:
         source.step(0, 0)  # builds the source's lazy tables once, for all workers to inherit
     loader = DataLoader(
         steps,
         batch_size=None,
         sampler=numbers,
-        num_workers=setting.options.workers,
+        num_workers=context.options.workers,
         collate_fn=_unchanged,
         pin_memory=pins,
         generator=torch.Generator(),  # leaves the global generator alone

@@ -7,7 +7,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from zoo.core.files import writing_to
+from zoo.storage.files import writing_to
 
 
 class Logs:

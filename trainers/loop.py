@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.core.console import Progress, note
-from zoo.datasets.tasks import Scores
+from zoo.datasets.tasks.base import Scores
+from zoo.system.console import Progress, note
 from zoo.trainers.feed import feed
 from zoo.trainers.logs import Logs
 from zoo.trainers.optimisation import learning_rate, make_optimizer
@@ -33,16 +33,16 @@ class Trainer:
         self, model: nn.Module, source: Source, folder: Path, keep_best: Callable[[dict[str, Tensor], Position], None]
     ) -> None:
         self._model, self._source, self._folder, self._keep_best = model, source, folder, keep_best
-        self._setting = setting = source.setting
-        self._options, self._ranks, self._task = setting.options, setting.ranks, setting.dataset.task
-        self._optimizer = make_optimizer(model, setting.options)
-        self._replica = setting.ranks.replicate(model)
-        self.state = State(model, self._optimizer, folder / STATE_FILE, setting.ranks)
+        self._context = context = source.context
+        self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
+        self._optimizer = make_optimizer(model, context.options)
+        self._replica = context.ranks.replicate(model)
+        self.state = State(model, self._optimizer, folder / STATE_FILE, context.ranks)
         self.failed = False
 
     def fit(self, label: str) -> Position:
         """Train, or resume, to the end. The model is left with its best weights, in evaluation mode."""
-        per_epoch, device = self._source.steps_per_epoch, self._setting.device
+        per_epoch, device = self._source.steps_per_epoch, self._context.device
         if self.state.restore():
             note(f"{label}: resuming in epoch {self.state.position.epochs + 1}.")
         position = self.state.position
@@ -103,7 +103,7 @@ class Trainer:
     def _loss(self, step: Step) -> Tensor:
         outputs = self._source.forward(self._replica, step)
         outputs = outputs if step.rows is None else outputs.index_select(0, step.rows)
-        loss, terms = self._task.loss(outputs, step.targets, self._setting.loss)
+        loss, terms = self._task.loss(outputs, step.targets, self._context.loss)
         terms = terms.float() * step.counts
         sums = self._ranks.total(torch.stack([loss.detach().float() * terms, terms]))
         self.state.loss_sums += sums
@@ -111,9 +111,9 @@ class Trainer:
         return loss if self._ranks.count == 1 else loss * (terms * self._ranks.count / sums[1].clamp_min(1))
 
     def _seed(self, step: int) -> None:
-        device = self._setting.device
+        device = self._context.device
         generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        entropy = np.random.SeedSequence((self._setting.seed, step, self._ranks.index, 2))
+        entropy = np.random.SeedSequence((self._context.seed, step, self._ranks.index, 2))
         generator.manual_seed(int(entropy.generate_state(1)[0]))
 
     def _end_epoch(self, check: Callable[[], None]) -> dict[str, Any] | None:
@@ -123,7 +123,7 @@ class Trainer:
         epoch, scores = position.epochs + 1, None
         if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs):
             self._ranks.share_buffers(self._model.eval())
-            scores = self._source.evaluate(self._model, {"val": self._setting.split.val}, check)["val"]
+            scores = self._source.evaluate(self._model, {"val": self._context.split.val}, check)["val"]
         position.epochs = epoch
         if not math.isfinite(total) or (scores and diverged(scores)):
             self.failed = True

@@ -8,41 +8,41 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.datasets.tasks import Scores
+from zoo.datasets.tasks.base import Scores
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import score
-from zoo.trainers.source import Setting, Source, Step
+from zoo.trainers.source import RunContext, Source, Step
 
 DEFAULT_SEEDS = 1024
 SHOWN_LABELS = 0.5
 
 Inputs = dict[str, Tensor]
-Layerwise = Callable[[Callable[[slice], Inputs], Callable[[], None]], Tensor]
-"""All nodes' outputs, from a function that gives the inputs of a run of nodes and one that may stop the work."""
-Halves = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
-"""A pass in two: what training and evaluation make alike of a graph and its inputs, and from that the outputs."""
+ExactGraph = Callable[[Callable[[], None]], Any]
+"""Gives the whole graph in a form that fits the device, from a function that it calls whenever the work may stop."""
+SplitPass = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
+"""A forward pass in two parts, of which the first is the same in training and in evaluation."""
 
 
 class NodeSource(Source):
     """With `label_input`, a step shows half of the training labels and learns the others; evaluation shows all."""
 
-    def __init__(self, setting: Setting, label_input: bool) -> None:
-        super().__init__(setting)
+    def __init__(self, context: RunContext, label_input: bool) -> None:
+        super().__init__(context)
         self._label_input = label_input
-        self._labels = setting.dataset.y
+        self._labels = context.dataset.y
         self._trains = np.zeros(len(self._labels), bool)
-        self._trains[setting.split.train] = True
+        self._trains[context.split.train] = True
 
     def evaluate(
         self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
     ) -> dict[str, Scores]:
         def work() -> dict[str, Scores]:
-            outputs, task, loss = self._all_outputs(model, check), self.setting.dataset.task, self.setting.loss
+            outputs, task, loss = self._all_outputs(model, check), self.context.dataset.task, self.context.loss
             return {
                 name: score(task, loss, [(outputs[ids], self._labels[ids])], Ranks()) for name, ids in parts.items()
             }
 
-        return self.setting.ranks.from_leader(work)
+        return self.context.ranks.from_leader(work)
 
     def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
         yield self._all_outputs(model, lambda: None)[ids], self._labels[ids]
@@ -76,8 +76,8 @@ class FullSource(NodeSource):
     steps_per_epoch = 1
     assembles_on_host = False
 
-    def __init__(self, setting: Setting, label_input: bool, whole: Step, halves: Halves | None) -> None:
-        super().__init__(setting, label_input)
+    def __init__(self, context: RunContext, label_input: bool, whole: Step, halves: SplitPass | None) -> None:
+        super().__init__(context, label_input)
         self._whole, self._halves = whole, halves
         self._kept: Tensor | None = None
         self._kept_for: list[int] = []
@@ -109,18 +109,18 @@ class FullSource(NodeSource):
             return self.outputs_of(self._halves[1], step.graph, self._kept).detach().cpu()
 
     def _on_whole(self, step: Step) -> Step:
-        step = step.to(self.setting.device)
+        step = step.to(self.context.device)
         return replace(step, graph=self._whole.graph, inputs=self._whole.inputs | step.inputs)
 
 
 class SampledSource(NodeSource):
     """Trains on some nodes at a time and evaluates exactly. The features stay on a GPU if they fit."""
 
-    def __init__(self, setting: Setting, label_input: bool, layerwise: Layerwise) -> None:
-        super().__init__(setting, label_input)
-        self._layerwise, dataset = layerwise, setting.dataset
-        fits = setting.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < setting.room()
-        self._resident = dataset.x.to(setting.device) if fits else None
+    def __init__(self, context: RunContext, label_input: bool, exact_graph: ExactGraph) -> None:
+        super().__init__(context, label_input)
+        self._exact_graph, dataset = exact_graph, context.dataset
+        fits = context.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < context.room()
+        self._resident = dataset.x.to(context.device) if fits else None
 
     def on_device(self, step: Step) -> Step:
         step = super().on_device(step)
@@ -131,29 +131,27 @@ class SampledSource(NodeSource):
         )
 
     def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, rng: np.random.Generator, counts: bool) -> Step:
-        x = self.setting.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
+        x = self.context.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
         return replace(self._supervised(graph, {"x": x}, nodes, scored, rng), counts=counts)
 
+    @torch.no_grad()
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
-        def inputs(rows: slice) -> Inputs:
-            x = self.setting.dataset.features(rows) if self._resident is None else self._resident[rows]
-            found = {"x": x} | self._label_inputs(rows, self._trains[rows])
-            return {name: value.to(self.setting.device) for name, value in found.items()}
-
-        with self.autocast():
-            return self._layerwise(inputs, check)
+        graph, x = self._exact_graph(check), self.context.dataset.x if self._resident is None else self._resident
+        step = Step(None, {"x": x} | self._label_inputs(slice(None), self._trains), None)
+        step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
+        return self.outputs_of(model, graph, **step.inputs).cpu()
 
 
 class NeighborSource(SampledSource):
-    def __init__(self, setting: Setting, label_input: bool, layerwise: Layerwise, fanouts: Sequence[int]) -> None:
-        super().__init__(setting, label_input, layerwise)
-        self._fanouts, self._size = fanouts, setting.options.batch_size or DEFAULT_SEEDS
-        self.steps_per_epoch = self.count_steps(len(setting.split.train), self._size)
+    def __init__(self, context: RunContext, label_input: bool, exact_graph: ExactGraph, fanouts: Sequence[int]) -> None:
+        super().__init__(context, label_input, exact_graph)
+        self._fanouts, self._size = fanouts, context.options.batch_size or DEFAULT_SEEDS
+        self.steps_per_epoch = self.count_steps(len(context.split.train), self._size)
 
     def step(self, epoch: int, index: int) -> Step:
-        seeds, counts = self.share(self.setting.split.train, self._size, epoch, index)
+        seeds, counts = self.share(self.context.split.train, self._size, epoch, index)
         rng = self.random(epoch, index)
-        nodes, graph = self.setting.structures.sample(seeds, self._fanouts, int(rng.integers(2**31)))
+        nodes, graph = self.context.preprocessed.sample(seeds, self._fanouts, int(rng.integers(2**31)))
         return self._sampled(graph, nodes, len(seeds), rng, counts)
 
 
@@ -164,9 +162,9 @@ class PartitionSource(SampledSource):
     """
 
     def __init__(
-        self, setting: Setting, label_input: bool, layerwise: Layerwise, parts: int, clusters: np.ndarray | None
+        self, context: RunContext, label_input: bool, exact_graph: ExactGraph, parts: int, clusters: np.ndarray | None
     ) -> None:
-        super().__init__(setting, label_input, layerwise)
+        super().__init__(context, label_input, exact_graph)
         self._clusters = clusters
         self._items = np.arange(len(self._trains)) if clusters is None else np.unique(clusters)
         self._per_step = -(-len(self._items) // parts)
@@ -176,5 +174,5 @@ class PartitionSource(SampledSource):
         items, counts = self.share(self._items, self._per_step, epoch, index)
         nodes = np.sort(items) if self._clusters is None else np.flatnonzero(np.isin(self._clusters, items))
         # Random parts are normalised as graphs of their own, as in the S²GNN paper.
-        graph = self.setting.structures.part(nodes, whole_degrees=self._clusters is not None)
+        graph = self.context.preprocessed.part(nodes, whole_degrees=self._clusters is not None)
         return self._sampled(graph, nodes, len(nodes), self.random(epoch, index), counts)

@@ -8,22 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.cache import concatenate
-from zoo.datasets.tasks import Scores, Task
+from zoo.datasets.tasks.base import Scores, Task
+from zoo.storage.cache import concatenate
 from zoo.trainers.ranks import Ranks
 
 
 def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: Ranks) -> Scores:
     """Each rank brings its own `batches` of outputs and targets. Outputs that are not finite leave no score."""
-    digests = []
+    collected = []
     for outputs, targets in batches:
         mean, count = task.loss(outputs, targets, loss)
         sums = torch.stack([mean.double() * count, count.double(), outputs.sum().double()])
-        digests.append({"sums": sums[None].cpu().numpy(), **task.digest(outputs, targets)})
-    digests = [digest for share in ranks.gather(digests) for digest in share]
-    if not digests:
+        collected.append({"sums": sums[None].cpu().numpy(), **task.collect(outputs, targets)})
+    collected = [batch for share in ranks.gather(collected) for batch in share]
+    if not collected:
         return {task.metric: None, "loss": None}
-    joined = concatenate(digests)
+    joined = concatenate(collected)
     total, count, output_sum = joined["sums"].sum(axis=0)
     if not np.isfinite([total, output_sum]).all():
         return {task.metric: None, "loss": math.nan}

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.core.devices import free_on
-from zoo.core.movable import Movable
 from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.tasks import Scores
+from zoo.datasets.tasks.base import Scores
+from zoo.ops.containers import TensorContainer
+from zoo.system.devices import free_on
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
 
@@ -19,18 +19,20 @@ from zoo.trainers.ranks import Ranks
 RESIDENT_SHARE = 0.1
 
 
-class Structures(Protocol):
-    """A model's operators and spectra. The trainer passes them on unread."""
+class GraphSupply(Protocol):
+    """Gives the graph of each step, as the model reads it. The trainer passes it on unread."""
 
-    def batch(self, ids: np.ndarray) -> Movable: ...
+    def batch(self, ids: np.ndarray) -> TensorContainer: ...
 
-    def part(self, nodes: np.ndarray, whole_degrees: bool) -> Movable: ...
+    def part(self, nodes: np.ndarray, whole_degrees: bool) -> TensorContainer: ...
 
-    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, Movable]: ...
+    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, TensorContainer]: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Movable):
+class Step(TensorContainer):
+    """One batch: the model's arguments and their targets."""
+
     graph: Any
     inputs: dict[str, Any]
     targets: Any
@@ -41,12 +43,12 @@ class Step(Movable):
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     """All that one run's source is made from."""
 
     dataset: Dataset
     split: Split
-    structures: Structures
+    preprocessed: GraphSupply
     options: TrainOptions
     device: torch.device
     seed: int = 0
@@ -68,15 +70,15 @@ class Source:
     steps_per_epoch: int
     assembles_on_host = True
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, context: RunContext) -> None:
+        self.context = context
         self._shuffled: tuple[int, np.ndarray] | None = None
 
     def step(self, epoch: int, index: int) -> Step:
         raise NotImplementedError
 
     def on_device(self, step: Step) -> Step:
-        return step.to(self.setting.device)
+        return step.to(self.context.device)
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         return self.outputs_of(model, step.graph, **step.inputs)
@@ -97,25 +99,25 @@ class Source:
         raise NotImplementedError
 
     def autocast(self) -> torch.autocast:
-        wanted = self.setting.options.precision == "bfloat16"
-        return torch.autocast("cuda" if self.setting.device.type == "cuda" else "cpu", torch.bfloat16, enabled=wanted)
+        wanted = self.context.options.precision == "bfloat16"
+        return torch.autocast("cuda" if self.context.device.type == "cuda" else "cpu", torch.bfloat16, enabled=wanted)
 
     def random(self, epoch: int, index: int) -> np.random.Generator:
-        return np.random.default_rng((self.setting.seed, epoch, index, self.setting.ranks.index, 1))
+        return np.random.default_rng((self.context.seed, epoch, index, self.context.ranks.index, 1))
 
     def shuffled(self, items: np.ndarray, epoch: int) -> np.ndarray:
         """The epoch's order of a source's one list of items. All ranks have the same."""
         if self._shuffled is None or self._shuffled[0] != epoch:
-            self._shuffled = epoch, np.random.default_rng((self.setting.seed, epoch)).permutation(items)
+            self._shuffled = epoch, np.random.default_rng((self.context.seed, epoch)).permutation(items)
         return self._shuffled[1]
 
     def count_steps(self, items: int, per_step: int) -> int:
-        return -(-items // (per_step * self.setting.first_ranks))
+        return -(-items // (per_step * self.context.first_ranks))
 
     def share(self, items: np.ndarray, per_step: int, epoch: int, index: int) -> tuple[np.ndarray, bool]:
         """This rank's items for a step, and whether they count."""
-        ranks = self.setting.ranks
-        size = per_step * self.setting.first_ranks
+        ranks = self.context.ranks
+        size = per_step * self.context.first_ranks
         together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
         # Dealing may reorder the items, which on one rank would only change the dropout draws of a seed.
         own = together if ranks.count == 1 else self.deal(together)[ranks.index]
@@ -123,4 +125,4 @@ class Source:
 
     def deal(self, items: np.ndarray) -> list[np.ndarray]:
         """A step's items, divided among the ranks."""
-        return np.array_split(items, self.setting.ranks.count)
+        return np.array_split(items, self.context.ranks.count)

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.tensors import read_tensors, write_tensors
-from zoo.datasets.tasks import Scores
+from zoo.datasets.tasks.base import Scores
+from zoo.storage.tensors import read_tensors, write_tensors
 from zoo.trainers.ranks import Ranks
 
-STATE_FORMAT = 1
 KIND = "training state"
 
 
@@ -43,12 +42,12 @@ class State:
         groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
         groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
-        record = {"format": STATE_FORMAT, "position": asdict(self.position)}
+        record = {"position": asdict(self.position)}
         write_tensors(self._path, KIND, tensors, record)
 
     def restore(self) -> bool:
         """Whether there was a state to restore."""
-        saved = self._ranks.from_leader(lambda: self._path.exists() and read_tensors(self._path, KIND, STATE_FORMAT))
+        saved = self._ranks.from_leader(lambda: self._path.exists() and read_tensors(self._path, KIND))
         if not saved:
             return False
         tensors, record = saved

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from zoo.experiment.checkpoint import load_pretrained
     from zoo.experiment.contract import check_model
     from zoo.experiment.pretrained import list_pretrained
-    from zoo.models.options import ModelOptions
-    from zoo.registry import create_model, list_models, register_model, register_spatial
+    from zoo.models.spatial_layers import register_spatial
+    from zoo.nn.model_options import ModelOptions
+    from zoo.registry import create_model, list_models, register_model
 
 __version__ = "0.1.0"
 
@@ -48,7 +49,7 @@ __getattr__ = lazy_names(
     {
         "DataOptions": "zoo.datasets.options",
         "Files": "zoo.datasets.own.files",
-        "ModelOptions": "zoo.models.options",
+        "ModelOptions": "zoo.nn.model_options",
         "check_model": "zoo.experiment.contract",
         "create_model": "zoo.registry",
         "list_datasets": "zoo.datasets.catalog",
@@ -61,7 +62,7 @@ __getattr__ = lazy_names(
         "predict": "zoo.api",
         "register_dataset": "zoo.datasets.catalog",
         "register_model": "zoo.registry",
-        "register_spatial": "zoo.registry",
+        "register_spatial": "zoo.models.spatial_layers",
         "spectral": "zoo.spectral",
         "sweep": "zoo.api",
         "train": "zoo.api",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from zoo.experiment.evaluation import apply_checkpoint
+from zoo.experiment.evaluation import load_inference
 from zoo.experiment.predictions import predictions
 from zoo.experiment.request import Request, shortcuts
 from zoo.experiment.runner import run_plan
@@ -58,7 +58,7 @@ def predict(
     data_dir: str | Path | None = None,
 ) -> pd.DataFrame:
     """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own."""
-    return predictions(apply_checkpoint(checkpoint, dataset, settings or {}, device, _path(data_dir)), embeddings)
+    return predictions(load_inference(checkpoint, dataset, settings or {}, device, _path(data_dir)), embeddings)
 
 
 def sweep(

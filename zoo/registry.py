@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.lazy import load
-from zoo.core.plugins import check_name, first_line, load_installed
 from zoo.core.signature import Signature
-from zoo.models.options import BUILT_IN_LAYERS, FlodeOptions, ModelOptions, NetworkOptions, S2Options
+from zoo.models.options import FlodeOptions, MPNNOptions, S2Options
+from zoo.models.spatial_layers import check_layer_name
+from zoo.nn.model_options import ModelOptions
+from zoo.system.plugins import check_name, first_line, load_installed
 
 if TYPE_CHECKING:
-    from zoo.models.base import Model
+    from zoo.nn.model import Model
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
@@ -20,46 +22,42 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 class ModelEntry:
     about: str
     options: type[ModelOptions]
-    builder: str | Callable[..., Any]
-    """``module:Class`` of a built-in model, or the factory of a user's body."""
+    body: str | Callable[..., Any]
+    """A user's class, or ``module:Class`` of a built-in one."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     quick_start: str = "lr-cluster"
 
     def parse(self, values: Mapping[str, Any], prefix: str = "model.") -> ModelOptions:
         options = self.options.parse({**self.defaults, **values}, prefix)
-        known = [*BUILT_IN_LAYERS, *_LAYERS]
-        if isinstance(options, NetworkOptions) and not (
-            options.spatial in known or options.spatial.startswith("dgl.nn.")
-        ):
-            raise unknown("spatial layer", options.spatial, [*known, "dgl.nn.NAME"])
+        if isinstance(options, MPNNOptions):
+            check_layer_name(options.spatial)
         return options
 
 
-_NETWORK = "zoo.models.network:Network"
+_MPNN, _S2GNN = "zoo.models.mpnn:MPNN", "zoo.models.s2gnn:S2GNN"
 _GAT = {"spatial": "gat", "norm": "batch"}
 _GATED = {"spatial": "gatedgcn", "norm": "batch"}
 _DIRECTED = {"spatial": "dirgcn", "direction": "forward"}
 _RECALL = "associative-recall"
 
 _MODELS = {
-    "s2gcn": ModelEntry("Spatio-spectral GCN", S2Options, _NETWORK),
-    "s2gat": ModelEntry("Spatio-spectral GAT", S2Options, _NETWORK, _GAT),
-    "s2gatedgcn": ModelEntry("Spatio-spectral GatedGCN", S2Options, _NETWORK, _GATED),
+    "s2gcn": ModelEntry("Spatio-spectral GCN", S2Options, _S2GNN),
+    "s2gat": ModelEntry("Spatio-spectral GAT", S2Options, _S2GNN, _GAT),
+    "s2gatedgcn": ModelEntry("Spatio-spectral GatedGCN", S2Options, _S2GNN, _GATED),
     "s2dirgcn": ModelEntry(
-        "Directed S²GNN on the magnetic Laplacian", S2Options, _NETWORK, _DIRECTED | {"q": 1e-3}, _RECALL
+        "Directed S²GNN on the magnetic Laplacian", S2Options, _S2GNN, _DIRECTED | {"q": 1e-3}, _RECALL
     ),
     "flode-heat": ModelEntry("Fractional heat equation", FlodeOptions, "zoo.models.flode:FlodeHeat", {}, "dsbm"),
     "flode-schrodinger": ModelEntry(
         "Fractional Schrödinger equation", FlodeOptions, "zoo.models.flode:FlodeSchrodinger", {}, "dsbm"
     ),
-    "gcn": ModelEntry("Baseline: graph convolution", NetworkOptions, _NETWORK),
-    "gat": ModelEntry("Baseline: graph attention", NetworkOptions, _NETWORK, _GAT),
-    "sage": ModelEntry("Baseline: GraphSAGE with mean aggregation", NetworkOptions, _NETWORK, {"spatial": "sage"}),
-    "gatedgcn": ModelEntry("Baseline: gated graph convolution", NetworkOptions, _NETWORK, _GATED),
-    "dirgcn": ModelEntry("Baseline: directed graph convolution", NetworkOptions, _NETWORK, _DIRECTED, _RECALL),
-    "mlp": ModelEntry("Baseline: ignores the edges", NetworkOptions, _NETWORK, {"spatial": "linear"}),
+    "gcn": ModelEntry("Baseline: graph convolution", MPNNOptions, _MPNN),
+    "gat": ModelEntry("Baseline: graph attention", MPNNOptions, _MPNN, _GAT),
+    "sage": ModelEntry("Baseline: GraphSAGE with mean aggregation", MPNNOptions, _MPNN, {"spatial": "sage"}),
+    "gatedgcn": ModelEntry("Baseline: gated graph convolution", MPNNOptions, _MPNN, _GATED),
+    "dirgcn": ModelEntry("Baseline: directed graph convolution", MPNNOptions, _MPNN, _DIRECTED, _RECALL),
+    "mlp": ModelEntry("Baseline: ignores the edges", MPNNOptions, _MPNN, {"spatial": "linear"}),
 }
-_LAYERS: dict[str, Callable[..., Any]] = {}
 
 
 def list_models() -> list[str]:
@@ -75,31 +73,13 @@ def model_entry(name: str) -> ModelEntry:
 
 
 def build_model(name: str, options: ModelOptions, signature: Signature) -> "Model":
-    builder = model_entry(name).builder
-    if not isinstance(builder, str):
-        return load("zoo.models.custom:CustomModel")(options, signature, builder)
-    if isinstance(options, NetworkOptions) and options.is_external:
-        return load(builder)(options, signature, _LAYERS.get(options.spatial) or _dgl_layer(options.spatial))
-    return load(builder)(options, signature)
+    from zoo.models.dgl_body import DGLBodyModel
 
-
-def _dgl_layer(path: str) -> Callable[..., Any]:
-    import dgl.nn
-
-    layers = {f"dgl.nn.{name}": getattr(dgl.nn, name) for name in dir(dgl.nn) if name.endswith("Conv")}
-    if path not in layers:
-        raise unknown("spatial layer", path, layers)
-
-    def build(in_dim: int, out_dim: int, **options: Any) -> Any:
-        try:
-            return layers[path](in_dim, out_dim, **options)
-        except TypeError as error:
-            raise ZooError(
-                f"Cannot build {path}({in_dim}, {out_dim}, …): {error}. "
-                "Give its arguments in model.spatial_options, or wrap it with zoo.register_spatial."
-            ) from error
-
-    return build
+    body: Any = model_entry(name).body
+    body = load(body) if isinstance(body, str) else body
+    if hasattr(body, "make_model"):
+        return body.make_model(options, signature)
+    return DGLBodyModel(options, signature, body)
 
 
 def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **options: Any) -> "Model":
@@ -126,16 +106,5 @@ def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Cal
     def register(body: Factory) -> Factory:
         _MODELS[name] = ModelEntry(first_line(body, "A registered model"), options, body)
         return body
-
-    return register
-
-
-def register_spatial(name: str) -> Callable[[Factory], Factory]:
-    """Decorate ``factory(in_dim, out_dim)``, which gives a ``layer(graph, x)`` for ``model.spatial``."""
-    check_name("spatial layer", name, (*BUILT_IN_LAYERS, *_LAYERS))
-
-    def register(factory: Factory) -> Factory:
-        _LAYERS[name] = factory
-        return factory
 
     return register

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from zoo.core.console import listed, note
 from zoo.core.options import Options
-from zoo.core.tables import GAPS, Table
+from zoo.storage.tables import GAPS, Table
+from zoo.system.console import listed, note
 
 # Also what a spreadsheet makes of a number, such as 1.234,5 or $12, so that it is refused and not taken for a category.
 LIKE_A_NUMBER = re.compile(r"[-+−(]?[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%€)]?|[-+]?inf", re.IGNORECASE)

@@ -9,11 +9,11 @@ import torch
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.labels import Level, is_labelled, make_task, no_labels
+from zoo.datasets.own.labels import Level, is_labelled, make_task
 from zoo.datasets.own.reading import Trained
 from zoo.datasets.own.splits import seeded_parts, split_of, strata_of
-from zoo.datasets.tasks import Task
-from zoo.graph.graphs import Graphs
+from zoo.datasets.tasks.base import Task
+from zoo.graph.packed import PackedGraphs
 
 EXPECTED = (
     'a dataset\'s name, zoo.Files, a DGL graph with ndata["feat"] and ndata["label"], '
@@ -32,7 +32,7 @@ def from_dgl(data: Any, options: OwnOptions, trained: Trained | None = None) -> 
     if not members or not all(isinstance(member, dgl.DGLGraph) for member in members):
         raise ZooError(f"Expected {EXPECTED}.")
     graph = members[0] if len(members) == 1 else dgl.batch(members)
-    graphs = Graphs.from_dgl(graph)
+    graphs = PackedGraphs.from_dgl(graph)
 
     def field(key: str) -> np.ndarray:
         if key not in graph.ndata:
@@ -42,7 +42,7 @@ def from_dgl(data: Any, options: OwnOptions, trained: Trained | None = None) -> 
     features = field("feat").astype(np.float32)
     if trained and not trained.reads_labels:
         task = trained.task
-        labels = no_labels(task, len(graphs) if task.level == "graph" else graphs.num_nodes)
+        labels = task.no_labels(len(graphs) if task.level == "graph" else graphs.num_nodes)
     elif by_graph:
         task, labels = _task("graph", _table(torch.stack([torch.as_tensor(i[1]).flatten() for i in items])), options)
     else:

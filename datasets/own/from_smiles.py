@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from zoo.core.cache import cached
-from zoo.core.console import listed, note
-from zoo.core.folders import cache_folder
-from zoo.core.parallel import parallel_map
-from zoo.core.tables import Table
 from zoo.datasets.molecules import VOCABULARIES, molecule_graph
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.labels import is_labelled
 from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, read_labels
 from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
+from zoo.storage.cache import cached
+from zoo.storage.folders import cache_folder
+from zoo.storage.tables import Table
+from zoo.system.console import listed, note
+from zoo.system.parallel import parallel_map
 
 # RDKit takes what follows a space for a name, unless it is an extension between bars.
 WHOLE_SMILES = re.compile(r"\S*( \|.*\|)?")

@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from zoo.core.console import note
 from zoo.core.errors import ZooError
-from zoo.core.tables import Table
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.columns import Column, describe_columns, encode, fit_columns, vocabulary_sizes
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.labels import Level, is_labelled
 from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, open_table, read_labels
 from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
-from zoo.graph.graphs import Graphs, starts_of
 from zoo.graph.matrices import is_symmetric
+from zoo.graph.packed import PackedGraphs
+from zoo.ops.indices import starts_of
+from zoo.storage.tables import Table
+from zoo.system.console import note
 
 
 def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> TableDataset:
@@ -83,7 +84,7 @@ def _weight_column(edges: Table, options: OwnOptions, trained: Trained | None) -
 
 def _structure(
     nodes: Table, edges: Table, members: np.ndarray, options: OwnOptions, graph: str | None, weight: str | None
-) -> tuple[Table, Graphs]:
+) -> tuple[Table, PackedGraphs]:
     """The edges in the order of their graphs, and the graphs. If both tables name the graph, ids count within it."""
 
     def keys(table: Table, column: str) -> pd.Index:
@@ -105,7 +106,7 @@ def _structure(
         weights = edges.numbers(weight)
         edges.require(weights >= 0, weight, f"is a negative weight. Correct it, or give --column ignore={weight}")
     ends = ((end[order] - starts_of(sizes)[members[end[order]]]).astype(np.int32) for end in (sources, targets))
-    graphs = Graphs(sizes, starts_of(counts), counts, next(ends), next(ends), weights)
+    graphs = PackedGraphs(sizes, starts_of(counts), counts, next(ends), next(ends), weights)
     return edges, replace(graphs, symmetric=is_symmetric(graphs.matrix()))
 
 
@@ -145,6 +146,6 @@ def _fit(
     return columns
 
 
-def _degrees(graphs: Graphs) -> np.ndarray:
+def _degrees(graphs: PackedGraphs) -> np.ndarray:
     counts = [np.bincount(end, minlength=graphs.num_nodes) for end in graphs.edges()]
     return np.log1p(np.column_stack(counts)).astype(np.float32)

@@ -8,13 +8,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from zoo.core.console import listed, note
 from zoo.core.errors import ZooError
-from zoo.core.tables import GAPS, NUMBER, Table
-from zoo.datasets import metrics
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.columns import is_numeric
-from zoo.datasets.tasks import Classification, Task, Values
+from zoo.datasets.tasks import metrics
+from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.classification import Classification
+from zoo.datasets.tasks.multilabel import MultiLabel
+from zoo.datasets.tasks.regression import Regression
+from zoo.storage.tables import GAPS, NUMBER, Table
+from zoo.system.console import listed, note
 
 Level = Literal["node", "graph"]
 
@@ -29,9 +32,12 @@ def make_task(kind: str, level: Level, size: int, metric: str = "auto", names: S
         fitting = [name for name in metrics.OF_CLASSES if name != "roc-auc" or size == 2]
         task = Classification(level, size, "accuracy", "ce", names=tuple(names))
     elif kind == "multilabel":
-        task, fitting = Values(level, size, "ap", "bce", names=tuple(names)), ["ap"]
+        task, fitting = MultiLabel(level, size, "ap", "bce", names=tuple(names)), list(metrics.OF_LABELS)
     else:
-        task, fitting = Values(level, size, "mae", "l1", names=tuple(names), any_units=True), ["mae", "r2"]
+        task, fitting = (
+            Regression(level, size, "mae", "l1", names=tuple(names), any_units=True),
+            list(metrics.OF_VALUES),
+        )
     if metric not in ("auto", *fitting):
         raise ZooError(f"data.metric={metric} does not fit this {kind} task. Use {' or '.join(fitting)}.")
     return task if metric == "auto" else replace(task, metric=metric)
@@ -92,13 +98,9 @@ def encode_labels(table: Table, columns: Sequence[str], task: Task) -> np.ndarra
     if len(columns) != task.out_dim:
         raise ZooError(f"The model has {task.out_dim} targets, so it takes as many --label columns.")
     values = np.column_stack([_numbers(table, column) for column in columns])
-    for column, found in zip(columns if task.metric == "ap" else (), values.T, strict=False):
+    for column, found in zip(columns if isinstance(task, MultiLabel) else (), values.T, strict=False):
         table.require(np.isin(found, (0, 1)) | np.isnan(found), column, "is neither 0 nor 1")
     return values.astype(np.float32)
-
-
-def no_labels(task: Task, count: int) -> np.ndarray:
-    return np.full(count, -1) if isinstance(task, Classification) else np.full((count, task.out_dim), np.nan, "f4")
 
 
 def is_labelled(labels: np.ndarray) -> np.ndarray:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo.core.cache import digest
-from zoo.core.console import note
 from zoo.core.errors import ZooError
 from zoo.core.options import Options
-from zoo.core.tables import Table, read_table
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.columns import Column
-from zoo.datasets.own.labels import Level, encode_labels, infer_task, no_labels
+from zoo.datasets.own.labels import Level, encode_labels, infer_task
 from zoo.datasets.own.splits import seeded_parts
-from zoo.datasets.tasks import Task
+from zoo.datasets.tasks.base import Task
+from zoo.storage.cache import digest
+from zoo.storage.tables import Table, read_table
+from zoo.system.console import note
 
 # Without a setting, these roles go to a column of one of these names, if there is one.
 USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": ("split",)}
@@ -90,7 +90,7 @@ def column_for(table: Table, options: OwnOptions, role: str, required: bool = Tr
 def read_labels(table: Table, level: Level, options: OwnOptions, trained: Trained | None) -> tuple[Task, np.ndarray]:
     """The task, and a label for each row."""
     if trained and not trained.reads_labels:
-        return trained.task, no_labels(trained.task, len(table))
+        return trained.task, trained.task.no_labels(len(table))
     if not options.label:
         raise ZooError(f"Say which column of {table.path} holds the labels, with --label COLUMN.")
     task = trained.task if trained else infer_task(table, level, options)

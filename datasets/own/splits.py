@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from zoo.core.tables import Table
 from zoo.datasets.dataset import Split
+from zoo.storage.tables import Table
 
 WORDS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 BOUNDS = (0.6, 0.8)

@@ -6,17 +6,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from zoo.core.console import listed
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.labels import is_labelled
-from zoo.datasets.tasks import Classification
+from zoo.datasets.tasks.classification import Classification
+from zoo.system.console import listed
 
 
 def summary(dataset: Dataset) -> Iterator[str]:
     task, labels, split = dataset.task, dataset.labels, dataset.splits[0]
     yield from _structure(dataset)
     labelled, items = is_labelled(labels), f"{task.level}s"
-    kind = "classes" if isinstance(task, Classification) else "yes-or-no labels" if task.metric == "ap" else "values"
+    kind = {"classification": "classes", "multilabel": "yes-or-no labels"}.get(task.kind, "values")
     yield (
         f"Task: {kind} of {items}, scored by {task.metric}; "
         f"{labelled.sum():,} {items} are labelled and {(~labelled).sum():,} are not"

@@ -11,10 +11,10 @@ import typer
 
 from tests.benchmarks.cases import CASES
 from tests.benchmarks.measure import product_rate, serve
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.devices import choose_device, dgl_reaches
 from zoo.core.errors import unknown
 from zoo.experiment.results import hardware, versions
+from zoo.system.allocator import keep_freed_memory
+from zoo.system.devices import choose_device, dgl_reaches
 
 AGREEMENT = {"float32": 1e-3, "bfloat16": 5e-2}
 

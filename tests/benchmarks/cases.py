@@ -20,14 +20,14 @@ from tests.benchmarks.communities import PRODUCTS, write_products
 from tests.benchmarks.flode_peer import PeerFlode
 from tests.benchmarks.measure import Work
 from tests.graphs import normalised_adjacency, randomise
-from zoo.core.folders import cache_folder
-from zoo.experiment.bench import Bench
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import make_plan
-from zoo.graph.graphs import Graphs
+from zoo.graph.packed import PackedGraphs
 from zoo.spectral.eigen import decompose
-from zoo.spectral.fractional import Factorisations
+from zoo.spectral.fractional import DatasetFactors, Factorisation
 from zoo.spectral.options import SpectrumOptions
 from zoo.spectral.placement import Placement
+from zoo.storage.folders import cache_folder
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
@@ -41,17 +41,17 @@ def load(name, **options):
     return zoo.load_dataset(name, data_dir=folder)
 
 
-class Experiment:
+class Workload:
     """A recipe's model, with every weight off its starting value, and its source."""
 
     def __init__(self, recipe, device, precision):
         *names, overrides = recipe
         settings = make_plan(*names, {"train.epochs": 1000, "train.precision": precision} | overrides).settings
         self.data, self.options, self.device = load(names[1], **settings.data.model_dump()), settings.train, device
-        bench, self.split = Bench(settings, self.data, device), self.data.splits[0]
+        experiment, self.split = Experiment(settings, self.data, device), self.data.splits[0]
         torch.manual_seed(0)
-        self.model = randomise(bench.new_model(self.split, 0).cpu(), 0.01).to(device)
-        self.source = bench.source(self.model, self.split, 0)
+        self.model = randomise(experiment.new_model(self.split, 0).cpu(), 0.01).to(device)
+        self.source = experiment.source(self.model, self.split, 0)
         self._folder = tempfile.TemporaryDirectory()
 
     def trainer(self):
@@ -72,7 +72,7 @@ class Experiment:
         optimizer = kind(model.parameters(), options.lr / 100, weight_decay=options.weight_decay)
 
         def update(outputs, targets):
-            self.data.task.loss(outputs, targets, self.source.setting.loss)[0].backward()
+            self.data.task.loss(outputs, targets, self.source.context.loss)[0].backward()
             if options.clip:
                 nn.utils.clip_grad_norm_(model.parameters(), options.clip)
             optimizer.step()
@@ -82,23 +82,23 @@ class Experiment:
 
 
 def our_step(recipe, device, precision):
-    experiment = Experiment(recipe, device, precision)
-    ids = experiment.split.train if experiment.data.is_one_graph else next(experiment.batches())
-    steps, update = feed(experiment.source, 0), experiment.trainer().update
-    return Work(lambda: update(steps), experiment.outputs(ids))
+    work = Workload(recipe, device, precision)
+    ids = work.split.train if work.data.is_one_graph else next(work.batches())
+    steps, update = feed(work.source, 0), work.trainer().update
+    return Work(lambda: update(steps), work.outputs(ids))
 
 
 def peer_step(recipe, device, precision, steps):
-    experiment = Experiment(recipe, device, "float32")
-    data, peer = experiment.data, s2gnn_peer.PeerNetwork(experiment.model).to(device).eval()
-    update = experiment.peer_update(peer)
+    work = Workload(recipe, device, "float32")
+    data, peer = work.data, s2gnn_peer.PeerNetwork(work.model).to(device).eval()
+    update = work.peer_update(peer)
     if data.is_one_graph:
-        batch = s2gnn_peer.collate([s2gnn_peer.graph_data(experiment.model, data.batch([0]))], device)
-        train = torch.from_numpy(experiment.split.train).to(device)
+        batch = s2gnn_peer.collate([s2gnn_peer.graph_data(work.model, data.batch([0]))], device)
+        train = torch.from_numpy(work.split.train).to(device)
         return Work(lambda: update(peer.train()(batch)[train], batch.y[train]), peer(batch)[train].detach())
     batches = [
-        [s2gnn_peer.graph_data(experiment.model, data.batch([index])) for index in ids]
-        for ids in itertools.islice(experiment.batches(), steps)
+        [s2gnn_peer.graph_data(work.model, data.batch([index])) for index in ids]
+        for ids in itertools.islice(work.batches(), steps)
     ]
     in_turn = itertools.cycle(batches)
 
@@ -111,27 +111,27 @@ def peer_step(recipe, device, precision, steps):
 
 def our_epochs(recipe, device, precision, whole=True, epochs=1):
     """`whole` is all that a run does: validation, selection, logs and saving too."""
-    experiment = Experiment(recipe, device, precision)
-    source = experiment.source
-    source.setting = replace(source.setting, options=experiment.options.model_copy(update={"epochs": epochs}))
+    work = Workload(recipe, device, precision)
+    source = work.source
+    source.context = replace(source.context, options=work.options.model_copy(update={"epochs": epochs}))
 
     def bare():
-        trainer, steps = experiment.trainer(), feed(source, 0)
+        trainer, steps = work.trainer(), feed(source, 0)
         for _ in range(epochs * source.steps_per_epoch):
             trainer.update(steps)
 
     def fit():
-        if experiment.trainer().fit("Benchmark").history[-1]["epoch"] != epochs:
+        if work.trainer().fit("Benchmark").history[-1]["epoch"] != epochs:
             raise ArithmeticError("The outputs stopped being finite.")
 
-    return Work(fit if whole else bare, experiment.outputs(experiment.split.val[:400]), epochs)
+    return Work(fit if whole else bare, work.outputs(work.split.val[:400]), epochs)
 
 
 def peer_flode_epochs(recipe, device, precision, epochs):
-    experiment = Experiment(recipe, device, "float32")
-    data, split, ours = experiment.data, experiment.split, experiment.model
+    work = Workload(recipe, device, "float32")
+    data, split, ours = work.data, work.split, work.model
     peer, labels = PeerFlode(ours, data.graph.reverse()).to(device), data.y.to(device)
-    features, update = ours.encoder.features.scaler(data.x.to(device)).to(torch.complex64), experiment.peer_update(peer)
+    features, update = ours.encoder.features.scaler(data.x.to(device)).to(torch.complex64), work.peer_update(peer)
 
     def run():
         for _ in range(epochs):
@@ -143,8 +143,8 @@ def peer_flode_epochs(recipe, device, precision, epochs):
 
 
 def peer_sage_epoch(recipe, device, precision):
-    experiment = Experiment(recipe, device, "float32")
-    data, ours, options = experiment.data, experiment.model, experiment.options
+    work = Workload(recipe, device, "float32")
+    data, ours, options = work.data, work.model, work.options
     layers = nn.ModuleList(dgl.nn.SAGEConv(ours.options.hidden, ours.options.hidden, "mean") for _ in ours.body.blocks)
     for layer, block in zip(layers, ours.body.blocks, strict=True):
         own = block.spatial.convolution
@@ -153,9 +153,9 @@ def peer_sage_epoch(recipe, device, precision):
         )
     encoder, head = s2gnn_peer.plain([ours.encoder.features.linear]), s2gnn_peer.plain(ours.head.layers)
     peer = nn.ModuleList([encoder, layers, head]).to(device).eval()
-    features, labels, update = data.x.to(device), data.y.to(device), experiment.peer_update(peer)
+    features, labels, update = data.x.to(device), data.y.to(device), work.peer_update(peer)
     sampler, graph = dgl.dataloading.NeighborSampler(list(options.fanouts)), data.graph.formats("csc")
-    seeds = torch.from_numpy(experiment.split.train)
+    seeds = torch.from_numpy(work.split.train)
     loader = dgl.dataloading.DataLoader(graph, seeds, sampler, batch_size=1024, shuffle=True, device=device)
 
     def forward(blocks, x):
@@ -171,7 +171,7 @@ def peer_sage_epoch(recipe, device, precision):
             update(forward(blocks, features[inputs]), labels[outputs])
 
     with torch.no_grad():
-        return Work(epoch, forward([graph.to(device)] * len(layers), features)[experiment.split.val[:400]])
+        return Work(epoch, forward([graph.to(device)] * len(layers), features)[work.split.val[:400]])
 
 
 def _undirected(name):
@@ -180,7 +180,12 @@ def _undirected(name):
 
 
 def our_decomposition(name, device, precision):
-    run = partial(Factorisations, Graphs.from_dgl(_undirected(name)), "forward", False, 1.0, Placement(device))
+    run = partial(
+        DatasetFactors,
+        PackedGraphs.from_dgl(_undirected(name)),
+        Factorisation("forward", False, 1.0),
+        Placement(device),
+    )
     return Work(run, run().batch(np.array([0])).values.abs())
 
 

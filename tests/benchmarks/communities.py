@@ -8,7 +8,7 @@ import gzip
 
 import numpy as np
 
-from zoo.datasets.ogb_nodes import SOURCES
+from zoo.datasets.benchmarks.ogb_nodes import SOURCES
 
 PRODUCTS = SOURCES["products"]
 COMMUNITIES = 600

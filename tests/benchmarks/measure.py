@@ -12,9 +12,9 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.dense import linear
-from zoo.core.devices import choose_device
+from zoo.ops.dense import linear
+from zoo.system.allocator import keep_freed_memory
+from zoo.system.devices import choose_device
 
 
 class Work(NamedTuple):

@@ -22,7 +22,7 @@ def graph_data(model, sample):
     spectrum = options.spectrum_options().model_dump()
     values, vectors = zoo.spectral.eigenpairs(sample.graph, **spectrum)
     spare = zoo.spectral.eigenpairs(sample.graph, **spectrum | {"k": options.k + 1, "whole_eigenspaces": False}).values
-    structure, padding = model.prepare(sample.graph).structure.to("cpu"), (0, options.k - len(values))
+    prepared, padding = model.prepare(sample.graph).to("cpu"), (0, options.k - len(values))
     return Data(
         x=sample.x,
         y=sample.y,
@@ -31,8 +31,8 @@ def graph_data(model, sample):
         real=(torch.arange(options.k) < len(values))[None],
         vectors=functional.pad(vectors.to(torch.complex64 if options.q else torch.float32), padding),
         bound=(spare[-1:] if size > options.k else 1 + values[-1:]).float(),
-        pe=structure.pe,
-        rwse=structure.rwse,
+        pe=prepared.pe,
+        rwse=prepared.rwse,
         marked=sample.graph.ndata.get("marked"),
     )
 
@@ -148,7 +148,12 @@ def plain(layers):
 class PeerNetwork(nn.Module):
     def __init__(self, ours):
         super().__init__()
-        self.options, self.readout, encoder, blocks = ours.options, ours.readout, ours.encoder, ours.body.blocks
+        self.options, self.readout, encoder, blocks = (
+            ours.options,
+            ours.signature.level == "graph" and ours.head.readouts[0],
+            ours.encoder,
+            ours.body.blocks,
+        )
         tables = encoder.features.table.detach().split(ours.signature.categories) if ours.signature.categories else ()
         self.tables = nn.ModuleList(nn.Embedding.from_pretrained(table.clone(), freeze=False) for table in tables)
         self.linear, self.pe = (layer and plain([layer]) for layer in (encoder.features.linear, encoder.pe))

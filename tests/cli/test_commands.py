@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 import zoo
 from tests import upstream
-from zoo.core.tensors import read_tensors, write_tensors
+from zoo.storage.tensors import read_tensors, write_tensors
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
 
@@ -119,7 +119,7 @@ def test_checkpoints_that_cannot_be_opened_are_named_as_what_they_are(command):
     good = Path("run/split0-seed0/model.safetensors")
     Path("cut.safetensors").write_bytes(good.read_bytes()[:-9])
     save_file({"weight": torch.ones(1)}, "foreign.safetensors")
-    weights, record = read_tensors(good, "checkpoint", 1)
+    weights, record = read_tensors(good, "checkpoint")
     write_tensors(Path("newer.safetensors"), "checkpoint", weights, record | {"format": 99})
     for name, message in [
         ("cut", "cut short"),

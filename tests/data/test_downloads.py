@@ -15,9 +15,9 @@ import torch
 
 import zoo
 from tests import upstream
+from zoo.datasets.benchmarks.pickles import read_object_array, read_pickle, read_saved_arrays
+from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
-from zoo.datasets.pickles import read_object_array, read_pickle, read_saved_arrays
-from zoo.datasets.raw import RawFiles
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def serve(monkeypatch):
     """Starts a server that answers requests in turn with (status, promised length, body); a body of None stalls."""
     monkeypatch.setenv("ZOO_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("zoo.datasets.download.STALL_SECONDS", 1)
+    monkeypatch.setattr("zoo.datasets.benchmarks.download.STALL_SECONDS", 1)
     answers, over = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -113,7 +113,7 @@ def test_a_tar_is_unpacked_without_following_its_links(serve, tmp_path):
 def test_another_file_fails_its_checksum_or_else_its_shapes(serve, tmp_path, monkeypatch, name, reason):
     upstream.platonov(tmp_path / "server", name)
     url = serve(whole((tmp_path / f"server/heterophilous-graphs/{name}.npz").read_bytes()))
-    monkeypatch.setattr("zoo.datasets.heterophily.PLATONOV", url)
+    monkeypatch.setattr("zoo.datasets.benchmarks.heterophily.PLATONOV", url)
     with pytest.raises(zoo.ZooError, match=reason):
         zoo.load_dataset(name, data_dir=tmp_path / "data")
 

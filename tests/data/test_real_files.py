@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import zoo
-from zoo.datasets.ogb_nodes import year_classes
-from zoo.datasets.pickles import read_object_array, read_pickle
+from zoo.datasets.benchmarks.ogb_nodes import year_classes
+from zoo.datasets.benchmarks.pickles import read_object_array, read_pickle
 
 PLATONOV = "heterophilous-graphs"
 

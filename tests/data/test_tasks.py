@@ -7,9 +7,10 @@ from ogb.graphproppred import Evaluator
 from scipy.stats import kendalltau
 from torch.nn import functional
 
-from zoo.datasets.links import reciprocal_ranks
-from zoo.datasets.ranking import ConfigRanking, Runtimes
-from zoo.datasets.tasks import Classification, Values
+from zoo.datasets.tasks.classification import Classification
+from zoo.datasets.tasks.links import reciprocal_ranks
+from zoo.datasets.tasks.multilabel import MultiLabel
+from zoo.datasets.tasks.ranking import ConfigRanking, Runtimes
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import score
 
@@ -38,7 +39,7 @@ def test_average_precision_is_ogbs_and_is_never_averaged_over_batches():
     labels[:, 0], labels[::7, 1] = 0, torch.nan
     expected = Evaluator("ogbg-molpcba").eval({"y_true": labels.numpy(), "y_pred": outputs.numpy()})["ap"]
     batches = zip(outputs.split(25), labels.split(25), strict=True)
-    assert scores(Values("graph", 128, "ap", "bce"), *batches)["ap"] == pytest.approx(expected, abs=1e-12)
+    assert scores(MultiLabel("graph", 128, "ap", "bce"), *batches)["ap"] == pytest.approx(expected, abs=1e-12)
 
 
 def test_weighted_and_log_cross_entropy():

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 import zoo
 from tests.graphs import adjacency, assert_close, graph_of, path
 from zoo.graph.adjacency import Adjacency, aggregate
-from zoo.graph.blocks import BlockDiagonal
-from zoo.graph.graphs import Graphs
+from zoo.graph.packed import PackedGraphs
+from zoo.ops.block_diagonal import BlockDiagonal
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=14))
 def test_aggregation_on_odd_graphs(edges):
     graph = graph_of(edges, 6)
-    matrix = Adjacency.of(Graphs.from_dgl(graph).matrix(), edgewise=True)
+    matrix = Adjacency.of(PackedGraphs.from_dgl(graph).matrix(), edgewise=True)
     x = torch.randn(6, 2, 3, dtype=torch.float64, requires_grad=True)
     assert_close(aggregate(matrix, x), np.einsum("uv,uab->vab", adjacency(graph), x.detach()))
     weights = torch.rand(len(matrix.targets), dtype=torch.float64, requires_grad=True)
@@ -37,7 +37,7 @@ def test_block_diagonal_layouts(layout_for, shapes):
 def test_a_batch_survives_the_round_trip():
     batch = dgl.batch([path(2), path(1), path(3)])
     batch.edata["weight"] = torch.rand(batch.num_edges())
-    back = Graphs.from_dgl(batch).to_dgl()
+    back = PackedGraphs.from_dgl(batch).to_dgl()
     assert back.batch_num_nodes().tolist() == [2, 1, 3]
     assert_close(adjacency(back), adjacency(batch))
 
@@ -47,4 +47,4 @@ def test_bad_weights_are_refused(weight):
     graph = path(2)
     graph.edata["weight"] = torch.tensor([1.0, weight])
     with pytest.raises(zoo.ZooError, match="finite number per edge"):
-        Graphs.from_dgl(graph)
+        PackedGraphs.from_dgl(graph)

@@ -4,7 +4,7 @@ import torch
 
 import zoo
 from tests.graphs import assert_close, path, random_graph, randomise
-from zoo.models.base import fit_scaling
+from zoo.nn.model import fit_scaling
 
 
 @pytest.mark.parametrize("baseline", ["gcn", "gat", "gatedgcn", "dirgcn"])
@@ -21,7 +21,7 @@ def test_the_additive_composition():
     spectral = zoo.nn.SpectralLayer(4, residual=False, k=5).double()
     spectral.core.load_state_dict(block.spectral.state_dict())
     states = model.encoder.features(x)
-    local_and_residual = block.spatial(model.prepare(graph).structure.hoods[0], states)[0]
+    local_and_residual = block.spatial(model.prepare(graph), states)[0]
     assert_close(model(graph, x), model.head.layers((spectral(graph, states) + local_and_residual) / 3**0.5))
 
 

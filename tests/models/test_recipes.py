@@ -5,7 +5,7 @@ import pytest
 import zoo
 from zoo.core.signature import Signature
 from zoo.experiment.plan import make_plan
-from zoo.models.base import count_parameters
+from zoo.nn.model import count_parameters
 from zoo.recipes.book import shipped_recipes
 from zoo.registry import build_model
 

@@ -9,7 +9,7 @@ from zoo.nn.basics import BatchNorm, ComplexLinear, Dropout
 @pytest.mark.parametrize("with_residual", [False, True])
 def test_dropout_drops_at_its_rate_and_keeps_the_mean(rate, with_residual):
     x, residual = (torch.ones(1001, 333, requires_grad=True) for _ in range(2))
-    out = Dropout(rate).added_to(residual if with_residual else None, x)
+    out = Dropout(rate)(x, residual if with_residual else None)
     dropped = out.detach() - float(with_residual)
     assert (dropped == 0).float().mean().item() == pytest.approx(rate, abs=0.003)
     assert dropped.max().item() == pytest.approx(1 / (1 - rate), rel=1e-3)

@@ -6,10 +6,7 @@ import torch
 
 import zoo
 from tests.graphs import adjacency, assert_close, graph_of, random_graph, randomise
-from zoo.graph.graphs import Graphs
-from zoo.graph.operators import Neighbourhood
 from zoo.nn import convolutions
-from zoo.nn.spatial import SpatialLayer
 
 GRAPHS = {
     "directed": lambda: random_graph(20, 40),
@@ -20,11 +17,9 @@ GRAPHS = {
 pytestmark = pytest.mark.parametrize("kind", GRAPHS)
 
 
-def apply(convolution, graph, x, edges=None):
-    graphs = Graphs.from_dgl(graph)
-    operators = convolution.operators(graphs.matrix(), graphs.symmetric)
-    hood = Neighbourhood.whole(operators, len(x), convolution.edgewise)
-    return SpatialLayer(convolution, torch.nn.Identity(), skip=None, residual=False, dropout=0)(hood, x, edges)[0]
+def apply(convolution, graph, x):
+    out = convolution(convolution.prepare(graph), x)
+    return out if torch.is_tensor(out) else out[0]
 
 
 def with_one_loop(graph):
@@ -92,7 +87,7 @@ def test_gat_stays_finite_with_huge_scores(kind):
 
 
 def test_gatedgcn(kind):
-    graph, ours = GRAPHS[kind](), convolutions.GatedGCN(4, 4, False, False, 0.0).double()
+    graph, ours = GRAPHS[kind](), convolutions.GatedGCN(4, 4).double()
     theirs = dgl.nn.GatedGCNConv(4, 4, 4, batch_norm=False, residual=False, activation=None).double()
     for own, other in [(ours.own, "A"), (ours.value, "B"), (ours.source_gate, "D"), (ours.target_gate, "E")]:
         getattr(theirs, other).load_state_dict(own.state_dict())

@@ -73,7 +73,7 @@ def test_spectrum_and_encoding(name):
     graph, arrays = load(name)
     options = SPECTRA[name] | {"whole_eigenspaces": False}
     assert_close(zoo.spectral.eigenpairs(graph, **options).values, arrays["eigenvalues"], TOLERANCE)
-    encoding = zoo.create_model("gcn", 1, 1, pe="add", **options).prepare(graph).structure.pe
+    encoding = zoo.create_model("gcn", 1, 1, pe="add", **options).prepare(graph).pe
     assert_close(torch.complex(*encoding.chunk(2, 1)) if "q" in options else encoding, arrays["pe"], TOLERANCE)
 
 
@@ -102,4 +102,4 @@ def test_spatial_layer(name):
     sides = {"spatial": "", "spatial_forward": "from_successors.", "spatial_backward": "from_predecessors."}
     names = {f"{theirs}_{kind}": ours + kind for theirs, ours in sides.items() for kind in ("weight", "bias")}
     load_weights(layer.convolution, arrays, names)
-    assert_close(layer(model.prepare(graph).structure.hoods[0], arrays["x"])[0], arrays["spatial_out"], TOLERANCE)
+    assert_close(layer(model.prepare(graph), arrays["x"])[0], arrays["spatial_out"], TOLERANCE)

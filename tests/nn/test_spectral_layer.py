@@ -11,9 +11,9 @@ from torch.nn import functional
 
 import zoo
 from tests.graphs import assert_close, cycle, laplacian, path, random_graph, randomise, relabelled, union
-from zoo.graph.blocks import BlockDiagonal
 from zoo.nn import SpectralLayer
-from zoo.nn.frequencies import window
+from zoo.nn.eigenvalues import window
+from zoo.ops.block_diagonal import BlockDiagonal
 
 VARIANTS = [
     {},
@@ -49,9 +49,10 @@ def test_equals_the_dense_complex_formula(q, cutoff):
     assert_close(layer(graph, x), x + merged)
 
 
-def with_basis(spectrum, vectors):
+def with_basis(graph, vectors):
     columns = torch.view_as_real(vectors).flatten(1) if vectors.is_complex() else vectors
-    return replace(spectrum, basis=BlockDiagonal.of([columns.contiguous().numpy()], torch.device("cpu")))
+    basis = BlockDiagonal.of([columns.contiguous().numpy()], torch.device("cpu"))
+    return replace(graph, spectrum=replace(graph.spectrum, basis=basis))
 
 
 @pytest.mark.parametrize("options", VARIANTS[:6], ids=str)
@@ -86,7 +87,7 @@ def test_graphs_smaller_than_k_in_a_batch(options, q):
 def test_one_eigenvector_is_a_virtual_node():
     graph, x = random_graph(30, 20, both_ways=True), features(30)
     layer = make(k=1, laplacian="rw", gate="none", window="none", residual=False)
-    response = layer.core.response(layer.slots(layer.prepare(graph)).description)
+    response = layer.core.response(layer.eigenvalues(layer.prepare(graph).spectrum).features)
     assert_close(layer(graph, x), (response * x.mean(0)).expand(30, -1))
 
 

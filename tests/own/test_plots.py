@@ -8,6 +8,7 @@ import zoo
 from tests.graphs import normalised_adjacency, path, random_graph, randomise
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.from_dgl import from_dgl
+from zoo.nn.spectral import SpectralFilter
 from zoo.plots import measures
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0,1", "--out=run"]
@@ -41,10 +42,7 @@ def test_a_drawn_filter_is_what_the_layer_does_to_an_eigenvector():
     filters, (values, vectors) = measures.filters(found), zoo.spectral.eigenpairs(path(40), 6)
     layer, spectrum = found.model.body.blocks[0].spectral, found.spectral()[2]
     x = vectors[:, [4]].float().expand(-1, 4)
-    y = layer.synthesise(
-        spectrum, layer.shape(spectrum, found.model.body.slots(spectrum), layer.analyse(spectrum, x, None))
-    )
-    drawn = [np.interp(values[4], filters.frequencies, gain) for gain in filters.gains[1].T]
+    y = SpectralFilter.forward(layer, spectrum, x, found.model.body.eigenvalues(spectrum))
     np.testing.assert_allclose((x * y).sum(0).detach(), drawn, atol=2e-3)
 
 

@@ -13,7 +13,7 @@ import zoo
 from tests.own_files import FILES, read, run, save, tables
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.read import read_own
-from zoo.datasets.tasks import Classification
+from zoo.datasets.tasks.classification import Classification
 
 
 def load(label="role", **options):

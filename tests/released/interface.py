@@ -1,6 +1,7 @@
 """python -m tests.released.interface adds today's public names, arguments, flags and settings to interface.txt."""
 
 import inspect
+import re
 from pathlib import Path
 
 import typer
@@ -14,20 +15,25 @@ from zoo.trainers.options import TrainOptions
 LISTED = Path(__file__).with_name("interface.txt")
 
 
+def without_modules(text):
+    """Where a class is defined is no part of the promise."""
+    return re.sub(r"(?<=<class ')[\w.]+\.", "", text)
+
+
 def arguments(name, function):
     """A line for each, with its place if it may be given by position."""
     yield name
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         where = f"{place}:" if parameter.kind == parameter.POSITIONAL_OR_KEYWORD else ""
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
-        yield f"{name}({where}{parameter.name}{default})"
+        yield without_modules(f"{name}({where}{parameter.name}{default})")
 
 
 def interface():
     for module in (zoo, zoo.nn, zoo.spectral):
         for name in module.__all__:
             member, full = getattr(module, name), f"{module.__name__}.{name}"
-            is_plain = inspect.ismodule(member) or name == "ZooError" or name.endswith("Options")
+            is_plain = inspect.ismodule(member) or name in ("ZooError", "PreparedGraph") or name.endswith("Options")
             yield from [full] if is_plain else arguments(full, member)
     for name, command in typer.main.get_command(make_app()).commands.items():
         yield from (f"zoo {name} {flag}" for parameter in command.params for flag in parameter.opts)
@@ -40,7 +46,7 @@ def interface():
 
 
 def listed():
-    return set(LISTED.read_text(encoding="utf-8").splitlines())
+    return set(without_modules(LISTED.read_text(encoding="utf-8")).splitlines())
 
 
 if __name__ == "__main__":

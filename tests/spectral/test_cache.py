@@ -4,15 +4,17 @@ import pytest
 import torch
 
 from tests.graphs import assert_close, graph_of, path
-from zoo.graph.graphs import Graphs
+from zoo.graph.packed import PackedGraphs
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.packed import PerGraph
+from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
-from zoo.spectral.spectrum import Spectra
+from zoo.spectral.spectrum import DatasetSpectra
 
 
 def values(graph, cache, **options):
-    spectra = Spectra(Graphs.from_dgl(graph), SpectrumOptions(**options), Placement(torch.device("cpu"), cache=cache))
+    spectra = DatasetSpectra(
+        PackedGraphs.from_dgl(graph), SpectrumOptions(**options), Placement(torch.device("cpu"), cache=cache)
+    )
     return spectra.batch(np.array([0])).frequencies
 
 
@@ -26,7 +28,7 @@ def test_the_key_is_the_content_and_the_settings(tmp_path):
 
 
 def test_equal_structures_are_solved_once_and_never_again(tmp_path):
-    solved, graphs = [], Graphs.from_dgl(dgl.batch([path(3), path(4), path(3)]))
+    solved, graphs = [], PackedGraphs.from_dgl(dgl.batch([path(3), path(4), path(3)]))
 
     def compute(graph):
         solved.append(graph.num_nodes)

@@ -15,10 +15,10 @@ from tests.runs import MODES, SMALL, data_for, history_of
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.from_dgl import from_dgl
-from zoo.experiment.bench import Bench
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import make_plan
 from zoo.graph.adjacency import Adjacency, aggregate
-from zoo.graph.graphs import Graphs
+from zoo.graph.packed import PackedGraphs
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
@@ -55,13 +55,13 @@ def edge_products_on_meta(monkeypatch):
     def dots(rows, at_targets, at_sources):
         return rows.weights + at_targets.sum() + at_sources.sum()
 
-    monkeypatch.setattr("zoo.graph.adjacency._edge_dots", dots)
+    monkeypatch.setattr("zoo.ops.sparse._entry_dots", dots)
 
 
 def update_on_meta(settings, dataset, folder):
-    bench = Bench(settings, dataset, META)
-    model = bench.new_model(bench.dataset.split(0), 0)
-    source = bench.source(model, bench.dataset.split(0), 0)
+    experiment = Experiment(settings, dataset, META)
+    model = experiment.new_model(experiment.dataset.split(0), 0)
+    source = experiment.source(model, experiment.dataset.split(0), 0)
     trainer = Trainer(model, source, folder, lambda *_: None)
     with OneDevice():
         assert trainer.update(feed(source, 0)) >= 1
@@ -85,7 +85,7 @@ def test_the_papers_recipes_stay_on_the_device(model, name, recipe, tmp_path):
 
 
 def test_an_operator_left_on_the_host_would_be_noticed():
-    matrix = Adjacency.of(Graphs.from_dgl(random_graph(5, 3)).matrix())
+    matrix = Adjacency.of(PackedGraphs.from_dgl(random_graph(5, 3)).matrix())
     with OneDevice(), pytest.raises(RuntimeError, match="mixes devices"):
         aggregate(matrix, torch.ones(5, 2, device=META))
 

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
-from zoo.core.tensors import read_tensors
-from zoo.models.base import Model
+from zoo.nn.model import Model
+from zoo.storage.tensors import read_tensors
 from zoo.trainers.loop import Trainer
 from zoo.trainers.optimisation import learning_rate
 from zoo.trainers.options import TrainOptions
@@ -64,7 +64,7 @@ def test_a_signal_stops_a_long_epoch_at_the_next_update(monkeypatch):
     stop_after(monkeypatch, 2, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(Interrupted) as stop:
         train("batch", "run", **{"train.batch_size": 1})
-    position = read_tensors(Path("run/split0-seed0/state.safetensors"), "training state", 1)[1]["position"]
+    position = read_tensors(Path("run/split0-seed0/state.safetensors"), "training state")[1]["position"]
     assert (position["steps"], position["epochs"], stop.value.exit_code) == (2, 0, 130)
 
 
@@ -87,11 +87,11 @@ def test_workers_do_not_change_the_result(mode):
     ids=str,
 )
 def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, settings, passes, monkeypatch):
-    check, calls = Model._checked, []
-    monkeypatch.setattr(Model, "_checked", lambda *arguments: calls.append(1) or check(*arguments))
+    check, calls = Model._prepared, []
+    monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
     shared = train("full", "shared", model, **settings)
     assert len(calls) == passes
-    monkeypatch.setattr("zoo.experiment.bench.split_pass", lambda model: None)
+    monkeypatch.setattr("zoo.experiment.assembly.split_pass", lambda model: None)
     assert_same_run(train("full", "separate", model, **settings), shared)
 
 
@@ -178,7 +178,7 @@ def test_a_run_that_diverges_late_keeps_its_best_checkpoint_and_the_next_seed_go
     original = Trainer.update
 
     def update(self, steps):
-        if (self._setting.seed, self.state.position.steps) == (0, 3):
+        if (self._context.seed, self.state.position.steps) == (0, 3):
             self._model.head.layers[-1].weight.data.fill_(torch.nan)
         return original(self, steps)
 

@@ -9,9 +9,9 @@ import typer
 
 import zoo
 from zoo.cli import doctor, evaluate, leaderboard, listing, plot, predict, prepare, run, sweep
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.console import printable
 from zoo.core.errors import ZooError
+from zoo.system.allocator import keep_freed_memory
+from zoo.system.console import printable
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,

@@ -7,8 +7,8 @@ import typer
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import typed_value
-from zoo.core.plugins import load_file
 from zoo.datasets.own.files import Files
+from zoo.system.plugins import load_file
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file or a run's folder."
 ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "smiles")

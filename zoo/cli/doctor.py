@@ -2,15 +2,15 @@
 
 import typer
 
-from zoo.core.folders import cache_folder, data_folder, is_offline
+from zoo.storage.folders import cache_folder, data_folder, is_offline
 
 
 def doctor() -> None:
     """Report versions, devices and folders, and try a training step on each device."""
     import torch
 
-    from zoo.core.devices import dgl_reaches
     from zoo.experiment.results import hardware, versions
+    from zoo.system.devices import dgl_reaches
 
     print(", ".join(f"{name} {version}" for name, version in versions().items()))
     print(f"Data: {data_folder()}" + (" (downloads are off)" if is_offline() else ""))

@@ -35,8 +35,8 @@ def evaluate(
     if checkpoint and (predictions, split, name, out) == (None,) * 4:
         from zoo.experiment import evaluation
 
-        applied = evaluation.apply_checkpoint(checkpoint, data, overrides, device, data_dir, scores=True)
-        report = evaluation.evaluate(applied)
+        inference = evaluation.load_inference(checkpoint, data, overrides, device, data_dir, scores=True)
+        report = evaluation.evaluate(inference)
     elif predictions and dataset and not checkpoint:
         from zoo.experiment.outside import evaluate_predictions
 

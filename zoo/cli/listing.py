@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from zoo.cli import arguments
-from zoo.core.console import aligned
+from zoo.system.console import aligned
 
 Rows = list[tuple[str, ...]]
 

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from zoo.cli import arguments
-from zoo.core.console import note
 from zoo.core.errors import ZooError
-from zoo.core.files import write_bytes
+from zoo.storage.files import write_bytes
+from zoo.system.console import note
 
 SUFFIXES = (".png", ".svg", ".pdf")
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from zoo.cli import arguments
-from zoo.core.console import note
 from zoo.core.errors import ZooError
-from zoo.core.files import write_bytes
+from zoo.storage.files import write_bytes
+from zoo.system.console import note
 
 
 def predict(
@@ -30,13 +30,13 @@ def predict(
     overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns)
     arguments.load_plugins(plugins)
 
-    from zoo.core.tables import csv_bytes
-    from zoo.experiment.evaluation import apply_checkpoint
+    from zoo.experiment.evaluation import load_inference
     from zoo.experiment.predictions import predictions
+    from zoo.storage.tables import csv_bytes
 
-    applied = apply_checkpoint(checkpoint, data, overrides, device, data_dir)
-    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, applied.files.values()))):
+    inference = load_inference(checkpoint, data, overrides, device, data_dir)
+    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, inference.files.values()))):
         raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
-    table = predictions(applied, embeddings)
+    table = predictions(inference, embeddings)
     write_bytes(out, csv_bytes(table))
     note(f"Wrote {len(table):,} rows to {out}")

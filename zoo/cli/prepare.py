@@ -7,7 +7,7 @@ import typer
 
 from zoo.cli import arguments
 from zoo.core.errors import ZooError
-from zoo.core.folders import cache_folder
+from zoo.storage.folders import cache_folder
 
 
 def prepare(
@@ -33,12 +33,12 @@ def prepare(
     else:
         settings = make_plan(model, dataset, recipe, overrides).settings
 
-        from zoo.core.devices import choose_device, memory_advice
-        from zoo.experiment.bench import Bench
+        from zoo.experiment.assembly import Experiment
+        from zoo.system.devices import choose_device, memory_advice
 
         dataset, chosen = settings.dataset_name, choose_device(device)
         data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
-        bench = Bench(settings, data, chosen)
-        with memory_advice(bench.memory_advice):
-            bench.source(bench.blank, bench.dataset.split(0), seed=0)
+        experiment = Experiment(settings, data, chosen)
+        with memory_advice(experiment.memory_advice):
+            experiment.source(experiment.blank, experiment.dataset.split(0), seed=0)
     print(f"{dataset}: {data}. Ready after {time.monotonic() - started:,.0f} s, in {cache_folder()}")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from zoo.cli import arguments
-from zoo.core.console import note
+from zoo.system.console import note
 
 
 def run(

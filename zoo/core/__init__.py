@@ -1,1 +1,1 @@
-"""Errors, settings, folders, caches and the DGL import: what every other part stands on."""
+"""Errors, typed settings and the imports of DGL and of lazy names."""

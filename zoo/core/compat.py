@@ -4,15 +4,20 @@ DGL loads GraphBolt, a library built for a few old PyTorch releases, and fails w
 while DGL or ogb is being imported, so ``import zoo`` stays light and a user's own ``import dgl`` after it works.
 """
 
+import ctypes
 import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+
+# The calling thread's pcg32 generator in DGL's library: dmlc::ThreadLocalStore<dgl::RandomEngine>::Get()::inst.
+DGL_GENERATOR, DGL_GENERATOR_BYTES = "_ZZN4dmlc16ThreadLocalStoreIN3dgl12RandomEngineEE3GetEvE4inst", 16
 
 
 class _EmptyLoader(Loader):
@@ -50,3 +55,26 @@ class _ImportHook(MetaPathFinder):
 def install_import_hook() -> None:
     if not any(isinstance(finder, _ImportHook) for finder in sys.meta_path):
         sys.meta_path.insert(0, _ImportHook())
+
+
+@contextmanager
+def kept_dgl_random_state() -> Iterator[None]:
+    """Put this thread's DGL generator back afterwards. DGL has no function for that, so its bytes are copied.
+
+    A build that hides them is instead seeded anew with a draw from the caller's own stream.
+    """
+    import dgl
+
+    try:
+        generator = (ctypes.c_char * DGL_GENERATOR_BYTES).in_dll(dgl._ffi.base._LIB, DGL_GENERATOR)
+    except ValueError:
+        generator = None
+    draws = dgl.random.choice(2**31 - 1, int(generator is None))  # even no draw makes DGL set the generator up
+    state = b"" if generator is None else generator.raw
+    try:
+        yield
+    finally:
+        if generator is None:
+            dgl.seed(int(draws[0]))
+        else:
+            generator.raw = state

@@ -9,20 +9,21 @@ import torch
 from torch import Tensor
 
 import zoo
-from zoo.core.devices import choose_device
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
-from zoo.core.tensors import read_tensors, write_tensors
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.labels import make_task
 from zoo.datasets.own.reading import Schema, schema_of
-from zoo.datasets.tasks import Task, Values
+from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.regression import Regression
 from zoo.experiment.plan import Plan, Settings
 from zoo.experiment.pretrained import locate_checkpoint
-from zoo.models.base import Model
+from zoo.nn.model import Model
 from zoo.registry import build_model
+from zoo.storage.formats import task_kind_of_format1
+from zoo.storage.tensors import read_tensors, write_tensors
+from zoo.system.devices import choose_device
 
-CHECKPOINT_FORMAT = 1
 KIND = "checkpoint"
 
 
@@ -32,7 +33,6 @@ def write_checkpoint(
     """`run` has the split, the seed, the metric, the scores, and what `describe_data` gives."""
     settings = plan.settings
     record = {
-        "format": CHECKPOINT_FORMAT,
         "version": zoo.__version__,
         "model": settings.model_name,
         "dataset": settings.dataset_name,
@@ -48,7 +48,11 @@ def write_checkpoint(
 
 def describe_data(dataset: Dataset) -> dict[str, Any]:
     schema = schema_of(dataset)
-    return {"outputs": dataset.task.names, "schema": schema and schema.model_dump(mode="json")}
+    return {
+        "task": dataset.task.kind,
+        "outputs": dataset.task.names,
+        "schema": schema and schema.model_dump(mode="json"),
+    }
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Checkpoint:
     @classmethod
     def open(cls, name: str | Path) -> "Checkpoint":
         path = locate_checkpoint(name)
-        weights, record = read_tensors(path, KIND, CHECKPOINT_FORMAT)
+        weights, record = read_tensors(path, KIND)
         try:
             settings = Settings.parse(record["model"], record["dataset"], record["settings"])
             schema = record.get("schema") and Schema.parse(record["schema"])
@@ -83,9 +87,9 @@ class Checkpoint:
         signature, metric = self.signature, self.record["metric"]
         if signature.level == "link" or signature.config_dim:
             raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
-        kind = "multilabel" if metric == "ap" else "regression" if signature.signed else "classification"
+        kind = self.record.get("task") or task_kind_of_format1(signature.signed, metric)
         task = make_task(kind, signature.level, signature.out_dim, metric, self.outputs)
-        return replace(task, any_units=signature.any_units) if isinstance(task, Values) else task
+        return replace(task, any_units=signature.any_units) if isinstance(task, Regression) else task
 
     def model(self, device: torch.device) -> Model:
         with torch.random.fork_rng([]):

@@ -13,7 +13,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.experiment.checkpoint import load_pretrained, write_checkpoint
 from zoo.experiment.plan import make_plan
-from zoo.models.base import Model
+from zoo.nn.model import Model
 from zoo.registry import create_model
 
 FEATURES, OUTPUTS = 3, 2

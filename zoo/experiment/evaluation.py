@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.core.devices import choose_device, memory_advice
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.datasets.catalog import OWN_DATA, data_options, load_dataset
@@ -14,29 +13,30 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.read import read_own
 from zoo.datasets.own.reading import Trained
-from zoo.datasets.tasks import Scores
-from zoo.experiment.bench import Bench
+from zoo.datasets.tasks.base import Scores
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.checkpoint import Checkpoint
 from zoo.experiment.plan import Settings, grouped
-from zoo.models.base import Model
+from zoo.nn.model import Model
+from zoo.system.devices import choose_device, memory_advice
 from zoo.trainers.scoring import diverged
 from zoo.trainers.source import Source
 
 
 @dataclass(frozen=True)
-class Applied:
-    bench: Bench
+class Inference:
+    experiment: Experiment
     model: Model
     split: int
     files: Mapping[str, str]
 
     def source(self, split: Split) -> Source:
-        return self.bench.source(self.model, split, 0, trains=False)
+        return self.experiment.source(self.model, split, 0, trains=False)
 
 
-def apply_checkpoint(
+def load_inference(
     name: str | Path, data: Any, overrides: Mapping[str, Any], device: str, data_dir: Path | None, scores: bool = False
-) -> Applied:
+) -> Inference:
     """`data` is a dataset's name, a user's data, or None for the checkpoint's own. Only `scores` need labels."""
     checkpoint, changes, chosen = Checkpoint.open(name), grouped(overrides), choose_device(device)
     stored = checkpoint.settings
@@ -57,9 +57,9 @@ def apply_checkpoint(
     if not dataset.is_one_graph or stored.train.mode == "batch":
         groups["train"]["mode"] = "auto"
     merged = {group: values | changes[group] for group, values in groups.items()}
-    bench = Bench(Settings.parse(stored.model_name, dataset_name, merged), dataset, chosen)
+    experiment = Experiment(Settings.parse(stored.model_name, dataset_name, merged), dataset, chosen)
     split = checkpoint.record["split"] if checkpoint.record["split"] < len(dataset.splits) else 0
-    return Applied(bench, checkpoint.model(chosen), split, data.given() if isinstance(data, Files) else {})
+    return Inference(experiment, checkpoint.model(chosen), split, data.given() if isinstance(data, Files) else {})
 
 
 def _training_data(checkpoint: Checkpoint) -> str | Files:
@@ -76,13 +76,15 @@ def _check_fit(wanted: Signature, found: Signature, name: str) -> None:
         raise ZooError(f"{name} does not fit this checkpoint: {details}. Fine-tune it there with --init-from.")
 
 
-def evaluate(applied: Applied) -> dict[str, Any]:
-    bench, split = applied.bench, applied.bench.dataset.split(applied.split)
-    with memory_advice(bench.memory_advice):
-        scores = applied.source(split).evaluate(applied.model, {"val": split.val, "test": split.test})
+def evaluate(inference: Inference) -> dict[str, Any]:
+    experiment, split = inference.experiment, inference.experiment.dataset.split(inference.split)
+    with memory_advice(experiment.memory_advice):
+        scores = inference.source(split).evaluate(inference.model, {"val": split.val, "test": split.test})
     if any(map(diverged, scores.values())):
         raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its run's status.")
-    return report_of(bench.settings.model_name, bench.settings.dataset_name, bench.dataset, applied.split, scores)
+    return report_of(
+        experiment.settings.model_name, experiment.settings.dataset_name, experiment.dataset, inference.split, scores
+    )
 
 
 def report_of(model: str, name: str, dataset: Dataset, split: int, scores: dict[str, Scores]) -> dict[str, Any]:

@@ -6,12 +6,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from zoo.core.errors import ZooError
-from zoo.core.files import read_json, write_json, writing_to
-from zoo.datasets.metrics import LOWER_IS_BETTER
+from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.experiment.plan import Plan, Settings
+from zoo.storage.files import read_json, write_record, writing_to
 
-FOLDER_FORMAT = 1
-RESULT_FORMAT = 1
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
@@ -50,10 +48,10 @@ class RunFolder:
         """
         self.lock()
         if (self.path / SETTINGS_FILE).exists() and any(self.path.glob("split*-seed*/*.safetensors")):
-            stored = read_json(self.path / SETTINGS_FILE, FOLDER_FORMAT, "run folder")
+            stored = read_json(self.path / SETTINGS_FILE, "run folder")
             self.check_same(stored, plan, data_digest)
             return stored["ranks"]
-        write_json(self.path / SETTINGS_FILE, {"format": FOLDER_FORMAT, **identity(plan, data_digest), "ranks": ranks})
+        write_record(self.path / SETTINGS_FILE, "run folder", {**identity(plan, data_digest), "ranks": ranks})
         return ranks
 
     def check_same(self, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
@@ -74,15 +72,15 @@ class RunFolder:
 
     def finished_run(self, split: int, seed: int) -> dict[str, Any] | None:
         path = self.of_run(split, seed) / RUN_FILE
-        return read_json(path, FOLDER_FORMAT, "run record") if path.exists() else None
+        return read_json(path, "run record") if path.exists() else None
 
     def record_run(self, run: dict[str, Any]) -> None:
-        write_json(self.of_run(run["split"], run["seed"]) / RUN_FILE, {"format": FOLDER_FORMAT, **run})
+        write_record(self.of_run(run["split"], run["seed"]) / RUN_FILE, "run record", run)
 
 
 def best_checkpoint(folder: Path) -> Path:
     """That of the finished run with the best validation score, or else of the only run so far."""
-    runs = {path: read_json(path, FOLDER_FORMAT, "run record") for path in sorted(folder.glob(f"*/{RUN_FILE}"))}
+    runs = {path: read_json(path, "run record") for path in sorted(folder.glob(f"*/{RUN_FILE}"))}
     merits = {
         path.with_name(CHECKPOINT_FILE): -run["val"] if run["metric"] in LOWER_IS_BETTER else run["val"]
         for path, run in runs.items()

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.core.errors import ZooError
-from zoo.core.files import read_json
-from zoo.core.tensors import read_tensors
-from zoo.experiment.folder import FOLDER_FORMAT, RUN_FILE
+from zoo.experiment.folder import RUN_FILE
+from zoo.storage.files import read_json
+from zoo.storage.tensors import read_tensors
 from zoo.trainers import state
 from zoo.trainers.loop import STATE_FILE
 
@@ -21,9 +21,9 @@ def histories(folder: Path) -> list[History]:
     found = []
     for place in (folder, *sorted(folder.glob("split*-seed*"))):
         if (place / RUN_FILE).is_file():
-            found.append(read_json(place / RUN_FILE, FOLDER_FORMAT, "run record"))
+            found.append(read_json(place / RUN_FILE, "run record"))
         elif (place / STATE_FILE).is_file():
-            found.append(read_tensors(place / STATE_FILE, state.KIND, state.STATE_FORMAT)[1]["position"])
+            found.append(read_tensors(place / STATE_FILE, state.KIND)[1]["position"])
     if not any(record["history"] for record in found):
         raise ZooError(f"{folder} holds no finished epoch. Learning curves need a run's folder.")
     return [History(record["history"], record["best_epoch"]) for record in found]

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from zoo.core.errors import ZooError
-from zoo.core.files import read_json, write_json
-from zoo.core.tables import Table, read_table
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.ranking import RankingDataset
-from zoo.datasets.tasks import Classification, Scores, Task
+from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.ranking import RankingDataset
 from zoo.experiment.evaluation import report_of
-from zoo.experiment.folder import RESULT_FILE, RESULT_FORMAT
+from zoo.experiment.folder import RESULT_FILE
 from zoo.experiment.plan import grouped
 from zoo.experiment.results import test_summary, versions
+from zoo.storage.files import read_json, write_record
+from zoo.storage.tables import read_table
 
 
 def evaluate_predictions(
@@ -39,7 +39,7 @@ def _scores(path: Path, dataset: Dataset, split: int) -> dict[str, Scores]:
     if task.level == "link" or isinstance(dataset, RankingDataset):
         raise ZooError("This dataset ranks links or configurations, which a row per node or graph cannot express.")
     parts, table = dataset.split(split), read_table(path, "id")
-    ids, predictions = table.numbers_below("id", len(dataset.labels)), _predictions(table, task)
+    ids, predictions = table.numbers_below("id", len(dataset.labels)), task.read_columns(table)
     row_of = np.full(len(dataset.labels), -1)
     row_of[ids[::-1]] = np.arange(len(ids))[::-1]
     table.require(row_of[ids] == np.arange(len(ids)), "id", "is there twice")
@@ -59,18 +59,12 @@ def _scores(path: Path, dataset: Dataset, split: int) -> dict[str, Scores]:
     return scores
 
 
-def _predictions(table: Table, task: Task) -> np.ndarray:
-    if isinstance(task, Classification):
-        return table.numbers("p_1") if task.metric == "roc-auc" else table.numbers_below("prediction", task.out_dim)
-    return np.column_stack([table.numbers(name.lower()) for name in task.target_names])
-
-
 def _record(folder: Path, report: dict[str, Any], dataset: Dataset, data_settings: dict[str, Any]) -> None:
     """Add a split's scores to the folder's result, for the leaderboard."""
     path = folder / RESULT_FILE
     identity = {key: report[key] for key in ("model", "dataset", "metric", "departures")}
     identity |= {"settings": {"data": data_settings}, "parameters": None}
-    earlier = read_json(path, RESULT_FORMAT, "result") if path.exists() else identity | {"runs": []}
+    earlier = read_json(path, "result") if path.exists() else identity | {"runs": []}
     if differing := [key for key in identity if earlier.get(key) != identity[key]]:
         raise ZooError(f"{path} holds a result that differs in its {differing[0]}. Choose another --out.")
     run = {key: report[key] for key in ("split", "val", "test", "scores")}
@@ -82,4 +76,4 @@ def _record(folder: Path, report: dict[str, Any], dataset: Dataset, data_setting
     )
     summary = {**test_summary(runs), "runs": runs, "official_splits": len(dataset.splits), "versions": versions()}
     unknown = dict.fromkeys(["recipe", "data_digest", "hardware"])
-    write_json(path, {"format": RESULT_FORMAT, **identity, "modified": [], **unknown, **summary})
+    write_record(path, "result", {**identity, "modified": [], **unknown, **summary})

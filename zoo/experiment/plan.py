@@ -13,9 +13,10 @@ from zoo.core.errors import ZooError, unknown
 from zoo.core.options import Options
 from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry
 from zoo.datasets.options import DataOptions
-from zoo.models.options import ModelOptions
-from zoo.recipes.book import GROUPS, RECIPE_FORMAT, Recipe, find_recipe, is_file, read_recipe
+from zoo.nn.model_options import ModelOptions
+from zoo.recipes.book import GROUPS, Recipe, find_recipe, is_file, read_recipe
 from zoo.registry import model_entry
+from zoo.storage.formats import FORMATS
 from zoo.trainers.options import TrainOptions
 
 WITHOUT_EFFECT = ("train.workers",)
@@ -93,7 +94,7 @@ class Plan:
             group: {key: "none" if value is None else value for key, value in values.items()}
             for group, values in settings.groups().items()
         }
-        head = {"format": RECIPE_FORMAT, "models": [settings.model_name], "dataset": settings.dataset_name}
+        head = {"format": FORMATS["recipe"], "models": [settings.model_name], "dataset": settings.dataset_name}
         head |= {"trials": self.trials} if self.trials else {}
         return tomli_w.dumps({**head, "splits": self.splits, "seeds": self.seeds, **groups})
 

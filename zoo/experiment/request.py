@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zoo.core.console import note
 from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import Files
 from zoo.experiment.plan import Plan, make_plan
-from zoo.models.options import ModelOptions
+from zoo.nn.model_options import ModelOptions
 from zoo.recipes.book import is_file, read_recipe
 from zoo.registry import model_entry
+from zoo.system.console import note
 
 if TYPE_CHECKING:
     from zoo.datasets.dataset import Dataset
@@ -82,9 +82,9 @@ class Request:
     def _plan(self, changes: Mapping[str, Any], start: str | None, dataset: str | None = None) -> Plan:
         dataset, inherited, start_digest = OWN_DATA if self.is_own else dataset or self.data, None, None
         if start is not None:
-            from zoo.core.cache import digest
             from zoo.experiment.checkpoint import Checkpoint
             from zoo.experiment.transfer import inherited_settings
+            from zoo.storage.cache import digest
 
             checkpoint = Checkpoint.open(str(start))
             start_digest = digest(checkpoint.path)

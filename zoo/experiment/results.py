@@ -11,10 +11,10 @@ import psutil
 import torch
 
 import zoo
-from zoo.experiment.bench import Bench
-from zoo.experiment.folder import RESULT_FORMAT
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import Plan
-from zoo.models.base import count_parameters
+from zoo.nn.model import count_parameters
+from zoo.storage.formats import FORMATS
 
 RUN_KEYS = (
     "split",
@@ -31,9 +31,11 @@ RUN_KEYS = (
 )
 
 
-def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]], data_digest: str | None) -> dict[str, Any]:
+def summarise(
+    plan: Plan, experiment: Experiment, runs: Sequence[dict[str, Any]], data_digest: str | None
+) -> dict[str, Any]:
     return {
-        "format": RESULT_FORMAT,
+        "format": FORMATS["result"],
         "model": plan.settings.model_name,
         "dataset": plan.settings.dataset_name,
         "recipe": plan.recipe,
@@ -41,16 +43,16 @@ def summarise(plan: Plan, bench: Bench, runs: Sequence[dict[str, Any]], data_dig
         "trials": plan.trials,
         "files": dict(plan.files),
         "plugins": list(plan.plugins),
-        "metric": bench.dataset.metric,
-        "parameters": count_parameters(bench.blank),
+        "metric": experiment.dataset.metric,
+        "parameters": count_parameters(experiment.blank),
         **test_summary(runs),
         "runs": [{key: run[key] for key in RUN_KEYS} for run in runs],
-        "official_splits": len(bench.dataset.splits),
-        "departures": list(bench.dataset.departures),
+        "official_splits": len(experiment.dataset.splits),
+        "departures": list(experiment.dataset.departures),
         "data_digest": data_digest,
         "settings": plan.settings.groups(),
         "versions": versions(),
-        "hardware": hardware(bench.device),
+        "hardware": hardware(experiment.device),
     }
 
 

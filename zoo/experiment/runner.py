@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from zoo.core.console import listed, note
-from zoo.core.devices import choose_device, memory_advice
 from zoo.core.errors import ZooError
-from zoo.core.files import write_bytes, write_json
-from zoo.core.tables import csv_bytes
 from zoo.datasets.catalog import OWN_DATA, dataset_entry, load_dataset
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.reading import split_table
-from zoo.datasets.tasks import Classification, Scores
-from zoo.experiment.bench import Bench
+from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.classification import Classification
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.checkpoint import Checkpoint, describe_data, write_checkpoint
 from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, SPLIT_FILE, RunFolder
 from zoo.experiment.plan import Plan
 from zoo.experiment.results import summarise
 from zoo.experiment.transfer import Transfer
-from zoo.models.base import count_parameters
+from zoo.nn.model import count_parameters
+from zoo.storage.files import write_bytes, write_json
+from zoo.storage.tables import csv_bytes
+from zoo.system.console import listed, note
+from zoo.system.devices import choose_device, memory_advice
 from zoo.trainers.loop import STATE_FILE, Trainer
 from zoo.trainers.ranks import join_ranks
 from zoo.trainers.scoring import diverged
@@ -50,24 +51,26 @@ def run_plan(
     dataset = dataset or load_for(plan, data_dir)
     data_digest = digest_of(plan, dataset)
     folder = RunFolder(out or Path("runs", plan.folder_name(data_digest)))
-    bench = Bench(settings, dataset, chosen, ranks)
+    experiment = Experiment(settings, dataset, chosen, ranks)
     splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
     if not all(len(dataset.split(number).train) and len(dataset.split(number).val) for number in splits):
         raise ZooError("A split has nothing to train or to validate on. Check the labels and the split.")
-    start = Transfer(Checkpoint.open(name), bench) if (name := settings.train.init_from) else None
+    start = Transfer(Checkpoint.open(name), experiment) if (name := settings.train.init_from) else None
     try:
-        bench.keep_steps_of(ranks.from_leader(partial(folder.claim, plan, data_digest, ranks.count)))
+        experiment.keep_steps_of(ranks.from_leader(partial(folder.claim, plan, data_digest, ranks.count)))
         if data_digest and len(dataset.splits) == 1:
             ranks.from_leader(partial(_save_split, folder, dataset))
-        _introduce(plan, bench, folder, start)
+        _introduce(plan, experiment, folder, start)
         runs, earlier = [], {}
         for key in product(splits, plan.seeds):
             earlier[key] = ranks.from_leader(partial(folder.finished_run, *key))
         for (split, seed), run in earlier.items():
-            with memory_advice(bench.memory_advice):
-                runs.append(run or _train(plan, bench, folder, start, split, seed))
+            with memory_advice(experiment.memory_advice):
+                runs.append(run or _train(plan, experiment, folder, start, split, seed))
             note(_describe(runs[-1], was_finished=run is not None))
-            result = summarise(plan, bench, [*runs, *filter(None, list(earlier.values())[len(runs) :])], data_digest)
+            result = summarise(
+                plan, experiment, [*runs, *filter(None, list(earlier.values())[len(runs) :])], data_digest
+            )
             ranks.from_leader(partial(write_json, folder.path / RESULT_FILE, result))
     finally:
         folder.release()
@@ -80,28 +83,28 @@ def _save_split(folder: RunFolder, dataset: Dataset) -> None:
         write_bytes(path, csv_bytes(split_table(dataset)))
 
 
-def _introduce(plan: Plan, bench: Bench, folder: RunFolder, start: Transfer | None) -> None:
-    settings, ranks = plan.settings, f" × {bench.ranks.count} ranks" if bench.ranks.count > 1 else ""
+def _introduce(plan: Plan, experiment: Experiment, folder: RunFolder, start: Transfer | None) -> None:
+    settings, ranks = plan.settings, f" × {experiment.ranks.count} ranks" if experiment.ranks.count > 1 else ""
     recipe = f"recipe {plan.recipe}" if plan.recipe else "default settings"
     changed = f" with {', '.join(plan.modified)} changed" if plan.modified else ""
-    note(f"{settings.dataset_name}: {bench.dataset}")
-    note(f"{settings.model_name}: {count_parameters(bench.blank):,} parameters, {recipe}{changed}")
+    note(f"{settings.dataset_name}: {experiment.dataset}")
+    note(f"{settings.model_name}: {count_parameters(experiment.blank):,} parameters, {recipe}{changed}")
     if start:
         note(str(start))
-    note(f"Training in {bench.mode} mode on {bench.device}{ranks}, in {folder.path}")
-    if bench.first_ranks != bench.ranks.count:
-        note(f"It began with {bench.first_ranks} × train.batch_size per step, which stays; the ranks now share that.")
+    note(f"Training in {experiment.mode} mode on {experiment.device}{ranks}, in {folder.path}")
+    if experiment.first_ranks != experiment.ranks.count:
+        note(f"It began with {experiment.first_ranks} × train.batch_size per step, which the ranks now share.")
 
 
 def _train(
-    plan: Plan, bench: Bench, folder: RunFolder, start: Transfer | None, number: int, seed: int
+    plan: Plan, experiment: Experiment, folder: RunFolder, start: Transfer | None, number: int, seed: int
 ) -> dict[str, Any]:
-    split, metric, place = bench.dataset.split(number), bench.dataset.metric, folder.of_run(number, seed)
-    _note_unseen_classes(bench.dataset, split)
-    model = bench.new_model(split, seed)
+    split, metric, place = experiment.dataset.split(number), experiment.dataset.metric, folder.of_run(number, seed)
+    _note_unseen_classes(experiment.dataset, split)
+    model = experiment.new_model(split, seed)
     if start:
         start.apply(model)
-    source = bench.source(model, split, seed)
+    source = experiment.source(model, split, seed)
 
     def facts(position: Position, scores: Mapping[str, Scores]) -> dict[str, Any]:
         scores = {"val": position.best_scores or {}, **scores}
@@ -110,7 +113,7 @@ def _train(
         return {**run, **official, "scores": scores}
 
     def keep(weights: dict[str, Tensor], position: Position, scores: Mapping[str, Scores] | None = None) -> None:
-        run = facts(position, scores or {}) | describe_data(bench.dataset)
+        run = facts(position, scores or {}) | describe_data(experiment.dataset)
         write_checkpoint(place / CHECKPOINT_FILE, weights, plan, model.signature, run)
 
     trainer = Trainer(model, source, place, keep)
@@ -122,7 +125,7 @@ def _train(
         "epochs": position.epochs,
         "seconds": round(position.seconds, 2),
         "checkpoint": f"{place.name}/{CHECKPOINT_FILE}" if position.best_epoch else None,
-        "ranks": bench.first_ranks,
+        "ranks": experiment.first_ranks,
         "history": position.history,
     }
 
@@ -132,7 +135,7 @@ def _train(
         folder.record_run(run)
         (place / STATE_FILE).unlink(missing_ok=True)
 
-    bench.ranks.from_leader(store)
+    experiment.ranks.from_leader(store)
     return run
 
 

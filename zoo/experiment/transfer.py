@@ -7,10 +7,10 @@ from zoo.core.errors import ZooError
 from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.reading import meaning, schema_of
-from zoo.experiment.bench import Bench
+from zoo.experiment.assembly import Experiment
 from zoo.experiment.checkpoint import Checkpoint
-from zoo.models.base import Model
-from zoo.models.options import LEVEL_OF_SETTING
+from zoo.nn.model import Model
+from zoo.nn.model_options import LEVEL_OF_SETTING
 
 
 def inherited_settings(checkpoint: Checkpoint, data: Dataset | str | None) -> dict[str, Any]:
@@ -51,9 +51,9 @@ def _named(parts: Iterable[str], others: Iterable[str]) -> str:
 class Transfer:
     """A part is kept if its shapes fit and its inputs or outputs are not known to mean something else."""
 
-    def __init__(self, checkpoint: Checkpoint, bench: Bench) -> None:
-        self._options, dataset = bench.settings.train, bench.dataset
-        old, new = checkpoint.weights, bench.blank.state_dict()
+    def __init__(self, checkpoint: Checkpoint, experiment: Experiment) -> None:
+        self._options, dataset = experiment.settings.train, experiment.dataset
+        old, new = checkpoint.weights, experiment.blank.state_dict()
         same = {
             "encoder.features": _same_features(checkpoint, dataset, "nodes"),
             "encoder.edges": _same_features(checkpoint, dataset, "edges"),

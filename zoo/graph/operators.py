@@ -1,30 +1,63 @@
-"""What a spatial layer gathers over: the whole graph, a sampled block or a chunk of rows."""
+"""Normalised adjacency matrices on the host, from which a whole graph, a part, a sample or a chunk is cut."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
-from zoo.core.movable import Movable
-from zoo.graph.adjacency import Adjacency
-from zoo.graph.matrices import inverse_power, scaled
+from zoo.graph.matrices import inverse_power, scaled, split_loops
+
+Norm = Literal["none", "sym", "mean", "out"]
+Loops = Literal["keep", "add", "remove"]
+
+
+class Normalisation(NamedTuple):
+    """Which matrix a layer gathers with. Entry (v, u) of A is the weight of the edge u→v."""
+
+    norm: Norm = "none"
+    """A, D_in^{-1/2} A D_out^{-1/2}, D_in^{-1} A, or D_out^{-1/2} A D_out^{-1/2}."""
+    self_loops: Loops = "keep"
+    reverse: bool = False
+    """Take Aᵀ for A, so that a node gathers from its successors."""
+    edgewise: bool = False
+
+
+EDGES = Normalisation(edgewise=True)
+"""The edges that edge features belong to."""
+EDGES_AND_LOOPS = Normalisation(self_loops="add", edgewise=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """A normalised adjacency on the host. Self-loops stand apart so that sampling never loses them."""
+    """A normalised adjacency. Added self-loops stand apart so that sampling never loses them."""
 
     neighbours: sparse.csr_array
     loops: np.ndarray | None = None
     symmetric: bool = False
 
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, symmetric: bool, kind: Normalisation) -> Self:
+        matrix, loops = (matrix, None) if kind.self_loops == "keep" else split_loops(matrix)
+        loops = loops if kind.self_loops == "add" else None
+        matrix = matrix.T.tocsr() if kind.reverse and not symmetric else matrix
+        if kind.norm == "none":
+            return cls(matrix, loops, symmetric)
+        own = 0 if loops is None else loops
+        rows = inverse_power(matrix.sum(axis=1) + own, 1 if kind.norm == "mean" else 0.5)
+        if kind.norm == "mean":
+            return cls(scaled(matrix, rows), None if loops is None else loops * rows)
+        columns = rows if symmetric else inverse_power(matrix.sum(axis=0) + own)
+        rows = columns if kind.norm == "out" else rows
+        return cls(scaled(matrix, rows, columns), None if loops is None else loops * rows * columns, symmetric)
+
     def rows(self, start: int, stop: int) -> sparse.csr_array:
         """Rows `start` to `stop` with their loops."""
         rows = self.neighbours if stop - start == self.neighbours.shape[0] else self.neighbours[start:stop]
-        return rows if self.loops is None else rows + loop_matrix(self.loops[start:stop], start, rows.shape[1])
+        if self.loops is None:
+            return rows
+        steps = np.arange(stop - start + 1, dtype=np.int32)
+        return rows + sparse.csr_array((self.loops[start:stop], steps[:-1] + start, steps), shape=rows.shape)
 
     def restricted(self, nodes: np.ndarray) -> "Operator":
         """The entries among `nodes`. What is left of a row is scaled up to the row's whole sum."""
@@ -35,27 +68,3 @@ class Operator:
 
     def degrees(self) -> np.ndarray:
         return self.neighbours.sum(axis=1) + (0 if self.loops is None else self.loops)
-
-
-def loop_matrix(weights: np.ndarray, first_column: int, width: int) -> sparse.csr_array:
-    steps = np.arange(len(weights) + 1, dtype=np.int32)
-    return sparse.csr_array((weights, steps[:-1] + first_column, steps), shape=(len(weights), width))
-
-
-@dataclass(frozen=True, eq=False)
-class Neighbourhood(Movable):
-    """One adjacency per operator of a layer. In a block, the targets are the first of the sources."""
-
-    adjacencies: tuple[Adjacency, ...]
-    num_targets: int
-    degrees: Tensor | None = None
-    """The sources' degrees in the whole graph, for layers that compute on edges."""
-    graph: Any = None
-    """The DGL graph, for layers from ``dgl.nn``."""
-
-    @classmethod
-    def whole(cls, operators: tuple[Operator, ...], size: int, edgewise: bool) -> Self:
-        adjacencies = tuple(
-            Adjacency.of(op.rows(0, size), symmetric=op.symmetric, edgewise=edgewise) for op in operators
-        )
-        return cls(adjacencies, size, torch.from_numpy(operators[0].degrees()) if edgewise else None)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from zoo.core.console import silenced
-from zoo.graph.adjacency import Adjacency
+from zoo.core.compat import kept_dgl_random_state
 from zoo.graph.matrices import pattern, split_loops
-from zoo.graph.operators import Neighbourhood, Operator
+from zoo.graph.operators import Operator
+from zoo.system.console import silenced
 
 
 def _compressed_graph(matrix: sparse.csr_array, dtype: torch.dtype) -> Any:
@@ -22,13 +22,14 @@ def _compressed_graph(matrix: sparse.csr_array, dtype: torch.dtype) -> Any:
 
 
 @contextlib.contextmanager
-def _repeatable(seed: int) -> Iterator[None]:
+def _seeded(seed: int) -> Iterator[None]:
     """DGL draws and orders samples differently from run to run unless it has a single thread."""
     threads = dgl.utils.get_num_threads()
     dgl.utils.set_num_threads(1)
     try:
-        dgl.seed(seed)
-        yield
+        with kept_dgl_random_state():
+            dgl.seed(seed)
+            yield
     finally:
         dgl.utils.set_num_threads(threads)
 
@@ -36,41 +37,39 @@ def _repeatable(seed: int) -> Iterator[None]:
 class BlockSampler:
     """Samples rows of a layer's operators. A sampled sum is scaled by degree over count, so it is unbiased."""
 
-    def __init__(self, operators: tuple[Operator, ...], edgewise: bool) -> None:
-        self._operators, self._edgewise = operators, edgewise
+    def __init__(self, operators: Sequence[Operator]) -> None:
+        self._operators = operators
         self._dtype = torch.int32 if all(op.neighbours.nnz < 2**31 for op in operators) else torch.int64
         self._graphs = [_compressed_graph(op.neighbours, self._dtype) for op in operators]
-        self._degrees = operators[0].degrees() if edgewise else None
 
     def sample(
         self, seeds: np.ndarray, fanouts: Sequence[int], seed: int
-    ) -> tuple[list[np.ndarray], list[Neighbourhood]]:
-        """One block per fan-out, from the input layer on, and the nodes before the first block and after each."""
+    ) -> tuple[list[np.ndarray], list[list[sparse.csr_array]]]:
+        """The nodes before the first layer and after each, and each layer's [targets, sources] matrices.
+
+        A layer's targets are the first of its sources.
+        """
         nodes, blocks = [seeds], []
-        with _repeatable(seed):
+        with _seeded(seed):
             for fanout in reversed(fanouts):
-                sources, block = self._block(nodes[-1], fanout)
+                sources, matrices = self._block(nodes[-1], fanout)
                 nodes.append(sources)
-                blocks.append(block)
+                blocks.append(matrices)
         return nodes[::-1], blocks[::-1]
 
-    def _block(self, targets: np.ndarray, fanout: int) -> tuple[np.ndarray, Neighbourhood]:
+    def _block(self, targets: np.ndarray, fanout: int) -> tuple[np.ndarray, list[sparse.csr_array]]:
         if not self._operators:
-            return targets, Neighbourhood((), len(targets))
+            return targets, []
         seeds = torch.from_numpy(targets).to(self._dtype)
         frontiers = [dgl.sampling.sample_neighbors(graph, seeds, fanout, copy_ndata=False) for graph in self._graphs]
         ends = tuple(torch.cat(parts) for parts in zip(*(frontier.edges() for frontier in frontiers), strict=True))
         block = dgl.to_block(dgl.graph(ends, num_nodes=self._graphs[0].num_nodes()), seeds)
         sources = block.srcdata[dgl.NID].numpy()
-        counts = [frontier.num_edges() for frontier in frontiers]
-        columns, rows = (end.split(counts) for end in block.edges())
-        matrices = (
+        columns, rows = (end.split([frontier.num_edges() for frontier in frontiers]) for end in block.edges())
+        return sources, [
             _sampled_rows(op, targets, len(sources), row.numpy(), column.numpy(), frontier.edata[dgl.EID].numpy())
             for op, frontier, row, column in zip(self._operators, frontiers, rows, columns, strict=True)
-        )
-        adjacencies = tuple(Adjacency.of(matrix, edgewise=self._edgewise) for matrix in matrices)
-        degrees = None if self._degrees is None else torch.from_numpy(self._degrees[sources])
-        return sources, Neighbourhood(adjacencies, len(targets), degrees)
+        ]
 
 
 def _sampled_rows(

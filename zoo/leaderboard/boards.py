@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.datasets.catalog import OWN_DATA, dataset_entry, list_datasets
-from zoo.datasets.metrics import LOWER_IS_BETTER
+from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.leaderboard.records import Record, setting_text
 
 PUBLISHED = Path(__file__).parent / "published.toml"

@@ -10,12 +10,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from zoo.core.errors import ZooError
-from zoo.core.files import read_json
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
-from zoo.experiment.folder import RESULT_FILE, RESULT_FORMAT
+from zoo.experiment.folder import RESULT_FILE
 from zoo.experiment.plan import WITHOUT_EFFECT, make_plan
 from zoo.recipes.book import is_file
+from zoo.storage.files import read_json
 
 SHIPPED = Path(__file__).parent / "results"
 
@@ -111,7 +111,7 @@ def setting_text(value: Any) -> str:
 
 def read_record(path: Path) -> Record:
     try:
-        return Record.model_validate(read_json(path, RESULT_FORMAT, "result"))
+        return Record.model_validate(read_json(path, "result"))
     except ValidationError as error:
         fault = error.errors()[0]
         raise ZooError(f"The result {path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None

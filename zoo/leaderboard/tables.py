@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 
-from zoo.core.console import aligned, printable
-from zoo.core.tables import csv_text
 from zoo.leaderboard.boards import Board, Row
+from zoo.storage.tables import csv_text
+from zoo.system.console import aligned, printable
 
 LEADERBOARD_FORMAT = 1
 HEADER = ("Rank", "Model", "Recipe", "Measured", "Runs", "Parameters", "s per run", "Hardware", "Published", "Source")

@@ -1,1 +1,1 @@
-"""Models: an encoder, a body and a head. The task picks the encoder and the head."""
+"""One file per architecture. A model is a body between the encoder and the head that its task needs."""

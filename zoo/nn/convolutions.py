@@ -1,142 +1,86 @@
-"""Spatial convolutions.
+"""Spatial convolutions, from [nodes, ..., in_dim] to [targets, ..., out_dim]."""
 
-Each is split into `send`, which works on single nodes, and `receive`, which gathers. So one layer serves whole
-graphs, sampled blocks and layer-wise evaluation, and its normalisation is always that of the whole graph.
-"""
-
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from dataclasses import replace
 
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.core.dense import linear
 from zoo.core.errors import ZooError
-from zoo.graph.adjacency import aggregate, at_sources, at_targets, edge_shares, sum_incoming
-from zoo.graph.matrices import inverse_power, scaled, split_loops
-from zoo.graph.operators import Neighbourhood, Operator
-from zoo.nn.basics import BatchNorm, Dropout, Linear, along
-
-Messages = tuple[Tensor, ...]
-
-
-class Targets(NamedTuple):
-    """What the receiving nodes have of their own."""
-
-    x: Tensor
-    messages: Messages
-    degrees: Tensor | None
-
-
-class Convolution(nn.Module):
-    edgewise: ClassVar[bool] = False
-
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        """The matrices that this layer gathers with, from the graph's adjacency."""
-        return ()
-
-    def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        return (x,)
-
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        raise NotImplementedError
+from zoo.graph.adjacency import aggregate, at_sources, at_targets, softmax_numerators, sum_incoming
+from zoo.graph.operators import EDGES, EDGES_AND_LOOPS
+from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
+from zoo.nn.layer import Aggregate, Gathering, Layer
+from zoo.ops.dense import linear
+from zoo.ops.sparse import along
+from zoo.prepared.graph import PreparedGraph, first
+from zoo.prepared.requirements import Requirements
 
 
 def _zero_bias(width: int, wanted: bool) -> nn.Parameter | None:
     return nn.Parameter(torch.zeros(width)) if wanted else None
 
 
-class Pointwise(Convolution):
-    """No message passing: the layer of an MLP."""
+class Pointwise(Layer):
+    """X W + b, without message passing: the layer of an MLP."""
 
-    def __init__(self, in_dim: int, out_dim: int, bias: bool) -> None:
+    def __init__(self, in_dim: int, out_dim: int, bias: bool = True) -> None:
         super().__init__()
         self.linear = Linear(in_dim, out_dim, bias)
 
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        return self.linear(targets.messages[0])
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        return self.linear(graph.targets(x))
 
 
-class _LinearGather(Convolution):
-    """A X W + b, which gathers on the narrower side of W."""
+class GCN(Layer):
+    """D̃^{-1/2} (A + I) D̃^{-1/2} X W + b, Eq. 2 of Kipf and Welling 2017. It gathers on the narrower side of W."""
 
-    def __init__(self, in_dim: int, out_dim: int, bias: bool) -> None:
+    def __init__(self, in_dim: int, out_dim: int, bias: bool = True) -> None:
         super().__init__()
-        self.narrows = out_dim < in_dim
+        self.aggregate = Aggregate("sym", self_loops="add")
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(out_dim, in_dim)))
         self.bias = _zero_bias(out_dim, bias)
 
-    def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        return (linear(x, self.weight) if self.narrows else x,)
-
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        gathered = aggregate(hood.adjacencies[0], messages[0])
-        if not self.narrows:
-            return linear(gathered, self.weight, self.bias)
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        if len(self.weight) >= x.shape[-1]:
+            return linear(self.aggregate(graph, x), self.weight, self.bias)
+        gathered = self.aggregate(graph, linear(x, self.weight))
         return gathered if self.bias is None else gathered + self.bias
 
 
-class GCN(_LinearGather):
-    """D̃^{-1/2} (A + I) D̃^{-1/2} X W + b (Kipf and Welling 2017)."""
+class SAGE(GCN):
+    """x_v W_own + mean(x_u) W + b, Algorithm 1 of Hamilton et al. 2017 with the mean aggregator."""
 
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        neighbours, loops = split_loops(matrix)
-        into = inverse_power(neighbours.sum(axis=1) + loops)
-        out_of = into if symmetric else inverse_power(neighbours.sum(axis=0) + loops)
-        return (Operator(scaled(neighbours, into, out_of), loops * into * out_of, symmetric),)
-
-
-class SAGE(_LinearGather):
-    """X_v W_self + mean(X_u) W + b (Hamilton et al. 2017)."""
-
-    def __init__(self, in_dim: int, out_dim: int, bias: bool) -> None:
+    def __init__(self, in_dim: int, out_dim: int, bias: bool = True) -> None:
         super().__init__(in_dim, out_dim, bias)
-        self.own = Linear(in_dim, out_dim, bias=False)
+        self.aggregate, self.own = Aggregate("mean"), Linear(in_dim, out_dim, bias=False)
 
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        return (Operator(scaled(matrix, inverse_power(matrix.sum(axis=1), 1))),)
-
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        return super().receive(hood, messages, targets) + self.own(targets.x)
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        return super().forward(graph, x) + self.own(graph.targets(x))
 
 
-class DirGCN(Convolution):
-    """Gathers from successors and from predecessors with separate weights (Rossi et al. 2023)."""
+class DirGCN(Layer):
+    """A GCN over the successors and one over the predecessors, concatenated or averaged, as in Geisler et al. 2024."""
 
-    def __init__(self, in_dim: int, out_dim: int, norm: str, join: str) -> None:
+    def __init__(self, in_dim: int, out_dim: int, norm: str = "dir", join: str = "cat") -> None:
         super().__init__()
-        self.norm, self.concatenates = norm, join == "cat"
-        widths = (out_dim // 2, out_dim - out_dim // 2) if self.concatenates else (out_dim, out_dim)
-        self.from_successors, self.from_predecessors = (Linear(in_dim, w, bias=not self.concatenates) for w in widths)
-        self.bias = _zero_bias(out_dim, self.concatenates)
+        widths = (out_dim // 2, out_dim - out_dim // 2) if join == "cat" else (out_dim, out_dim)
+        self.successors = Aggregate("sym" if norm == "dir" else "out", "add", reverse=True)
+        self.predecessors = Aggregate("sym" if norm == "dir" else "out", "add")
+        self.from_successors, self.from_predecessors = (Linear(in_dim, w, bias=join != "cat") for w in widths)
+        self.bias = _zero_bias(out_dim, join == "cat")
 
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        predecessors, loops = split_loops(matrix)
-        successors = predecessors if symmetric else predecessors.T.tocsr()
-        into, out_of = (inverse_power(side.sum(axis=1) + loops) for side in (predecessors, successors))
-        scales = [(out_of, into), (into, out_of)] if self.norm == "dir" else [(into, into), (out_of, out_of)]
-        return tuple(
-            Operator(scaled(side, rows, columns), loops * rows * columns, symmetric)
-            for side, (rows, columns) in zip((successors, predecessors), scales, strict=True)
-        )
-
-    def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        return self.from_successors(x), self.from_predecessors(x)
-
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        ahead, behind = map(aggregate, hood.adjacencies, messages)
-        return (ahead + behind) / 2 if self.bias is None else torch.cat([ahead, behind], -1).add_(self.bias)
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        ahead = self.successors(graph, self.from_successors(x))
+        behind = self.predecessors(graph, self.from_predecessors(x))
+        return (ahead + behind) / 2 if self.bias is None else torch.cat([ahead, behind], -1) + self.bias
 
 
-class GAT(Convolution):
-    """Attention over the incoming edges and one self-loop, with concatenated heads (Veličković et al. 2018)."""
-
-    edgewise = True
+class GAT(Gathering, Layer):
+    """Attention over the incoming edges and one self-loop, Eqs. 3 and 5 of Veličković et al. 2018."""
 
     def __init__(self, in_dim: int, out_dim: int, bias: bool, heads: int, dropout: float, degree_scaling: bool) -> None:
-        super().__init__()
+        super().__init__(EDGES_AND_LOOPS)
         if out_dim % heads:
             raise ZooError(
                 f"A GAT layer of width {out_dim} cannot have {heads} heads: make hidden a multiple of heads."
@@ -149,75 +93,75 @@ class GAT(Convolution):
         self.bias = _zero_bias(out_dim, bias)
         self.dropout = Dropout(dropout)
 
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        return (Operator(*split_loops(matrix), symmetric),)
-
-    def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        """Three tensors per head, and per configuration if there are several: values, source and target scores."""
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
         z = linear(x, self.weight).unflatten(-1, (self.heads, -1)).to(self.weight.dtype)
-        as_target = (z * self.target_attention).sum(-1)
-        if self.degree_scaling:
-            assert degrees is not None
-            z = z * along(degrees.rsqrt(), z)
-        as_source = (z * self.source_attention).sum(-1)
-        parts = z.flatten(1, -2), as_source.flatten(1), as_target.flatten(1)
-        return tuple(head for part in parts for head in part.transpose(0, 1).contiguous())
+        degrees = graph.degrees if self.degree_scaling else None
+        as_target = _by_head((graph.targets(z) * self.target_attention).sum(-1).flatten(1))
+        z = z if degrees is None else z * along(degrees.rsqrt(), z)
+        sent = graph.sources(*_by_head(z.flatten(1, -2)), *_by_head((z * self.source_attention).sum(-1).flatten(1)))
 
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        (adjacency,), count = hood.adjacencies, len(messages) // 3
-        heads = []
-        for z, as_source, as_target in zip(messages, messages[count:], targets.messages[2 * count :], strict=False):
-            scores = functional.leaky_relu(at_sources(adjacency, as_source) + at_targets(adjacency, as_target), 0.2)
-            shares = edge_shares(adjacency, scores)
-            heads.append(aggregate(adjacency, z, self.dropout(shares)) / sum_incoming(adjacency, shares)[:, None])
-        out = torch.cat(heads, 1).view(*targets.x.shape[:-1], len(self.weight))
-        if self.degree_scaling:
-            assert targets.degrees is not None
-            out = out * along(targets.degrees.sqrt(), out)
+        adjacency, heads = graph.adjacency(self.kind), []
+        for values, source, target in zip(sent, sent[len(as_target) :], as_target, strict=False):
+            scores = functional.leaky_relu(at_sources(adjacency, source) + at_targets(adjacency, target), 0.2)
+            shares = softmax_numerators(adjacency, scores)
+            heads.append(aggregate(adjacency, values, self.dropout(shares)) / sum_incoming(adjacency, shares)[:, None])
+        out = torch.cat(heads, 1).view(graph.num_targets, *x.shape[1:-1], len(self.weight))
+        out = out if degrees is None else out * along(graph.targets(degrees).sqrt(), out)
         return out if self.bias is None else out + self.bias
 
 
-class GatedGCN(Convolution):
-    """A gate per edge and channel (Bresson and Laurent 2017). With edge features it also carries edge states."""
+def _by_head(x: Tensor) -> tuple[Tensor, ...]:
+    """[nodes, heads, ...] as one contiguous table per head. With several configurations, each has its own heads."""
+    return x.transpose(0, 1).contiguous().unbind()
 
-    edgewise = True
 
-    def __init__(self, in_dim: int, out_dim: int, reads_edges: bool, updates_edges: bool, dropout: float) -> None:
-        super().__init__()
+class GatedGCN(Gathering, Layer):
+    """x_v A + Σ_u η_vu ⊙ x_u B / Σ_u η_vu, with η_vu = σ(x_v E + x_u D + e_vu C) (Bresson and Laurent 2017).
+
+    It returns node and edge states. Those of the edges are [edges, edge_dim], or None if `edge_dim` is 0. With
+    `updates_edges` they become e + Dropout(activation(BatchNorm(x_v E + x_u D + e C))), and else None.
+    """
+
+    reads_edges = True
+
+    def __init__(
+        self,
+        in_dim: int,
+        out_dim: int,
+        edge_dim: int = 0,
+        updates_edges: bool = False,
+        dropout: float = 0.0,
+        activation: str = "relu",
+    ) -> None:
+        super().__init__(EDGES)
         self.own, self.value, self.target_gate, self.source_gate = (Linear(in_dim, out_dim) for _ in range(4))
-        self.edge_gate = Linear(out_dim, out_dim) if reads_edges else None
-        self.edge_update = nn.Sequential(BatchNorm(out_dim), nn.ReLU(), Dropout(dropout)) if updates_edges else None
+        self.edge_gate = Linear(edge_dim, out_dim) if edge_dim else None
+        self.edge_update = None
+        if edge_dim and updates_edges:
+            self.edge_update = nn.Sequential(BatchNorm(out_dim), ACTIVATIONS[activation](), Dropout(dropout))
 
-    def operators(self, matrix: sparse.csr_array, symmetric: bool) -> tuple[Operator, ...]:
-        return (Operator(matrix, None, symmetric),)
-
-    def send(self, x: Tensor, degrees: Tensor | None) -> Messages:
-        return self.value(x), self.source_gate(x)
-
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        return self.receive_with_edges(hood, messages, targets, None)[0]
-
-    def receive_with_edges(
-        self, hood: Neighbourhood, messages: Messages, targets: Targets, edges: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        (adjacency,), (values, as_source) = hood.adjacencies, messages
-        scores = at_targets(adjacency, self.target_gate(targets.x)) + at_sources(adjacency, as_source)
-        if self.edge_gate is not None:
-            scores = scores + self.edge_gate(edges)
+    def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        values, as_source = graph.sources(self.value(x), self.source_gate(x))
+        adjacency, x = graph.adjacency(EDGES), graph.targets(x)
+        scores = at_targets(adjacency, self.target_gate(x)) + at_sources(adjacency, as_source)
+        if self.edge_gate is not None and edges is not None:
+            scores = scores + self.edge_gate(edges := first(edges, len(scores)))
         gates = scores.sigmoid() * along(adjacency.rows.weights, scores)
-        gathered = sum_incoming(adjacency, gates * at_sources(adjacency, values)) / (
-            sum_incoming(adjacency, gates) + 1e-6
-        )
-        return self.own(targets.x) + gathered, None if self.edge_update is None else edges + self.edge_update(scores)
+        gathered = sum_incoming(adjacency, gates * at_sources(adjacency, values))
+        out = self.own(x) + gathered / (sum_incoming(adjacency, gates) + 1e-6)
+        return out, None if self.edge_update is None else edges + self.edge_update(scores)
 
 
-class External(Convolution):
-    """Any module that is called as ``layer(graph, x)``, such as those of ``dgl.nn``. Its heads are averaged."""
+class DGLConvolution(Layer):
+    """Any module that is called on a DGL graph as ``layer(graph, x)``. Its heads are averaged."""
 
-    def __init__(self, factory: Callable[[int, int], nn.Module], in_dim: int, out_dim: int) -> None:
+    def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.layer = factory(in_dim, out_dim)
+        self.layer = layer
 
-    def receive(self, hood: Neighbourhood, messages: Messages, targets: Targets) -> Tensor:
-        out = self.layer(hood.graph.local_var(), messages[0])
-        return out.mean(-2) if out.dim() > targets.x.dim() else out
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, dgl="self-loops")
+
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        out = self.layer(graph.dgl.local_var(), x)
+        return out.mean(-2) if out.dim() > x.dim() else out

@@ -1,19 +1,22 @@
 """The fractional Laplacian ODE of FLODE (Maskey et al. 2023)."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.core.errors import ZooError, unknown
-from zoo.graph.adjacency import Rows
-from zoo.graph.graphs import Graphs
 from zoo.graph.matrices import Direction
-from zoo.nn.basics import along
+from zoo.graph.packed import PackedGraphs
+from zoo.nn.layer import Layer
 from zoo.nn.options import ODEOptions
-from zoo.spectral.fractional import Factorisations, Factors
+from zoo.ops.modes import full_precision
+from zoo.ops.sparse import CSR, along
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.requirements import Requirements
+from zoo.spectral.fractional import Factorisation, Factors
 from zoo.spectral.placement import Placement
 from zoo.spectral.singular import normalised_adjacency
 
@@ -36,7 +39,7 @@ def _compound(rate: Tensor, times: int) -> Tensor:
     return torch.addcmul(even + rate, even, rate) if times % 2 else even
 
 
-class FractionalODE(nn.Module):
+class FractionalODE(Layer):
     """`steps` Euler steps x ← x − c·h·L^α x W, with c = 1 for heat and c = i for Schrödinger.
 
     L = D_in^{-1/2} A D_out^{-1/2}, so a node gathers from the sources of its incoming edges, and L^α = U Σ^α Vᵀ.
@@ -76,27 +79,30 @@ class FractionalODE(nn.Module):
     def _value(start: Tensor, learned: bool) -> nn.Parameter:
         return nn.Parameter(start, requires_grad=learned)
 
-    def factorise(self, graphs: Graphs, placement: Placement) -> Factorisations:
-        if self.options.solver == "exact" and not graphs.symmetric and self.direction in ("forward", "reverse"):
+    def require(self, needs: Requirements) -> Requirements:
+        options = self.options
+        wanted = Factorisation(self.direction, options.self_loops, options.rank, options.solver == "exact")
+        if needs.factors not in (None, wanted):
             raise ZooError(
-                "The exact solver needs an undirected graph. Set direction=undirected or sum, or solver=euler."
+                "A model has one factorisation: give all of its ODEs the same direction, rank and self_loops."
             )
-        return Factorisations(graphs, self.direction, self.options.self_loops, self.options.rank, placement)
+        return replace(needs, factors=wanted)
 
     def prepare(self, graph: Any) -> Factors:
         """Decompose a DGL graph or batch, once for any number of calls."""
-        graphs, placement = Graphs.from_dgl(graph), Placement.of(self)
-        return self.factorise(graphs, placement).batch(np.arange(len(graphs))).to(placement.device)
+        return super().prepare(graph).factors
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
+        if isinstance(graph, PreparedGraph):
+            graph, x = graph.factors, graph.targets(x)
         factors = graph if isinstance(graph, Factors) else self.prepare(graph)
         x = self._as_state(x)
-        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+        with full_precision(x.device):
             if self.options.row_norm or not self.options.ode:
                 *_, x = self._states(factors, x)
                 return x
             # Only two products touch the nodes; the steps in between stay in the singular basis.
-            start = _times(factors.right.transposed_times, x)
+            start = _times(factors.project, x)
             separable = factors.coupling is None and self.options.mixing == "diagonal"
             change = start * along(self._growth(factors), start) if separable else self._summed_updates(factors, start)
             return x + _times(factors.left.times, change)
@@ -104,10 +110,10 @@ class FractionalODE(nn.Module):
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
         """The normalised Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, before and after each step."""
-        graphs, x = Graphs.from_dgl(graph), self._as_state(x)
+        graphs, x = PackedGraphs.from_dgl(graph), self._as_state(x)
         matrix = graphs.matrix(Placement.of(self).dtype)
         operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
-        rows = Rows.of(operator).to(x.device)
+        rows = CSR.of(operator).to(x.device)
         units = (state / torch.linalg.vector_norm(state) for state in self._states(self.prepare(graph), x))
         return torch.stack([(1 - (unit.conj() * _times(rows.times, unit)).real.sum()) / 2 for unit in units])
 
@@ -166,7 +172,7 @@ class FractionalODE(nn.Module):
         """The state at the start and after each step."""
         yield x
         for index, update in enumerate(self._updates(factors), 1):
-            y = _times(factors.right.transposed_times, x)
+            y = _times(factors.project, x)
             change = y * torch.expm1(update(torch.ones_like(y))) if self.options.solver == "exact" else update(y)
             change = _times(factors.left.times, change)
             x = x + change if self.options.ode else change

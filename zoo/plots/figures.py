@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from zoo.core.console import printable
 from zoo.core.errors import unknown
-from zoo.experiment.evaluation import apply_checkpoint
+from zoo.experiment.evaluation import load_inference
 from zoo.experiment.histories import histories
-from zoo.models.options import NetworkOptions
+from zoo.models.options import MPNNOptions
 from zoo.plots import measures
 from zoo.plots.measures import Subject
+from zoo.system.console import printable
 
 BLUE, ORANGE, GREY = "#0b6fb8", "#d9690a", "#8a8f98"
 STYLE: Any = {
@@ -55,8 +55,11 @@ def draw(
         if kind == "curves":
             title = _curves(figure, Path(checkpoint))
         else:
-            applied = apply_checkpoint(checkpoint, data, overrides, "cpu", data_dir)
-            settings, subject = applied.bench.settings, Subject(applied.model, applied.bench.dataset, graph)
+            inference = load_inference(checkpoint, data, overrides, "cpu", data_dir)
+            settings, subject = (
+                inference.experiment.settings,
+                Subject(inference.model, inference.experiment.dataset, graph),
+            )
             where = settings.dataset_name + f", graph {graph}" * (len(subject.dataset) > 1)
             title = f"{settings.model_name} on {where}: {pictures[kind](figure, subject)}"
         figure.suptitle(printable(title))
@@ -132,7 +135,7 @@ def _energy(figure: Figure, subject: Subject) -> str:
     model, axes = subject.flode(), figure.subplots()
     ode = model.body.ode
     axes.plot(model.energies(subject.graphs.to_dgl(), subject.inputs["x"]), "o-", color=BLUE, markersize=4)
-    if (dominant := ode.dominant_eigenvalue(subject.prepared.structure)) is not None:
+    if (dominant := ode.dominant_eigenvalue(subject.factors)) is not None:
         label = f"limit (1 − λ)/2 of the dominant frequency, λ = {dominant:.3g}"
         axes.axhline((1 - dominant) / 2, color=ORANGE, linestyle="--", label=label)
         axes.legend()
@@ -164,7 +167,7 @@ def _influence(figure: Figure, subject: Subject, node: str | None) -> str:
     if (silent := np.flatnonzero(means == 0)).size:
         marks = silent, np.full(len(silent), 0.02)
         axes.plot(*marks, "x", color=BLUE, transform=axes.get_xaxis_transform(), label="none at all")
-    if isinstance(options, NetworkOptions) and options.spatial in ("gcn", "gat", "sage", "gatedgcn", "dirgcn"):
+    if isinstance(options, MPNNOptions) and options.spatial in ("gcn", "gat", "sage", "gatedgcn", "dirgcn"):
         axes.axvline(options.layers + 0.5, color=ORANGE, linestyle="--", label="reach of message passing")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

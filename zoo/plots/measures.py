@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,19 +10,21 @@ from scipy.sparse import csgraph
 from torch import Tensor
 
 from zoo.core.errors import ZooError
-from zoo.core.folders import cache_folder
 from zoo.datasets.dataset import Dataset
-from zoo.graph.graphs import Graphs
-from zoo.models.base import Model, preprocess
-from zoo.models.flode import Flode
-from zoo.models.network import Network
+from zoo.graph.packed import PackedGraphs
+from zoo.models.flode import FlodeModel
 from zoo.models.options import S2Options
-from zoo.models.prepared import Prepared
-from zoo.models.structures import ONLY_GRAPH
-from zoo.nn.frequencies import rescaled
+from zoo.models.s2gnn import S2GNN
+from zoo.nn.eigenvalues import rescaled
+from zoo.nn.model import Model
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.spectral.eigen import decompose
+from zoo.spectral.fractional import Factors
+from zoo.spectral.placement import Placement
 from zoo.spectral.singular import normalised_adjacency
 from zoo.spectral.spectrum import Spectrum
+from zoo.storage.folders import cache_folder
 
 GRID_POINTS = 400
 # The norm of a Jacobian is estimated from its products with this many random vectors.
@@ -38,14 +40,16 @@ class Subject:
     number: int
 
     @cached_property
-    def graphs(self) -> Graphs:
+    def graphs(self) -> PackedGraphs:
         if not 0 <= self.number < len(self.dataset):
             raise ZooError(f"There is no graph {self.number}: the data has the graphs 0 to {len(self.dataset) - 1}.")
         return self.dataset.graphs.take(np.array([self.number]))
 
     @cached_property
-    def prepared(self) -> Prepared:
-        return preprocess(self.model, self.graphs, cache_folder()).batch(ONLY_GRAPH)
+    def prepared(self) -> PreparedGraph:
+        return Preprocessed(self.graphs, self.model.requirements(), Placement.of(self.model, cache_folder())).batch(
+            ONLY_GRAPH
+        )
 
     @property
     def inputs(self) -> dict[str, Tensor]:
@@ -61,13 +65,18 @@ class Subject:
             return [str(number) for number in range(self.graphs.num_nodes)]
         return list(ids[self.dataset.graphs.node_rows(np.array([self.number]))])
 
-    def spectral(self) -> tuple[Network, S2Options, Spectrum]:
-        if not (isinstance(self.model, Network) and isinstance(self.model.options, S2Options)):
+    def spectral(self) -> tuple[S2GNN, S2Options, Spectrum]:
+        if not isinstance(self.model.body, S2GNN) or self.prepared.spectrum is None:
             raise ZooError("This picture needs a model with spectral layers, such as s2gcn.")
-        return self.model, self.model.options, self.prepared.structure.spectra[0]
+        return self.model.body, self.model.body.options, self.prepared.spectrum
 
-    def flode(self) -> Flode:
-        if not isinstance(self.model, Flode):
+    @property
+    def factors(self) -> Factors:
+        assert self.prepared.factors is not None
+        return self.prepared.factors
+
+    def flode(self) -> FlodeModel:
+        if not isinstance(self.model, FlodeModel):
             raise ZooError("This picture needs a FLODE model.")
         return self.model
 
@@ -83,25 +92,25 @@ class Filters(NamedTuple):
 @torch.no_grad()
 def filters(subject: Subject) -> Filters:
     """A Gaussian filter is defined between the eigenvalues too; an attention filter is not."""
-    model, options, spectrum = subject.spectral()
-    if not len(spectrum.frequencies):
+    body, options, spectrum = subject.spectral()
+    if not len(spectrum.eigenvalues):
         raise ZooError("This graph keeps no eigenpair. Choose another --graph.")
-    assert model.body.slots is not None
-    present = rescaled(spectrum.frequencies, spectrum.sizes, options.rescale)
+    present = rescaled(spectrum.eigenvalues, spectrum.sizes, options.rescale)
     if options.filter == "gaussian":
         end = min(float(spectrum.bounds[0]), 2.0, 1.05 * options.useful_below())
         start = -end if isinstance(options.band, float) else 0.0
         # Rescaling stretches the low end, where squares set the points closer.
         grid = start + (end - start) * torch.linspace(0, 1, GRID_POINTS) ** (1 + (options.rescale != "none"))
         alike = {name: getattr(spectrum, name)[:1].expand(GRID_POINTS) for name in ("bounds", "sizes")}
-        spectrum = replace(spectrum, frequencies=grid, **alike)
-    slots = model.body.slots(spectrum)
+        spectrum = replace(spectrum, eigenvalues=grid, **alike)
+    encoded = body.eigenvalues(spectrum)
+    blocks: Any = body.blocks
     gains = {
-        number: (block.spectral.response(slots.description) * slots.window[:, None]).numpy()
-        for number, block in enumerate(model.body.blocks, 1)
+        number: (block.spectral.response(encoded.features) * encoded.window[:, None]).numpy()
+        for number, block in enumerate(blocks, 1)
         if block.spectral is not None
     }
-    return Filters(rescaled(spectrum.frequencies, spectrum.sizes, options.rescale).numpy(), gains, present.numpy())
+    return Filters(rescaled(spectrum.eigenvalues, spectrum.sizes, options.rescale).numpy(), gains, present.numpy())
 
 
 def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
@@ -124,7 +133,7 @@ def explained_variance(subject: Subject) -> np.ndarray:
     operator = normalised_adjacency(graphs.matrix(), graphs.symmetric, ode.direction, ode.options.self_loops)[0]
     if not operator.nnz:
         raise ZooError("This graph has no edges, so there is no variance to explain.")
-    squares = np.sort(np.square(subject.prepared.structure.values.double().numpy()))[::-1]
+    squares = np.sort(np.square(subject.factors.values.double().numpy()))[::-1]
     return squares.cumsum() / np.square(operator.data).sum()
 
 
@@ -152,7 +161,7 @@ def influence(subject: Subject, name: str | None) -> Influence:
     with (
         model.encoder.features.register_forward_hook(lambda *call: seen.append(call[2].requires_grad_())),
         model.body.register_forward_hook(
-            lambda *call: seen.append(call[2][0] if isinstance(model, Network) else call[2])
+            lambda *call: seen.append(call[2] if isinstance(call[2], Tensor) else call[2][0])
         ),
     ):
         model(subject.prepared, **subject.inputs)

@@ -8,10 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from zoo.core.errors import ZooError, unknown
-from zoo.core.files import check_format
 from zoo.core.options import Count, Natural, Options
+from zoo.storage.formats import FORMATS, check_format
 
-RECIPE_FORMAT = 1
 GROUPS = ("model", "data", "train")
 FOLDER = Path(__file__).parent
 
@@ -64,10 +63,10 @@ def is_file(recipe: str | Path) -> bool:
 
 def read_recipe(path: Path) -> Recipe:
     try:
-        values = {"format": RECIPE_FORMAT} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = {"format": FORMATS["recipe"]} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise ZooError(f"Cannot read the recipe {path}: {error}. A recipe is a TOML file in UTF-8.") from error
-    check_format(values, RECIPE_FORMAT, path, "recipe")
+    check_format(values, path, "recipe")
     del values["format"]
     try:
         return Recipe.parse({"name": path.name, **values})

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from zoo.core.console import note
-from zoo.core.devices import choose_device
 from zoo.core.errors import ZooError
-from zoo.graph.graphs import Graphs
+from zoo.graph.packed import PackedGraphs
 from zoo.spectral.eigen import FALLBACK_NOTE, decompose
 from zoo.spectral.options import SpectrumOptions
+from zoo.system.console import note
+from zoo.system.devices import choose_device
 
 
 class Eigenpairs(NamedTuple):
@@ -26,7 +26,7 @@ def eigenpairs(graph: Any, k: int, q: float = 0.0, *, device: str = "cpu", **opt
     model's settings. The block solver for large graphs computes on `device`.
     """
     settings = SpectrumOptions.parse({"k": k, "q": q, **options})
-    graphs = Graphs.from_dgl(graph)
+    graphs = PackedGraphs.from_dgl(graph)
     if len(graphs) > 1:
         raise ZooError("eigenpairs takes one graph, not a batch. Call it on each graph of dgl.unbatch(graph).")
     pairs = decompose(graphs.matrix(), graphs.symmetric, settings, str(choose_device(device)))

@@ -76,8 +76,8 @@ def _band(laplacian: Laplacian, components: list[np.ndarray], options: SpectrumO
     vectors = np.zeros((len(laplacian), len(kept)), complex if options.q else float)
     first = 0
     for nodes, (part_values, part_vectors) in zip(groups, solved, strict=True):
-        slots = np.flatnonzero((kept >= first) & (kept < first + len(part_values)))
-        vectors[np.ix_(nodes, slots)] = part_vectors[:, kept[slots] - first]
+        columns = np.flatnonzero((kept >= first) & (kept < first + len(part_values)))
+        vectors[np.ix_(nodes, columns)] = part_vectors[:, kept[columns] - first]
         first += len(part_values)
     if options.laplacian == "rw":
         _to_random_walk(vectors, values[kept], laplacian.degrees())
@@ -100,5 +100,5 @@ def _grouped(components: list[np.ndarray]) -> list[np.ndarray]:
 def _to_random_walk(vectors: np.ndarray, values: np.ndarray, degrees: np.ndarray) -> None:
     """V = D^{-1/2} U with unit columns, made orthonormal inside each eigenspace so that its basis cannot matter."""
     vectors /= np.sqrt(np.where(degrees > 0, degrees, 1))[:, None]
-    for slots in np.split(np.arange(len(values)), np.flatnonzero(~repeats(values)) + 1):
-        vectors[:, slots] = np.linalg.qr(vectors[:, slots])[0]
+    for columns in np.split(np.arange(len(values)), np.flatnonzero(~repeats(values)) + 1):
+        vectors[:, columns] = np.linalg.qr(vectors[:, columns])[0]

@@ -13,7 +13,7 @@ MOST_WALK_OPERATIONS = 2e12
 
 
 def spectral_encoding(pairs: Pairs) -> np.ndarray:
-    """P = (V ⊙ conj(S V)) R, [nodes, slots], where R averages over slots of nearly equal eigenvalue.
+    """P = (V ⊙ conj(S V)) R, [nodes, eigenpairs], where R averages over pairs of nearly equal eigenvalue.
 
     It does not depend on the eigenvectors' signs, phases or basis. Unlike the paper's code, R leaves padding out.
     """

@@ -2,26 +2,29 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.console import note
-from zoo.core.movable import Movable
-from zoo.graph.blocks import BlockDiagonal, with_shared_rows
-from zoo.graph.graphs import Graphs
+from zoo.core.errors import ZooError
 from zoo.graph.matrices import Direction
+from zoo.graph.packed import PackedGraphs
+from zoo.graph.sums import EXACT, NodeSums
+from zoo.ops.block_diagonal import BlockDiagonal, with_shared_rows
+from zoo.ops.containers import TensorContainer
 from zoo.spectral.jobs import singular_job
-from zoo.spectral.packed import PerGraph
+from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
 from zoo.spectral.singular import FALLBACK_NOTE
+from zoo.system.console import note
 
 FACTORS_FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Factors(Movable):
+class Factors(TensorContainer):
     """L = U diag(values) Vᵀ for each graph of a batch. On undirected graphs U = V, and the values have signs."""
 
     values: Tensor
@@ -29,16 +32,35 @@ class Factors(Movable):
     right: BlockDiagonal
     coupling: BlockDiagonal | None
     """VᵀU, or None where it is the identity."""
+    sums: NodeSums = EXACT
+
+    def project(self, x: Tensor) -> Tensor:
+        """Vᵀ x."""
+        return self.sums.project(self.right, x)
 
     def power(self, exponent: Tensor) -> Tensor:
         """The values of L^α."""
         return self.values.sign() * self.values.abs().pow(exponent)
 
 
-class Factorisations:
-    def __init__(
-        self, graphs: Graphs, direction: Direction, self_loops: bool, rank: int | float, placement: Placement
-    ) -> None:
+class Factorisation(NamedTuple):
+    """Which operator is factorised, and how many singular values are kept."""
+
+    direction: Direction
+    self_loops: bool
+    rank: int | float
+    needs_symmetry: bool = False
+
+
+class DatasetFactors:
+    """The factors of every graph of a dataset."""
+
+    def __init__(self, graphs: PackedGraphs, wanted: Factorisation, placement: Placement) -> None:
+        direction, self_loops, rank, needs_symmetry = wanted
+        if needs_symmetry and not graphs.symmetric and direction in ("forward", "reverse"):
+            raise ZooError(
+                "The exact solver needs an undirected graph. Set direction=undirected or sum, or solver=euler."
+            )
         self._device = placement.device
         job = partial(
             singular_job,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zoo.graph.graphs import Graphs
 from zoo.graph.matrices import Direction
+from zoo.graph.packed import PackedGraphs
 from zoo.spectral import eigen, singular
 from zoo.spectral.encodings import return_probabilities, spectral_encoding
 from zoo.spectral.options import SpectrumOptions
@@ -17,7 +17,7 @@ def _real_columns(matrix: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def laplacian_job(
-    graph: Graphs, options: SpectrumOptions, encode: bool, dtype: str, device: str
+    graph: PackedGraphs, options: SpectrumOptions, encode: bool, dtype: str, device: str
 ) -> dict[str, np.ndarray]:
     pairs = eigen.decompose(graph.matrix(), graph.symmetric, options, device)
     return {
@@ -28,12 +28,12 @@ def laplacian_job(
     }
 
 
-def walk_job(graph: Graphs, steps: int, dtype: str) -> dict[str, np.ndarray]:
+def walk_job(graph: PackedGraphs, steps: int, dtype: str) -> dict[str, np.ndarray]:
     return {"returns": return_probabilities(graph.matrix(), steps).astype(dtype)}
 
 
 def singular_job(
-    graph: Graphs, direction: Direction, self_loops: bool, rank: int | float, dtype: str, device: str
+    graph: PackedGraphs, direction: Direction, self_loops: bool, rank: int | float, dtype: str, device: str
 ) -> dict[str, np.ndarray]:
     operator, symmetric = singular.normalised_adjacency(graph.matrix(), graph.symmetric, direction, self_loops)
     factors = singular.decompose(operator, symmetric, rank, device)

@@ -17,7 +17,7 @@ class Placement:
 
     @classmethod
     def of(cls, module: nn.Module, cache: Path | None = None) -> Self:
-        weight = next(module.parameters())
+        weight = next(module.parameters(), torch.zeros(0))
         return cls(weight.device, "float64" if weight.dtype == torch.float64 else "float32", cache)
 
     @property

@@ -6,9 +6,9 @@ from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
 from zoo.core.errors import ZooError
-from zoo.core.memory import require_memory
 from zoo.spectral.laplacian import Laplacian
 from zoo.spectral.options import SpectrumOptions
+from zoo.system.memory import require_memory
 
 DENSE_NODES = 512
 # A sparse factorisation costs about the cube of the graph's widest cross-section.

@@ -8,45 +8,72 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.console import note
-from zoo.core.movable import Movable
 from zoo.graph.adjacency import Adjacency
-from zoo.graph.blocks import BlockDiagonal
-from zoo.graph.graphs import Graphs, ranges
+from zoo.graph.packed import PackedGraphs
+from zoo.graph.sums import EXACT, NodeSums
+from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.ops.containers import TensorContainer
+from zoo.ops.indices import ranges
 from zoo.spectral.eigen import FALLBACK_NOTE
 from zoo.spectral.jobs import laplacian_job
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.packed import PerGraph
+from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
+from zoo.system.console import note
 
 # An eigenvector that barely touches the nodes in hand is not blown up beyond this.
 SMALLEST_COLUMN_NORM = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum(Movable):
-    """The slots (eigenpairs) of a batch's graphs, one graph's after another, without padding."""
+class Spectrum(TensorContainer):
+    """The eigenpairs of a batch's graphs, one graph's after another, without padding.
+
+    Coefficients are [eigenpairs, parts, ..., channels]: one part on a real spectrum, and the real and the imaginary
+    part on a magnetic one. All arithmetic is real.
+    """
 
     basis: BlockDiagonal
-    """[nodes, slots], or [nodes, 2 · slots] with the real and imaginary part of each eigenvector side by side."""
-    frequencies: Tensor
-    """Per slot: the eigenvalue, or in another band than the lowest its offset from the band's centre."""
+    """V as [nodes, eigenpairs · parts]."""
+    parts: int
+    eigenvalues: Tensor
+    """[eigenpairs]. In another band than the lowest, their offsets from the band's centre."""
     bounds: Tensor
-    """Per slot: the frequency at which its graph's window closes."""
+    """[eigenpairs]: the eigenvalue at which the graph's window closes."""
     sizes: Tensor
-    """Per slot: its graph's number of nodes."""
+    """[eigenpairs]: the graph's number of nodes."""
     graphs: Adjacency
-    """[graphs, slots]: sums over each graph's slots."""
+    """[graphs, eigenpairs]: sums over each graph's eigenpairs."""
     places: Tensor
-    """Per slot: its place in a padded [graphs · k] layout."""
+    """[eigenpairs]: the place in a padded [graphs · k] layout."""
+    sums: NodeSums = EXACT
+
+    def transform(self, real: Tensor, imaginary: Tensor | None = None) -> Tensor:
+        """The graph Fourier transform Vᴴ Z of Z = real + i · imaginary, each [nodes, ..., channels]."""
+        a, *others = (
+            self.sums.project(self.basis, z).unflatten(0, (len(self.places), self.parts))
+            for z in (real, imaginary)
+            if z is not None
+        )
+        if self.parts == 1:
+            return a
+        if not others:
+            return torch.stack([a[:, 0], -a[:, 1]], 1)
+        return torch.stack([a[:, 0] + others[0][:, 1], others[0][:, 0] - a[:, 1]], 1)
+
+    def inverse(self, coefficients: Tensor) -> Tensor:
+        """Re(V C), [nodes, ..., channels]."""
+        if self.parts == 2:
+            coefficients = torch.stack([coefficients[:, 0], -coefficients[:, 1]], 1)
+        return self.basis.times(coefficients.flatten(0, 1))
 
 
-class Spectra:
-    """The spectra of `graphs`. Slots of eigenvalue `below` or more are left out of batches."""
+class DatasetSpectra:
+    """The spectra of `graphs`. Eigenpairs from the eigenvalue `below` on are left out of batches."""
 
     def __init__(
         self,
-        graphs: Graphs,
+        graphs: PackedGraphs,
         options: SpectrumOptions,
         placement: Placement,
         encode: bool = False,
@@ -60,10 +87,10 @@ class Spectra:
         )
         key = options.model_dump(), encode, placement.dtype
         self._packed = PerGraph(graphs, job, "Spectra", key, placement.cache)
-        self._bounds, fell_back, slots = self._packed.table("facts").T
+        self._bounds, fell_back, counts = self._packed.table("facts").T
         if fell_back.any():
             note(FALLBACK_NOTE + (f" This concerns {int(fell_back.sum()):,} graphs." if len(graphs) > 1 else ""))
-        if empty := int(((slots == 0) & (graphs.sizes > 0)).sum()):
+        if empty := int(((counts == 0) & (graphs.sizes > 0)).sum()):
             note(f"{empty:,} of {len(graphs):,} graphs keep no eigenpair, as k cuts through a repeated eigenvalue.")
 
     def batch(self, ids: np.ndarray) -> Spectrum:
@@ -97,9 +124,11 @@ class Spectra:
         blocks = [block[:, : count * self._parts] for block, count in zip(vectors, counts, strict=True)]
         offsets = np.concatenate(values) - self._options.centre
         frequencies = -offsets if self._options.band == "highest" else offsets
-        per_slot = frequencies, np.repeat(self._bounds[ids], counts), np.repeat(self._sizes[ids], counts)
+        per_pair = frequencies, np.repeat(self._bounds[ids], counts), np.repeat(self._sizes[ids], counts)
         dtype = self._placement.dtype
-        frequency, bound, size = (torch.from_numpy(column.astype(dtype)) for column in per_slot)
+        frequency, bound, size = (torch.from_numpy(column.astype(dtype)) for column in per_pair)
         graphs = Adjacency.of_segments(counts, np.ones(counts.sum(), dtype))
         places = torch.from_numpy(ranges(np.arange(len(ids)) * self._options.k, counts))
-        return Spectrum(BlockDiagonal.of(blocks, self._placement.device), frequency, bound, size, graphs, places)
+        return Spectrum(
+            BlockDiagonal.of(blocks, self._placement.device), self._parts, frequency, bound, size, graphs, places
+        )

@@ -11,14 +11,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from zoo.core.console import Progress, note
-from zoo.core.dense import linear
-from zoo.core.devices import free_on
 from zoo.core.errors import ZooError
-from zoo.core.memory import gigabytes, require_memory
-from zoo.graph.adjacency import Rows
 from zoo.graph.matrices import with_data
+from zoo.ops.dense import linear
+from zoo.ops.modes import full_precision
+from zoo.ops.sparse import CSR
 from zoo.spectral.laplacian import Laplacian
+from zoo.system.console import Progress, note
+from zoo.system.devices import free_on
+from zoo.system.memory import gigabytes, require_memory
 
 Product = Callable[[Tensor], Tensor]
 
@@ -34,16 +35,14 @@ CROWDED = 1e-3
 
 def product_with(matrix: sparse.csr_array, device: str) -> Product:
     """x ↦ matrix · x on `device`, in the precision of x."""
-    prepared: dict[torch.dtype, list[Rows]] = {}
+    prepared: dict[torch.dtype, list[CSR]] = {}
 
     def product(x: Tensor) -> Tensor:
         real = torch.view_as_real(x) if x.is_complex() else x
         if real.dtype not in prepared:
             parts = (matrix.data.real, matrix.data.imag) if x.is_complex() else (matrix.data,)
             dtype = np.float32 if real.dtype == torch.float32 else np.float64
-            prepared[real.dtype] = [
-                Rows.of(with_data(matrix, np.ascontiguousarray(p, dtype))).to(device) for p in parts
-            ]
+            prepared[real.dtype] = [CSR.of(with_data(matrix, np.ascontiguousarray(p, dtype))).to(device) for p in parts]
         products = [rows.times(real) for rows in prepared[real.dtype]]
         if not x.is_complex():
             return products[0]
@@ -118,7 +117,7 @@ def largest_pairs(
     )
     floor, ceiling = span
     products, digits = 0, 0
-    with Progress("Eigenpairs, digits", total=round(-math.log10(RESIDUAL))) as progress:
+    with full_precision(block.device), Progress("Eigenpairs, digits", round(-math.log10(RESIDUAL))) as progress:
         while products < MOST_PRODUCTS:
             values, block, image = _rayleigh_ritz(product, block)
             residuals = _residuals(values.to(block.dtype), block, image)

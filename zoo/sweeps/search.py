@@ -8,20 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zoo.core.cache import digest
-from zoo.core.console import note
-from zoo.core.devices import choose_device
 from zoo.core.errors import ZooError
-from zoo.core.files import read_json, write_bytes, write_json
 from zoo.datasets.dataset import Dataset
 from zoo.experiment.folder import RunFolder, identity
 from zoo.experiment.plan import Plan
 from zoo.experiment.request import Request
 from zoo.experiment.runner import digest_of, load_for, run_plan
 from zoo.recipes.book import Recipe
+from zoo.storage.cache import digest
+from zoo.storage.files import read_json, write_bytes, write_record
 from zoo.sweeps.space import DEFAULT_SEARCH, Space
+from zoo.system.console import note
+from zoo.system.devices import choose_device
 
-SWEEP_FORMAT = 1
 SWEEP_FILE = "sweep.json"
 RECIPE_FILE = "best.toml"
 DEFAULT_SPLITS = 3
@@ -69,8 +68,8 @@ def run_sweep(
             settings = space.suggest(trials, dataset.task.lower_is_better) if trials else {}
             repeated = [trial for trial in trials if trial["settings"] == settings]
             trials.append(repeated[0] if repeated else attempt(len(trials), settings))
-            record = {"format": SWEEP_FORMAT, **identity(base, data_digest), **design, "trials": trials}
-            write_json(folder.path / SWEEP_FILE, record)
+            record = {**identity(base, data_digest), **design, "trials": trials}
+            write_record(folder.path / SWEEP_FILE, "sweep", record)
             shutil.rmtree(folder.path / f".trial{len(trials)}", ignore_errors=True)
         merits = {number: sign * trial["val"] for number, trial in enumerate(trials) if trial["val"] is not None}
         if not merits:
@@ -99,7 +98,7 @@ def _split_numbers(splits: Sequence[int] | str | None, dataset: Dataset) -> tupl
 def _earlier_trials(folder: RunFolder, base: Plan, data_digest: str | None, design: dict[str, Any]) -> list[Trial]:
     if not (path := folder.path / SWEEP_FILE).exists():
         return []
-    stored = read_json(path, SWEEP_FORMAT, "sweep")
+    stored = read_json(path, "sweep")
     folder.check_same(stored, base, data_digest)
     if changed := [key for key in design if stored[key] != design[key]]:
         raise ZooError(f"{folder.path} holds a sweep that differs in its {changed[0]}. Choose another --out.")

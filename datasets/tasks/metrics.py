@@ -1,0 +1,84 @@
+"""Official metrics over a whole split. scikit-learn is imported on use, as it takes a second."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+LOWER_IS_BETTER = {"mae", "top5-slowdown"}
+
+Metric = Callable[[np.ndarray, np.ndarray], float | None]
+
+
+def mean_or_none(values: Any) -> float | None:
+    return float(np.mean(values)) if len(values) else None
+
+
+def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float | None:
+    return mean_or_none(labels == predictions)
+
+
+def balanced_accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
+    """The mean recall of the classes that occur in the labels."""
+    from sklearn.metrics import recall_score
+
+    return float(recall_score(labels, predictions, labels=np.unique(labels), average="macro"))
+
+
+def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(labels, predictions, average="macro", zero_division=0))
+
+
+def _has_both(labels: np.ndarray) -> bool:
+    return bool((labels == 0).any() and (labels == 1).any())
+
+
+def roc_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(labels, scores)) if _has_both(labels) else None
+
+
+def average_precision(labels: np.ndarray, scores: np.ndarray) -> float | None:
+    """The mean over the labels that have both positives and negatives."""
+    from sklearn.metrics import average_precision_score
+
+    columns = [(truth, score, ~np.isnan(truth)) for truth, score in zip(labels.T, scores.T, strict=True)]
+    return mean_or_none([average_precision_score(t[known], s[known]) for t, s, known in columns if _has_both(t)])
+
+
+def mean_absolute_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
+    return mean_or_none(np.abs(labels.astype(np.float64) - outputs)[~np.isnan(labels)])
+
+
+def r2(labels: np.ndarray, outputs: np.ndarray) -> float | None:
+    from sklearn.metrics import r2_score
+
+    known = ~np.isnan(labels)
+    return float(r2_score(labels[known].astype(np.float64), outputs[known])) if known.sum() > 1 else None
+
+
+@functools.cache
+def _ogb_evaluator(name: str) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # ogb imports every graph library that it finds, with their deprecations
+        from ogb.nodeproppred import Evaluator
+    return Evaluator(name)
+
+
+def ogb_accuracy(name: str, labels: np.ndarray, predictions: np.ndarray) -> float:
+    return float(_ogb_evaluator(name).eval({"y_true": labels[:, None], "y_pred": predictions[:, None]})["acc"])
+
+
+OF_CLASSES: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "balanced-accuracy": balanced_accuracy,
+    "macro-f1": macro_f1,
+    "roc-auc": roc_auc,
+}
+OF_LABELS: dict[str, Metric] = {"ap": average_precision}
+OF_VALUES: dict[str, Metric] = {"mae": mean_absolute_error, "r2": r2}

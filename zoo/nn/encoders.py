@@ -1,0 +1,244 @@
+"""From raw features to node states."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import NamedTuple, Self
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.core.errors import ZooError
+from zoo.core.signature import Signature
+from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
+from zoo.nn.layer import Layer
+from zoo.nn.model_options import GNNOptions, ModelOptions, Scaling
+from zoo.nn.scaling import Scaler
+from zoo.ops.containers import TensorContainer
+from zoo.ops.dense import linear
+from zoo.ops.modes import transforming
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.requirements import Requirements
+
+SPARSE_DENSITY = 0.05
+SPARSE_COLUMNS = 256
+# Up to this many categories, a product with one-hot rows has a faster backward pass than a look-up.
+SMALL_TABLE = 256
+# The paper starts the scales of opcodes and configurations here, so that they stand out among the other features.
+STARTING_EMPHASIS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFeatures(TensorContainer):
+    """Scaled bag-of-words features, whose first linear map is a sparse product."""
+
+    matrix: Adjacency
+
+    @classmethod
+    def of(cls, x: Tensor) -> Self:
+        return cls(Adjacency.of(sparse.csr_array(x.numpy()), edgewise=True))
+
+
+class FeatureEncoder(nn.Module):
+    """One embedding per categorical column plus a linear map of the scaled numeric ones. Width 0 only scales."""
+
+    limits: Tensor
+    offsets: Tensor
+
+    def __init__(
+        self,
+        columns: int,
+        categories: tuple[int, ...],
+        width: int,
+        scaling: Scaling,
+        *,
+        labels: int = 0,
+        dropout: float = 0.0,
+        emphasised: bool = False,
+    ) -> None:
+        super().__init__()
+        if categories and not width:
+            raise ZooError("Categorical features need an encoder: set model.encoder=true.")
+        self.columns, self.categorical, self.labels = columns, len(categories), labels
+        numeric = columns - len(categories)
+        self.width = width or numeric + labels
+        self.scaler, self.dropout = Scaler(scaling, numeric), Dropout(dropout)
+        self.linear = Linear(numeric + labels, width) if width and numeric + labels else None
+        tables = [nn.init.xavier_uniform_(torch.empty(size, width)) for size in categories]
+        self.table = nn.Parameter(torch.cat(tables)) if tables else None
+        self.emphasis = nn.Parameter(torch.tensor(STARTING_EMPHASIS)) if emphasised and tables else None
+        self.register_buffer("limits", torch.tensor(categories, dtype=torch.int64), persistent=False)
+        self.register_buffer(
+            "offsets", torch.tensor([0, *accumulate(categories)][:-1], dtype=torch.int64), persistent=False
+        )
+        self.register_buffer("precision", torch.zeros(0), persistent=False)
+
+    def check(self, x: Tensor, name: str, rows: int, values: bool) -> None:
+        """Reading the `values` makes the host wait for a GPU, so training leaves them to the dataset."""
+        if x.shape != (rows, self.columns):
+            raise ZooError(
+                f"The model takes {name} of shape [{rows}, {self.columns}] on this graph, not {list(x.shape)}."
+            )
+        codes = x[:, : self.categorical]
+        if (
+            values
+            and self.categorical
+            and not transforming()
+            and (unseen := (codes < 0) | (codes >= self.limits)).any()
+        ):
+            row, column = unseen.nonzero()[0].tolist()
+            raise ZooError(
+                f"Column {column} of {name} holds the category {int(codes[row, column])} in row {row}, "
+                f"but the model knows the categories 0 to {int(self.limits[column]) - 1} there."
+            )
+
+    def compress(self, x: Tensor) -> Tensor | SparseFeatures:
+        """The form of `x` that is fastest to encode again and again."""
+        plain = self.linear is not None and not self.categorical and not self.labels and self.scaler.keeps_zeros()
+        if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
+            return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
+        return x
+
+    def forward(self, x: Tensor | SparseFeatures, known_labels: Tensor | None = None) -> Tensor:
+        if isinstance(x, SparseFeatures):
+            assert self.linear is not None
+            kept = self.dropout(x.matrix.rows.weights) if self.training and self.dropout.p else None
+            return aggregate(x.matrix, self.linear.weight.T, kept) + self.linear.bias
+        numeric = self.dropout(self.scaler(x[:, self.categorical :].to(self.get_buffer("precision").dtype)))
+        if self.labels:
+            shown = numeric.new_zeros(len(x), self.labels + 1)
+            if known_labels is not None:
+                shown = shown.scatter(
+                    1, known_labels[:, None] + 1, 1.0
+                )  # an unknown label, −1, lands in the spare column
+            numeric = torch.cat([numeric, shown[:, 1:]], 1)
+        if self.table is None:
+            return numeric if self.linear is None else self.linear(numeric)
+        table = self.table if self.emphasis is None else self.emphasis * at_most_unit(self.table)
+        rows = x[:, : self.categorical].long() + self.offsets
+        if len(table) <= SMALL_TABLE:
+            embedded = linear(numeric.new_zeros(len(x), len(table)).scatter(1, rows, 1.0), table.T)
+        else:
+            embedded = functional.embedding(rows, table).sum(1)
+        return embedded if self.linear is None else embedded + self.linear(numeric)
+
+
+class ConfigEncoder(nn.Module):
+    """Copies the states once per configuration and adds each configuration to the configurable nodes."""
+
+    def __init__(self, columns: int, width: int, scaling: Scaling) -> None:
+        super().__init__()
+        self.scaler = Scaler(scaling, columns)
+        self.emphasis = nn.Parameter(torch.full((columns,), STARTING_EMPHASIS))
+        self.linear = Linear(columns, width)
+
+    def forward(self, states: Tensor, configs: Tensor, configurable: Tensor) -> Tensor:
+        encoded = self.linear(self.emphasis * self.scaler(configs.to(self.emphasis.dtype)))
+        return states[:, None].expand(-1, configs.shape[1], -1).index_add(0, configurable, encoded.to(states.dtype))
+
+
+class Dims(NamedTuple):
+    """The sizes that a body is built for."""
+
+    nodes: int
+    """Channels of the encoded nodes."""
+    edges: int
+    """Channels of the encoded edges; 0 if the data has no edge features, or the body reads none."""
+    outputs: int
+    """Classes or targets."""
+    node_types: int
+    """Categories of the first feature column, or 0."""
+
+
+class Encoder(Layer):
+    """From raw features to [nodes, ..., width] states, and to [edges, hidden] states or None."""
+
+    def __init__(
+        self, options: ModelOptions, signature: Signature, width: int, dropout: float = 0.0, reserved: int = 0
+    ) -> None:
+        """Width 0 passes the scaled features on. The last `reserved` channels are left to encodings."""
+        super().__init__()
+        if options.label_input and signature.signed:
+            raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
+        self.features = FeatureEncoder(
+            signature.in_dim,
+            signature.categories,
+            width - reserved,
+            options.scaling,
+            labels=signature.out_dim if options.label_input else 0,
+            dropout=dropout,
+            emphasised=signature.config_dim > 0,
+        )
+        width = width or self.features.width
+        self.dims = Dims(width, 0, signature.out_dim, signature.categories[0] if signature.categories else 0)
+        self.configs = ConfigEncoder(signature.config_dim, width, options.scaling) if signature.config_dim else None
+        self.edges: FeatureEncoder | None = None
+
+    def forward(
+        self,
+        graph: PreparedGraph,
+        x: Tensor | SparseFeatures,
+        known_labels: Tensor | None = None,
+        *,
+        edge_features: Tensor | None = None,
+        configs: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor | None]:
+        edges = None if self.edges is None or edge_features is None else graph.on_entries(self.edges, edge_features)
+        states = self._with_encodings(graph, self.features(x, known_labels))
+        if self.configs is not None:
+            if configs is None or graph.marked is None or len(configs) != len(graph.marked.rows.columns):
+                raise ZooError(
+                    "This model scores configurations: pass configs=[marked nodes, configurations, features]."
+                )
+            states = self.configs(states, configs, graph.marked.rows.columns.long())
+        return self._finished(states), edges
+
+    def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:
+        return states
+
+    def _finished(self, states: Tensor) -> Tensor:
+        return states
+
+
+class GNNEncoder(Encoder):
+    """Adds the positional encodings (Eq. 5 of Geisler et al. 2024, and random walks), edge features and an MLP."""
+
+    def __init__(self, options: GNNOptions, signature: Signature, reads_edges: bool) -> None:
+        width = (options.encoder_dim or options.hidden) if options.encoder else 0
+        super().__init__(options, signature, width, reserved=width and width - options.feature_dim)
+        self.options, width = options, self.dims.nodes
+        pe_width = options.feature_dim if options.pe == "add" else options.pe_dim
+        self.pe = Linear(options.k * (2 if options.q else 1), pe_width) if options.pe != "none" else None
+        self.rwse = None
+        if options.rwse_dim:
+            self.rwse = nn.Sequential(BatchNorm(options.rwse_steps), Linear(options.rwse_steps, options.rwse_dim))
+        if reads_edges and signature.edge_dim:
+            self.edges = FeatureEncoder(signature.edge_dim, signature.edge_categories, options.hidden, options.scaling)
+        self.mlp = nn.Sequential()
+        for _ in range(options.input_layers):
+            self.mlp.extend(
+                [Linear(width, options.hidden), Dropout(options.dropout), ACTIVATIONS[options.activation]()]
+            )
+            width = options.hidden
+        self.node_dropout = Dropout(options.node_dropout)
+        self.dims = self.dims._replace(nodes=width, edges=options.hidden if self.edges else 0)
+
+    def require(self, needs: Requirements) -> Requirements:
+        pe, steps = self.options.spectrum_options() if self.pe else None, self.options.rwse_steps if self.rwse else 0
+        return replace(needs, pe=pe, rwse_steps=steps, edge_features=self.edges is not None)
+
+    def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:
+        parts = [states]
+        if self.pe is not None:
+            parts = [states + self.pe(graph.pe)] if self.options.pe == "add" else [states, self.pe(graph.pe)]
+        if self.rwse is not None:
+            parts.append(self.rwse(graph.rwse))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    def _finished(self, states: Tensor) -> Tensor:
+        states = self.mlp(states)
+        if self.training and self.node_dropout.p:
+            return states * self.node_dropout(states.new_ones(*states.shape[:-1], 1))
+        return states

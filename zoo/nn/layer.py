@@ -1,0 +1,123 @@
+"""The base of modules that read a graph, and the two ways to pass messages."""
+
+import inspect
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+from torch import Tensor, nn
+
+from zoo.core.errors import unknown
+from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
+from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
+from zoo.graph.packed import PackedGraphs
+from zoo.ops.modes import untransformed
+from zoo.ops.sparse import along
+from zoo.prepared.chunks import ChunkedGraph
+from zoo.prepared.graph import PreparedGraph, first
+from zoo.prepared.preprocessing import Preprocessed
+from zoo.prepared.requirements import Requirements
+from zoo.spectral.placement import Placement
+from zoo.storage.formats import upgrade_weight_names
+
+
+class GraphModule(nn.Module):
+    """A module that says what it needs of a graph."""
+
+    def require(self, needs: Requirements) -> Requirements:
+        """`needs` with this module's own added. Its children add theirs."""
+        return needs
+
+    def requirements(self) -> Requirements:
+        needs = Requirements()
+        for module in self.modules():
+            needs = module.require(needs) if isinstance(module, GraphModule) else needs
+        return needs
+
+    def prepare(self, graph: Any) -> Any:
+        """Operators and spectra of a DGL graph or batch on this module's device, made once for any number of calls."""
+        needs, placement = self.requirements(), Placement.of(self)
+        with untransformed():
+            graphs = PackedGraphs.from_dgl(graph)
+            return Preprocessed(graphs, needs, placement).batch(np.arange(len(graphs))).to(placement.device)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any) -> None:
+        upgrade_weight_names(state_dict, prefix)  # for weights that users saved themselves
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **keywords)
+
+
+class Layer(GraphModule):
+    """A module that is called as ``layer(graph, x, ...)`` and gives the states of ``graph.targets(x)``.
+
+    On a large graph, evaluation runs each outermost layer in chunks of nodes. For that, a tensor that is passed by
+    position has a row per node, one named ``edges`` a row per edge, and other keywords reach every chunk unchanged.
+    A layer returns node states, or a pair of node and edge states.
+    """
+
+    reads_edges = False
+    """As a registered spatial layer, whether it is built with ``edge_dim`` and called with ``edges``."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if not (arguments and isinstance(arguments[0], ChunkedGraph)):
+            return super().__call__(*arguments, **keywords)
+        graph, *placed = arguments
+        names = list(inspect.signature(self.forward).parameters)[1 : len(arguments)]
+        given = dict(zip(names, placed, strict=True)) | keywords
+        tables = {name: given.pop(name) for name in (*names, "edges") if isinstance(given.get(name), Tensor)}
+        call = super().__call__
+        return graph.run(lambda chunk, **values: call(chunk, *map(values.pop, names), **values), tables, given)
+
+
+class Gathering(GraphModule):
+    """A module that reads one normalised adjacency."""
+
+    def __init__(self, kind: Normalisation) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, normalisations=tuple(dict.fromkeys([*needs.normalisations, self.kind])))
+
+
+class Aggregate(Gathering, Layer):
+    """Â X, from [nodes, ..., channels] to [targets, ..., channels]. It has no weights.
+
+    Entry (v, u) of A is the weight of the edge u→v; with `reverse`, of v→u. `norm` is none for A, sym for
+    D_in^{-1/2} A D_out^{-1/2}, mean for D_in^{-1} A, or out for D_out^{-1/2} A D_out^{-1/2}. `self_loops` is keep,
+    add (where a node has none) or remove. Degrees are always those of the whole graph.
+    """
+
+    def __init__(self, norm: Norm = "none", self_loops: Loops = "keep", reverse: bool = False) -> None:
+        for name, value, choices in ("norm", norm, get_args(Norm)), ("self_loops", self_loops, get_args(Loops)):
+            if value not in choices:
+                raise unknown(name, str(value), choices)
+        super().__init__(Normalisation(norm, self_loops, reverse))
+
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        (x,) = graph.sources(x)
+        return aggregate(graph.adjacency(self.kind), x)
+
+
+class Edges(Gathering):
+    """For a `Layer` that computes a message per edge. Each method takes the graph first. It has no weights."""
+
+    def __init__(self) -> None:
+        super().__init__(EDGES)
+
+    def sources(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        """[edges, ..., channels]: each edge's source's row of `x`."""
+        (x,) = graph.sources(x)
+        return at_sources(graph.adjacency(EDGES), x)
+
+    def targets(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        """[edges, ..., channels]: each edge's target's row of `x`."""
+        return at_targets(graph.adjacency(EDGES), graph.targets(x))
+
+    def states(self, graph: PreparedGraph, edges: Tensor) -> Tensor:
+        """The rows of the edge states that this layer's graph has."""
+        return first(edges, len(graph.adjacency(EDGES).rows.columns))
+
+    def sum(self, graph: PreparedGraph, messages: Tensor) -> Tensor:
+        """[targets, ..., channels]: the sum of each target's incoming messages, each times its edge's weight."""
+        adjacency = graph.adjacency(EDGES)
+        return sum_incoming(adjacency, messages * along(adjacency.rows.weights, messages))

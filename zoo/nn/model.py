@@ -1,0 +1,144 @@
+"""A model is an encoder, a body and a head. An architecture defines the body."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.core.errors import ZooError
+from zoo.core.signature import Signature
+from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
+from zoo.nn.heads import Head, make_head
+from zoo.nn.layer import GraphModule
+from zoo.nn.model_options import ModelOptions
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.requirements import Requirements
+
+
+class Body(GraphModule):
+    """An architecture: ``body(graph, x, edges)`` maps the encoded nodes to their final states.
+
+    `x` is [nodes, ..., dims.nodes] and `edges` is [edges, dims.edges] or None. The result has `out_dim` channels.
+    Round i of the ``options.layers`` rounds of message passing runs on ``graph.layer(i)``, and all weights are inside
+    a `Layer`. A body written so trains in every mode.
+    """
+
+    reads_edges = False
+    """Whether the encoder encodes the data's edge features."""
+
+    def __init__(self, options: Any, dims: Dims) -> None:
+        super().__init__()
+        self.options, self.out_dim = options, options.hidden
+
+    @classmethod
+    def make_model(cls, options: Any, signature: Signature) -> "Model":
+        return Model(options, signature, GNNEncoder(options, signature, cls.reads_edges), cls)
+
+    def make_head(self, signature: Signature) -> Head:
+        if not self.options.head_layers and self.out_dim != signature.out_dim:
+            raise ZooError("This model's last layer does not give the scores: set model.head_layers to 1 or more.")
+        return make_head(self.options, signature, self.out_dim)
+
+
+class Model(GraphModule):
+    """An ordinary module: ``model(graph, x)`` gives a row of scores per node or per graph.
+
+    A link-level model gives node embeddings, and a pair's score is their dot product.
+    """
+
+    def __init__(self, options: ModelOptions, signature: Signature, encoder: Encoder, body: Callable[..., Any]) -> None:
+        super().__init__()
+        options.check_level(signature.level)
+        self.options, self.signature = options, signature
+        self.encoder, self.body = encoder, body(options, encoder.dims)
+        self.head = self._make_head()
+        self._reads_types = self.requirements().node_types
+
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, direction=self.options.direction, marked=self.signature.marked)
+
+    def forward(
+        self,
+        graph: Any,
+        x: Tensor | SparseFeatures,
+        edge_features: Tensor | None = None,
+        *,
+        configs: Tensor | None = None,
+        known_labels: Tensor | None = None,
+    ) -> Tensor:
+        """`graph` is a DGL graph or batch, or the result of `prepare`.
+
+        `configs` is [marked nodes, configurations, features] for models that rank configurations. `known_labels` is
+        each node's class, or −1, for models with label input.
+        """
+        graph = self._prepared(graph, x, edge_features)
+        return self.head(graph, self._embeddings(graph, x, edge_features, configs, known_labels))
+
+    def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
+        was_prepared = isinstance(graph, PreparedGraph)
+        graph = graph if was_prepared else self.prepare(graph)
+        if isinstance(x, Tensor):
+            self.encoder.features.check(x, "x", graph.num_nodes, x.is_cpu or not was_prepared)
+        if self.encoder.edges is not None:
+            if edge_features is None:
+                raise ZooError("This model was built for edge features: call model(graph, x, edge_features).")
+            self.encoder.edges.check(
+                edge_features, "edge_features", graph.num_edges, edge_features.is_cpu or not was_prepared
+            )
+        return replace(graph, node_types=x[:, 0].long()) if self._reads_types and isinstance(x, Tensor) else graph
+
+    def _states(
+        self, graph: PreparedGraph, x: Any, edge_features: Tensor | None, configs: Tensor | None, labels: Tensor | None
+    ) -> list[Tensor]:
+        """The final node states, and any features that the body gives for whole graphs."""
+        found = self._run_body(graph, *self.encoder(graph, x, labels, edge_features=edge_features, configs=configs))
+        return [found] if isinstance(found, Tensor) else list(found)
+
+    def _embeddings(self, graph: PreparedGraph, *inputs: Any) -> Tensor:
+        """What the head reads."""
+        states, *of_graphs = self._states(graph, *inputs)
+        if self.signature.level != "graph":
+            return states
+        return torch.cat([*(graph.pool(states, readout) for readout in self.head.readouts), *of_graphs], -1)
+
+    def _run_body(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Any:
+        return self.body(graph, x, edges)
+
+    def _make_head(self) -> Head:
+        return self.body.make_head(self.signature)
+
+
+def fit_scaling(model: Model, rows: Mapping[str, Iterable[np.ndarray]]) -> None:
+    """`rows` has chunks of the ``features``, ``edges`` and ``configs`` to fit to. Only those in use are read."""
+    for name, chunks in rows.items():
+        if (encoder := getattr(model.encoder, name)) is not None:
+            encoder.scaler.fit(chunks)
+
+
+def split_pass(model: Model) -> tuple[Callable[..., Tensor], Callable[[PreparedGraph, Tensor], Tensor]] | None:
+    """The part of a node-level pass that is known to be the same in training and in evaluation, and the rest."""
+    if model.options.label_input or _may_differ_in_training(model.encoder) or _may_differ_in_training(model.body):
+        return None
+    if not _may_differ_in_training(model.head):
+        return model, lambda _, outputs: outputs
+
+    def up_to_head(graph: PreparedGraph, x: Any, edge_features: Tensor | None = None) -> Tensor:
+        return model._embeddings(model._prepared(graph, x, edge_features), x, edge_features, None, None)
+
+    return up_to_head, model.head
+
+
+def _may_differ_in_training(part: nn.Module) -> bool:
+    return any(
+        isinstance(module, nn.BatchNorm1d)
+        or (isinstance(module, nn.Dropout) and module.p > 0)
+        or not type(module).__module__.startswith(("zoo.", "torch.nn."))
+        for module in part.modules()
+    )
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)

@@ -1,0 +1,90 @@
+"""Feature scaling that travels in the checkpoint."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.nn.model_options import Scaling
+
+
+def _compressed(x: Tensor) -> Tensor:
+    """Magnitudes of 1 and more become 1 + ln |x|."""
+    return torch.where(x.abs() >= 1, x.sign() * (1 + x.abs().clamp_min(1).log()), x)
+
+
+class Scaler(nn.Module):
+    """Until it is fitted, a scaler shifts by 0 and multiplies by 1."""
+
+    shift: Tensor
+    factor: Tensor
+
+    def __init__(self, kind: Scaling, columns: int) -> None:
+        super().__init__()
+        self.kind = kind
+        self.fits = kind in ("column", "standard", "auto", "log") and columns > 0
+        if self.fits:
+            self.register_buffer("shift", torch.zeros(columns))
+            self.register_buffer("factor", torch.ones(columns))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind == "row" and x.shape[-1]:
+            return x / x.abs().amax(-1, keepdim=True).clamp_min(1)
+        if not self.fits:
+            return x
+        return ((_compressed(x) if self.kind == "log" else x) - self.shift) * self.factor
+
+    def keeps_zeros(self) -> bool:
+        return not self.fits or not self.shift.any()
+
+    def fit(self, chunks: Iterable[np.ndarray]) -> None:
+        """Fit to rows that come in chunks. Of each row, the last columns are the numeric ones."""
+        if not self.fits:
+            return
+        columns = len(self.factor)
+        count, origin, binary = 0, None, torch.full((columns,), self.kind == "auto")
+        total, squares = torch.zeros(2, columns, dtype=torch.float64)
+        lowest, highest = torch.full((columns,), torch.inf), torch.full((columns,), -torch.inf)
+        for chunk in filter(len, chunks):
+            rows = torch.from_numpy(chunk[:, -columns:].astype(np.float64))
+            rows = _compressed(rows) if self.kind == "log" else rows
+            if origin is None:  # deviations from a typical row keep their digits beside a large mean
+                origin = rows.mean(0) if self.kind in ("standard", "auto") else torch.zeros(columns)
+            count, total, squares = (
+                count + len(rows),
+                total + (rows - origin).sum(0),
+                squares + (rows - origin).square().sum(0),
+            )
+            lowest, highest = lowest.minimum(rows.amin(0)), highest.maximum(rows.amax(0))
+            binary &= ((rows == 0) | (rows == 1)).all(0)
+        if origin is None:
+            return
+        varies = highest > lowest
+        if self.kind == "column":
+            self.factor.copy_(1 / squares.sqrt().clamp_min(1))
+        elif self.kind == "log":
+            self.factor.copy_(torch.where(varies, 1 / highest.abs().maximum(lowest.abs()), 0))
+        else:
+            self.shift.copy_((origin + total / count) * ~binary)
+            self.factor.copy_(torch.where(varies & ~binary, (squares / count - (total / count).square()).rsqrt(), 1))
+
+
+class TargetScale(nn.Module):
+    """Turns outputs of about size 1 into the targets' own units."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, targets: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(targets))
+        self.register_buffer("deviation", torch.ones(targets))
+
+    def forward(self, scores: Tensor) -> Tensor:
+        return scores * self.deviation + self.mean
+
+    def fit(self, targets: np.ndarray) -> None:
+        known = np.ma.masked_invalid(targets.astype(np.float64))
+        self.mean.copy_(torch.from_numpy(known.mean(0).filled(0)))
+        self.deviation.copy_(torch.from_numpy(np.ma.masked_equal(known.std(0), 0).filled(1)))

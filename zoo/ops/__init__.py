@@ -1,0 +1,1 @@
+"""Tuned kernels, each beside the plain formula that it computes."""

@@ -1,0 +1,1 @@
+"""Graphs as layers read them: whole, batched, sampled or in chunks."""

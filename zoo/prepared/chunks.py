@@ -1,0 +1,160 @@
+"""Exact evaluation on one large graph, a layer at a time and a chunk of nodes at a time.
+
+Between layers the states are tables on the host. Where a layer reads other nodes, as its neighbours' messages or in a
+sum over all nodes, one pass over the chunks records what it reads, and the next pass runs the layer further.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.graph.adjacency import Adjacency
+from zoo.graph.operators import EDGES, Normalisation
+from zoo.graph.sums import NodeSums
+from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.preprocessing import Preprocessed
+
+CHUNK_NODES = 32_768
+# Bounds a chunk's edges × channels, which is what a layer with edge gates holds.
+CHUNK_EDGE_VALUES = 64_000_000
+
+
+class _Recorded(Exception):
+    """Ends a layer's call on a chunk that has given its share of what all chunks read."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChunkedGraph(PreparedGraph):
+    data: Preprocessed
+    device: torch.device
+    bounds: list[slice]
+    between_chunks: Callable[[], None]
+    """May raise to stop the work."""
+
+    @classmethod
+    def of(
+        cls, data: Preprocessed, device: torch.device, width: int, between_chunks: Callable[[], None] = lambda: None
+    ) -> Self:
+        size, bounds = data.graphs.num_nodes, [slice(0, 0)]
+        entries = sum((op.neighbours.indptr for op in data.operators.values()), np.zeros(size + 1, np.int64))
+        while (start := bounds[-1].stop) < size:
+            fitting = int(entries.searchsorted(entries[start] + CHUNK_EDGE_VALUES // width, "right")) - 1
+            bounds.append(slice(start, min(start + CHUNK_NODES, max(start + 1, fitting))))
+        whole = PreparedGraph(size, size, data.sizes, spectrum=data.spectrum(bounds[0])).to(device)
+        fields: dict[str, Any] = vars(whole) | {"num_edges": int(data.graphs.edge_counts.sum())}
+        return cls(**fields, data=data, device=device, bounds=bounds[1:], between_chunks=between_chunks)
+
+    @torch.no_grad()
+    def run(self, layer: Callable[..., Any], tables: Mapping[str, Tensor], constants: Mapping[str, Any]) -> Any:
+        """``layer(graph, **tables, **constants)``. A table has a row per node, or per edge if it is named edges."""
+        recorded: list[Any] = []
+        while True:
+            current = _Pass(self, recorded, tables)
+            for rows in self.bounds:
+                self.between_chunks()
+                current.call(layer, rows, constants)
+            if current.recording is None:
+                return current.outputs
+            recorded.append(current.recording)
+
+
+class _Pass(NodeSums):
+    """One pass over the chunks. It replays the first reads of other nodes from `recorded`, and records the next."""
+
+    def __init__(self, graph: ChunkedGraph, recorded: list[Any], tables: Mapping[str, Tensor]) -> None:
+        self.graph, self._recorded, self._tables = graph, recorded, tables
+        self.recording: Any = None
+        self.outputs: Any = None
+
+    def call(self, layer: Callable[..., Any], rows: slice, constants: Mapping[str, Any]) -> None:
+        graph, data, self.rows, self._replay = self.graph, self.graph.data, rows, iter(self._recorded)
+        inputs = {name: table[self._rows_of(name == "edges")].to(graph.device) for name, table in self._tables.items()}
+        self._origins = {id(inputs[name]): table for name, table in self._tables.items()}
+        spectrum, size = data.spectrum(rows), rows.stop - rows.start
+        chunk = _Chunk(
+            size,
+            size,
+            graph.sizes,
+            degrees=data.degrees(rows),
+            spectrum=spectrum and replace(spectrum, sums=self),
+            sums=self,
+            **data.encodings(rows),
+        )
+        try:
+            found = layer(chunk.to(graph.device), **inputs, **constants)
+        except _Recorded:
+            return
+        if isinstance(found, Tensor):
+            self.outputs = self._stored(found, self.outputs)
+        else:
+            nodes, edges = self.outputs or (None, None)
+            self.outputs = (
+                self._stored(found[0], nodes),
+                None if found[1] is None else self._stored(found[1], edges, True),
+            )
+
+    def share(self, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """The tables over all nodes that this chunk's `parts` are rows of."""
+        if all(id(part) in self._origins for part in parts):
+            return tuple(self._origins[id(part)] for part in parts)
+        return self._read(lambda tables: tuple(map(self._stored, parts, tables or [None] * len(parts))))
+
+    def project(self, basis: BlockDiagonal, z: Tensor) -> Tensor:
+        return self._read(lambda total: basis.transposed_times(z) + (0 if total is None else total))
+
+    def total(self, z: Tensor, size: Tensor) -> Tensor:
+        return self._read(lambda total: z.sum(0, keepdim=True, dtype=size.dtype) + (0 if total is None else total))
+
+    def _read(self, add_share: Callable[[Any], Any]) -> Any:
+        if (found := next(self._replay, None)) is not None:
+            return found
+        self.recording = add_share(self.recording)
+        raise _Recorded
+
+    def _rows_of(self, edges: bool) -> slice:
+        if not edges:
+            return self.rows
+        return slice(*self.graph.data.operators[EDGES].neighbours.indptr[[self.rows.start, self.rows.stop]])
+
+    def _stored(self, part: Tensor, table: Tensor | None, edges: bool = False) -> Tensor:
+        if id(part) in self._origins:
+            return self._origins[id(part)]
+        if table is None:
+            size = self.graph.data.operators[EDGES].neighbours.nnz if edges else self.graph.num_nodes
+            table = torch.empty(size, *part.shape[1:], dtype=torch.promote_types(part.dtype, torch.float32))
+        table[self._rows_of(edges)] = part
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class _Chunk(PreparedGraph):
+    """A run of nodes with all of their neighbours. On the CPU its columns index the whole tables."""
+
+    sums: _Pass = field(kw_only=True)
+
+    def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
+        whole = self.sums.share(tables)
+        return whole if self.sizes.is_cpu else tuple(table[self._matrices[1]].to(self.sizes.device) for table in whole)
+
+    def adjacency(self, kind: Normalisation) -> Adjacency:
+        return self._matrices[0][kind]
+
+    @cached_property
+    def _matrices(self) -> tuple[dict[Normalisation, Adjacency], Tensor | None]:
+        """Off the CPU, on the columns that they use, which are given too."""
+        rows, used = self.sums.rows, None
+        matrices = {kind: op.rows(rows.start, rows.stop) for kind, op in self.sums.graph.data.operators.items()}
+        if not self.sizes.is_cpu:
+            used = np.unique(np.concatenate([matrix.indices for matrix in matrices.values()]))
+            matrices = {kind: matrix[:, used] for kind, matrix in matrices.items()}
+        adjacencies = {
+            kind: Adjacency.of(matrix, edgewise=kind.edgewise, gradients=False).to(self.sizes.device)
+            for kind, matrix in matrices.items()
+        }
+        return adjacencies, None if used is None else torch.from_numpy(used)

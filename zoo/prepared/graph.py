@@ -1,0 +1,91 @@
+"""The graph that layers read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.operators import Normalisation
+from zoo.graph.sums import EXACT, NodeSums
+from zoo.ops.containers import TensorContainer
+from zoo.ops.sparse import along
+from zoo.spectral.fractional import Factors
+from zoo.spectral.spectrum import Spectrum
+
+
+def first(rows: Tensor, count: int) -> Tensor:
+    """A slice's backward pass copies, so a whole tensor is left as it is."""
+    return rows if len(rows) == count else rows[:count]
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedGraph(TensorContainer):
+    """A graph, a batch of graphs, or some nodes of one graph, with all that a model computes from structure alone.
+
+    A layer gets states for `num_nodes` nodes and gives states for the first `num_targets` of them. The two differ
+    only in a neighbor sample.
+    """
+
+    num_nodes: int
+    num_targets: int
+    sizes: Tensor
+    """[graphs]: each whole graph's number of nodes."""
+    members: Adjacency | None = None
+    """[graphs, nodes]; None for some nodes of one graph."""
+    marked: Adjacency | None = None
+    """[graphs, nodes], with the marked nodes alone."""
+    adjacencies: dict[Normalisation, Adjacency] = field(default_factory=dict)
+    degrees: Tensor | None = None
+    """[nodes]: in-degrees in the whole graph, with one self-loop each."""
+    spectrum: Spectrum | None = None
+    """With the targets' rows of the eigenvectors."""
+    factors: Factors | None = None
+    pe: Tensor | None = None
+    rwse: Tensor | None = None
+    num_edges: int = 0
+    edge_averaging: Adjacency | None = None
+    """From the `num_edges` given edges to the adjacency's entries."""
+    node_types: Tensor | None = None
+    dgl: Any = None
+    blocks: tuple["PreparedGraph", ...] = ()
+    """A neighbor sample's graph for each layer."""
+    sums: NodeSums = EXACT
+
+    def layer(self, index: int) -> "PreparedGraph":
+        """The graph for the round of message passing with this `index`, counted from 0."""
+        return self.blocks[index] if self.blocks else self
+
+    def targets(self, x: Tensor) -> Tensor:
+        """The rows of `x` that get an output."""
+        return first(x, self.num_targets)
+
+    def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
+        """Tables with a row per node, as the adjacency's columns index them."""
+        return tables
+
+    def adjacency(self, kind: Normalisation) -> Adjacency:
+        if self.blocks:
+            raise ZooError("A neighbor sample has a graph per layer. Pass messages on graph.layer(index).")
+        if kind not in self.adjacencies:
+            raise ZooError("This graph was prepared for another model. Call prepare on the model that reads it.")
+        return self.adjacencies[kind]
+
+    def on_entries(self, encode: Callable[[Tensor], Tensor], edge_features: Tensor) -> Tensor:
+        """The encoded features of the given edges, as a row per entry of the adjacency."""
+        assert self.edge_averaging is not None
+        return aggregate(self.edge_averaging, encode(edge_features))
+
+    def pool(self, x: Tensor, readout: str = "mean") -> Tensor:
+        """[graphs, ..., channels]: the sum or the mean over each graph's nodes, or the sum over its marked nodes."""
+        members = self.marked if readout == "marked" else self.members
+        if members is None and readout == "marked":
+            raise ZooError('model.readout=marked needs ndata["marked"], a mask of the nodes to read.')
+        sums = self.sums.total(x, self.sizes) if members is None else aggregate(members, x)
+        return sums / along(self.sizes.clamp_min(1), sums) if readout == "mean" else sums
+
+    def broadcast(self, per_graph: Tensor) -> Tensor:
+        """Each graph's row for each of its nodes; for one graph, the single row."""
+        return per_graph if self.members is None else aggregate(self.members.transposed, per_graph)

@@ -1,0 +1,173 @@
+"""A dataset's graphs with their spectra and encodings, from which each step's graph is cut."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+from zoo.graph.adjacency import Adjacency
+from zoo.graph.matrices import directed, edge_averaging, entry_rows, induced, split_loops
+from zoo.graph.operators import EDGES_AND_LOOPS, Normalisation, Operator
+from zoo.graph.packed import PackedGraphs
+from zoo.prepared.graph import PreparedGraph
+from zoo.prepared.requirements import Requirements
+from zoo.spectral.fractional import DatasetFactors
+from zoo.spectral.jobs import walk_job
+from zoo.spectral.per_graph import PerGraph
+from zoo.spectral.placement import Placement
+from zoo.spectral.spectrum import DatasetSpectra, Spectrum
+
+if TYPE_CHECKING:
+    from zoo.graph.sampling import BlockSampler
+
+ONLY_GRAPH = np.zeros(1, np.int64)
+
+
+class Preprocessed:
+    """Decompositions are made here, once, and cached if `placement` names a folder. All results are on the host."""
+
+    def __init__(self, graphs: PackedGraphs, needs: Requirements, placement: Placement) -> None:
+        if needs.marked and graphs.marked is None:
+            raise ZooError('This model needs ndata["marked"], a mask of the queried or configurable nodes.')
+        self.graphs, self.needs, self._dtype = graphs, needs, placement.dtype
+        shared = needs.pe == needs.spectrum
+        self._spectra = needs.spectrum and DatasetSpectra(graphs, needs.spectrum, placement, shared, needs.below)
+        self._pe = self._spectra if shared else needs.pe and DatasetSpectra(graphs, needs.pe, placement, True)
+        self._factors = needs.factors and DatasetFactors(graphs, needs.factors, placement)
+        self._walks = None
+        if needs.rwse_steps:
+            job = partial(walk_job, steps=needs.rwse_steps, dtype=self._dtype)
+            self._walks = PerGraph(graphs, job, "Random walks", (needs.rwse_steps, self._dtype), placement.cache)
+
+    def batch(self, ids: np.ndarray) -> PreparedGraph:
+        """The whole graphs `ids`."""
+        graphs, needs, dtype = self.graphs.take(ids), self.needs, self._dtype
+        size, fields = graphs.num_nodes, self.encodings(slice(None), ids)
+        if needs.normalisations or needs.dgl:
+            matrix, symmetric = self._directed(graphs)
+            fields |= self._connections(matrix, symmetric, graphs.sizes)
+            if needs.edge_features:
+                fields["edge_averaging"] = Adjacency.of(self._averaging(graphs, matrix))
+        if graphs.marked is not None:
+            fields["marked"] = Adjacency.of_segments(graphs.sizes, graphs.marked.astype(dtype))
+            if needs.dgl == "plain":
+                fields["dgl"].ndata["marked"] = torch.from_numpy(graphs.marked)
+        return PreparedGraph(
+            size,
+            size,
+            torch.from_numpy(graphs.sizes.astype(dtype)),
+            Adjacency.of_segments(graphs.sizes, np.ones(size, dtype)),
+            spectrum=self._spectra.batch(ids) if self._spectra else None,
+            factors=self._factors.batch(ids) if self._factors else None,
+            num_edges=int(graphs.edge_counts.sum()),
+            **fields,
+        )
+
+    def part(self, nodes: np.ndarray, whole_degrees: bool) -> PreparedGraph:
+        """The subgraph that `nodes` of the only graph induce, with their rows of the whole graph's eigenvectors.
+
+        `whole_degrees` keeps the whole graph's normalisation, which a layer of DGL's cannot be given.
+        """
+        if whole_degrees and not self.needs.dgl:
+            fields = _adjacencies({kind: operator.restricted(nodes) for kind, operator in self.operators.items()})
+        else:
+            matrix, symmetric = self._whole_matrix
+            fields = self._connections(induced(matrix, nodes), symmetric, np.array([len(nodes)]))
+        spectrum = self.spectrum(nodes, rescale=True)
+        return PreparedGraph(len(nodes), len(nodes), self.sizes, spectrum=spectrum, **fields, **self.encodings(nodes))
+
+    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, PreparedGraph]:
+        """The input nodes, and the graph whose layers lead from them to `seeds`."""
+        nodes, matrices = self._sampler.sample(seeds, fanouts, seed)
+        after, kinds = self.needs.spectrum_after, self.needs.normalisations
+        spectra = [
+            self.spectrum(rows, rescale=True) if after is None or number in after else None
+            for number, rows in enumerate(nodes)
+        ]
+        blocks = tuple(
+            PreparedGraph(
+                len(sources),
+                len(targets),
+                self.sizes,
+                adjacencies={k: Adjacency.of(m, edgewise=k.edgewise) for k, m in zip(kinds, sampled, strict=True)},
+                degrees=self.degrees(sources),
+                spectrum=spectrum,
+            )
+            for sources, targets, sampled, spectrum in zip(nodes, nodes[1:], matrices, spectra[1:], strict=False)
+        )
+        size, spectrum = len(nodes[0]), spectra[0] or self.spectrum(seeds[:0])
+        graph = PreparedGraph(size, size, self.sizes, spectrum=spectrum, blocks=blocks, **self.encodings(nodes[0]))
+        return nodes[0], graph
+
+    @cached_property
+    def operators(self) -> dict[Normalisation, Operator]:
+        """Those of the only graph."""
+        matrix, symmetric = self._directed(self.graphs)
+        return {kind: Operator.of(matrix, symmetric, kind) for kind in self.needs.normalisations}
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return torch.from_numpy(self.graphs.sizes.astype(self._dtype))
+
+    def degrees(self, nodes: np.ndarray | slice) -> Tensor | None:
+        return torch.from_numpy(self._degrees[nodes]) if EDGES_AND_LOOPS in self.operators else None
+
+    def spectrum(self, nodes: np.ndarray | slice, rescale: bool = False) -> Spectrum | None:
+        return self._spectra.rows(nodes, rescale) if self._spectra else None
+
+    def encodings(self, nodes: np.ndarray | slice, ids: np.ndarray = ONLY_GRAPH) -> dict[str, Any]:
+        found = {"pe": self._pe.encoding(ids, nodes)} if self._pe else {}
+        if self._walks:
+            found["rwse"] = torch.from_numpy(np.concatenate([rows[nodes] for rows in self._walks.get("returns", ids)]))
+        return found
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return self.operators[EDGES_AND_LOOPS].degrees()
+
+    @cached_property
+    def _sampler(self) -> "BlockSampler":
+        from zoo.graph.sampling import BlockSampler  # DGL takes a second to import, and other modes do without
+
+        return BlockSampler(list(self.operators.values()))
+
+    @cached_property
+    def _whole_matrix(self) -> tuple[sparse.csr_array, bool]:
+        return self._directed(self.graphs)
+
+    def _directed(self, graphs: PackedGraphs) -> tuple[sparse.csr_array, bool]:
+        return directed(graphs.matrix(self._dtype), self.needs.direction, graphs.symmetric)
+
+    def _averaging(self, graphs: PackedGraphs, matrix: sparse.csr_array) -> sparse.csr_array:
+        return edge_averaging(matrix, *graphs.edges()[:: -1 if self.needs.direction == "reverse" else 1])
+
+    def _connections(self, matrix: sparse.csr_array, symmetric: bool, sizes: np.ndarray) -> dict[str, Any]:
+        fields = _adjacencies({kind: Operator.of(matrix, symmetric, kind) for kind in self.needs.normalisations})
+        return fields | ({"dgl": _dgl_graph(matrix, sizes, self.needs.dgl == "self-loops")} if self.needs.dgl else {})
+
+
+def _adjacencies(operators: Mapping[Normalisation, Operator]) -> dict[str, Any]:
+    adjacencies = {
+        kind: Adjacency.of(op.rows(0, op.neighbours.shape[0]), symmetric=op.symmetric, edgewise=kind.edgewise)
+        for kind, op in operators.items()
+    }
+    looped = operators.get(EDGES_AND_LOOPS)
+    return {"adjacencies": adjacencies, "degrees": looped and torch.from_numpy(looped.degrees())}
+
+
+def _dgl_graph(matrix: sparse.csr_array, sizes: np.ndarray, self_loops: bool) -> Any:
+    """The DGL batch with this adjacency. Most ``dgl.nn`` layers need `self_loops` on nodes without neighbours."""
+    if self_loops:
+        neighbours, loops = split_loops(matrix)
+        matrix = (neighbours + sparse.diags_array(loops)).tocsr()
+    union = PackedGraphs.single(matrix.shape[0], matrix.indices, entry_rows(matrix))
+    graph = replace(union, weights=matrix.data).to_dgl()
+    graph.set_batch_num_nodes(torch.tensor(sizes))
+    graph.set_batch_num_edges(torch.tensor(np.diff(matrix.indptr[np.cumsum(sizes)], prepend=0), dtype=torch.int64))
+    return graph

@@ -1,0 +1,32 @@
+"""What a model's layers need of a graph."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from zoo.graph.matrices import Direction
+from zoo.graph.operators import Normalisation
+from zoo.spectral.fractional import Factorisation
+from zoo.spectral.options import SpectrumOptions
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """Each layer adds its own needs, and the graph is prepared once for all of them."""
+
+    direction: Direction = "forward"
+    normalisations: tuple[Normalisation, ...] = ()
+    edge_features: bool = False
+    marked: bool = False
+    spectrum: SpectrumOptions | None = None
+    below: float = np.inf
+    """Eigenpairs from this eigenvalue on are never read."""
+    spectrum_after: tuple[int, ...] | None = None
+    """In a sample, the layers after which the spectrum is read, counted from 1; None means anywhere."""
+    factors: Factorisation | None = None
+    pe: SpectrumOptions | None = None
+    rwse_steps: int = 0
+    node_types: bool = False
+    dgl: Literal["plain", "self-loops"] | None = None
+    """A DGL graph, for layers that compute with DGL's own kernels."""

@@ -1,0 +1,1 @@
+"""All that touches the disk: folders, atomic writes, caches, tables and format versions."""

@@ -1,0 +1,124 @@
+"""Derived arrays, written once as a few packed files and memory-mapped from then on."""
+
+import hashlib
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+
+from zoo.storage.files import taking_turns, writing_to
+from zoo.system.console import note
+
+CACHE_FORMAT = 1
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def digest(*parts: Any) -> str:
+    """A key for the content of arrays, files and JSON values."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(f"{part.dtype.str}{part.shape}".encode())
+            state.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            state.update((_file_digest(part) if isinstance(part, Path) else json.dumps(part, sort_keys=True)).encode())
+        state.update(b"\0")
+    return state.hexdigest()
+
+
+def _file_digest(path: Path) -> str:
+    hasher: Any = xxhash.xxh3_128
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, hasher).hexdigest()
+
+
+def concatenate(pieces: Iterable[Arrays]) -> dict[str, np.ndarray]:
+    """Join arrays of the same name along their first axis, in memory."""
+    parts = defaultdict(list)
+    for piece in pieces:
+        for name, array in piece.items():
+            parts[name].append(array)
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+
+
+class _MappedArrays(Arrays):
+    """Each look-up maps its file anew, so pages leave the process's memory along with the array."""
+
+    def __init__(self, folder: Path, index: dict[str, Any]) -> None:
+        self._folder, self._index = folder, index
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        dtype, shape = self._index[name]["dtype"], tuple(self._index[name]["shape"])
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        return np.asarray(np.memmap(self._folder / f"{name}.bin", dtype, mode="c", shape=shape))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+
+def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Iterable[Arrays]]) -> Arrays:
+    """The arrays for `key`. If they are missing or damaged, the pieces that `build` yields are joined on disk."""
+    folder = cache / kind / digest(CACHE_FORMAT, *key)
+    if (arrays := _open(folder)) is not None:
+        return arrays
+    with (
+        writing_to(folder, "Free some space, or set ZOO_CACHE_DIR to a folder that you can write."),
+        taking_turns(folder),
+    ):
+        if (arrays := _open(folder)) is not None:
+            return arrays
+        if folder.exists():
+            note(f"The cache entry {folder} is damaged; rebuilding it.")
+            shutil.rmtree(folder)
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            index = _write(partial, build())
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return _MappedArrays(folder, index)
+
+
+def _open(folder: Path) -> Arrays | None:
+    try:
+        stored = json.loads((folder / "index.json").read_bytes())
+        index = stored["arrays"]
+        intact = stored["digest"] == digest(index) and all(
+            _file_digest(folder / f"{name}.bin") == entry["digest"] for name, entry in index.items()
+        )
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+    return _MappedArrays(folder, index) if intact else None
+
+
+def _write(folder: Path, pieces: Iterable[Arrays]) -> dict[str, Any]:
+    index: dict[str, Any] = {}
+    files: dict[str, BinaryIO] = {}
+    with ExitStack() as stack:
+        for piece in pieces:
+            for name, array in piece.items():
+                if name not in files:
+                    files[name] = stack.enter_context((folder / f"{name}.bin").open("wb"))
+                    index[name] = {"dtype": array.dtype.str, "shape": [0, *array.shape[1:]]}
+                entry = index[name]
+                if (array.dtype.str, list(array.shape[1:])) != (entry["dtype"], entry["shape"][1:]):
+                    raise ValueError(f"the pieces of '{name}' differ in type or width")
+                files[name].write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+                entry["shape"][0] += len(array)
+    for name, entry in index.items():
+        entry["digest"] = _file_digest(folder / f"{name}.bin")
+    (folder / "index.json").write_text(json.dumps({"arrays": index, "digest": digest(index)}))
+    return index

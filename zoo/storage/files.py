@@ -1,0 +1,70 @@
+"""Writes that either happen whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from zoo.core.errors import ZooError
+from zoo.storage.formats import FORMATS, check_format
+from zoo.system.console import note
+
+
+@contextmanager
+def writing_to(path: Path, remedy: str) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise ZooError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with writing_to(path, "Free some space or choose another --out; what was saved before is intact."):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
+    write_json(path, {"format": FORMATS[kind], **record})
+
+
+def read_json(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ZooError(f"Cannot read the {kind} {path}: {error}.") from error
+    check_format(record, path, kind)
+    return record
+
+
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Let one process at a time produce `path`. The system frees the lock of a process that dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(f"Waiting for another process that is writing {path}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

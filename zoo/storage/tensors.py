@@ -1,0 +1,35 @@
+"""Files of tensors with one JSON record. Reading them runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+from zoo.storage.files import write_bytes
+from zoo.storage.formats import FORMATS, check_format, upgrade_weight_names
+
+
+def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_bytes(
+        path, save(on_host, {f"dgl-zoo {kind}": json.dumps({"format": FORMATS[kind], **record}, allow_nan=False)})
+    )
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            record = json.loads((file.metadata() or {}).get(f"dgl-zoo {kind}", "null"))
+            check_format(record, path, kind)
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, json.JSONDecodeError) as error:
+        raise ZooError(
+            f"Cannot read the {kind} {path}: it is cut short or not a safetensors file ({error})."
+        ) from error
+    upgrade_weight_names(tensors)
+    return tensors, record

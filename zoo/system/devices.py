@@ -1,0 +1,59 @@
+"""Choosing the device, and what to say when it is full."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from zoo.core.errors import ZooError
+from zoo.system.memory import free_memory
+
+
+def choose_device(name: str) -> torch.device:
+    """`name` is auto, cpu, cuda or cuda:N. Under torchrun, each process of a machine takes its own GPU."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ZooError(f"Unknown device '{name}'. Choose auto, cpu, cuda or cuda:N.")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    if index >= torch.cuda.device_count():
+        raise ZooError(
+            f"There is no GPU cuda:{index}: PyTorch {torch.__version__} sees {torch.cuda.device_count()}. "
+            "Use --device cpu, or run `zoo doctor`."
+        )
+    return torch.device("cuda", index)
+
+
+def free_on(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch's CPU allocator raises a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise ZooError(f"Out of memory. {advice}") from error
+        raise
+
+
+def dgl_reaches(device: torch.device) -> bool:
+    import dgl
+
+    try:
+        dgl.graph(([0], [0])).to(device)
+    except dgl.DGLError:
+        return False
+    return True
+
+
+def check_dgl_on(device: torch.device) -> None:
+    if device.type == "cuda" and not dgl_reaches(device):
+        raise ZooError(
+            "This model computes with DGL's own kernels, and the installed DGL has none for a GPU. "
+            "Use --device cpu, a built-in spatial layer, or a CUDA build of DGL."
+        )

@@ -1,0 +1,48 @@
+"""Spread preprocessing over the processor's cores."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from zoo.system.console import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many items, starting the workers costs more than they save.
+FEWEST_ITEMS_FOR_WORKERS = 1000
+
+
+@functools.cache
+def _exit_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _call_in_worker(parent: int, function: Callable[[Item], Result], item: Item) -> Result:
+    if os.getpid() != parent:
+        _exit_with(parent)
+    return function(item)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], total: int, label: str) -> Iterator[Result]:
+    """`function` of each item, in order, with a progress bar."""
+    if total == 1:
+        yield from map(function, items)
+    elif total < FEWEST_ITEMS_FOR_WORKERS:
+        with threadpool_limits(1, "blas"):  # threads only slow small matrices down
+            yield from track(map(function, items), label, total)
+    else:
+        # A small bound on the tasks in flight keeps finished results from piling up in memory.
+        pool = Parallel(min(cpu_count(), 32), return_as="generator", max_nbytes=None, batch_size=32)
+        yield from track(pool(delayed(_call_in_worker)(os.getpid(), function, item) for item in items), label, total)
