@@ -14,6 +14,7 @@ from zoo.core.signature import Signature
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
+from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.storage.cache import Arrays, digest
 
@@ -51,8 +52,11 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
-    """Users read ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``, and call ``batch(ids)``."""
+class Dataset(torch.utils.data.Dataset):
+    """Users read ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``, and call ``batch(ids)``.
+
+    ``data[i]`` is graph i, with ``ndata["feat"]`` and perhaps ``edata["feat"]``, and its labels.
+    """
 
     graphs: PackedGraphs
     node_values: np.ndarray
@@ -85,6 +89,13 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.graphs)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        graph, x, y, edge_features = self.batch([range(len(self))[index]])
+        graph.ndata["feat"] = x.clone()
+        if edge_features is not None:
+            graph.edata["feat"] = edge_features.clone()
+        return graph, y if self.task.level == "node" or isinstance(y, TensorContainer) else y[0]
 
     def __repr__(self) -> str:
         graphs = "1 graph" if len(self) == 1 else f"{len(self):,} graphs"
@@ -143,10 +154,14 @@ class Dataset:
         values = self.node_values[rows]
         return _tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
 
+    def edge_rows(self, rows: np.ndarray | slice) -> Tensor:
+        assert self.edge_values is not None
+        return _tensor(self.edge_values[rows])
+
     def inputs(self, ids: np.ndarray) -> dict[str, Tensor]:
         inputs = {"x": self.features(self.graphs.node_rows(ids))}
         if self.edge_values is not None:
-            inputs["edge_features"] = _tensor(self.edge_values[self.graphs.edge_rows(ids)])
+            inputs["edge_features"] = self.edge_rows(self.graphs.edge_rows(ids))
         return inputs
 
     def targets(self, ids: np.ndarray) -> Any:

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.graphs import random_graph
+from zoo.registry import model_entry
 
 MODES = {
     "full": {"train.mode": "full"},
@@ -28,6 +29,10 @@ def labelled_graph(size=48, train=24, seed=0):
         {"train_mask": ids < train, "val_mask": (ids >= train) & (ids < middle), "test_mask": ids >= middle}
     )
     return graph
+
+
+def supports(model, mode):
+    return MODES[mode].get("train.mode", "batch") in model_entry(model).parse({}).modes()
 
 
 def data_for(mode):

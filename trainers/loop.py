@@ -16,7 +16,7 @@ from zoo.datasets.tasks.base import Scores
 from zoo.system.console import Progress, note
 from zoo.trainers.feed import feed
 from zoo.trainers.logs import Logs
-from zoo.trainers.optimisation import learning_rate, make_optimizer
+from zoo.trainers.optimisation import learning_rate, make_optimizer, plateau_factor
 from zoo.trainers.scoring import diverged
 from zoo.trainers.source import Source, Step
 from zoo.trainers.state import Position, State
@@ -98,7 +98,11 @@ class Trainer:
     def _rate(self, step: int) -> float:
         per_epoch, accumulate = self._source.steps_per_epoch, self._options.accumulate
         (epoch, index), updates = divmod(step, per_epoch), -(-per_epoch // accumulate)
-        return learning_rate(self._options, epoch * updates + index // accumulate, updates)
+        rate = learning_rate(self._options, epoch * updates + index // accumulate, updates)
+        if self._options.schedule != "plateau":
+            return rate
+        history = self.state.position.history
+        return rate * plateau_factor((entry["epoch"], self._merit(entry["val"])) for entry in history if entry["val"])
 
     def _loss(self, step: Step) -> Tensor:
         outputs = self._source.forward(self._replica, step)

@@ -132,12 +132,14 @@ class SampledSource(NodeSource):
 
     def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, rng: np.random.Generator, counts: bool) -> Step:
         x = self.context.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
-        return replace(self._supervised(graph, {"x": x}, nodes, scored, rng), counts=counts)
+        edges = {} if graph.edge_ids is None else {"edge_features": self.context.dataset.edge_rows(graph.edge_ids)}
+        return replace(self._supervised(graph, {"x": x} | edges, nodes, scored, rng), counts=counts)
 
     @torch.no_grad()
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
         graph, x = self._exact_graph(check), self.context.dataset.x if self._resident is None else self._resident
-        step = Step(None, {"x": x} | self._label_inputs(slice(None), self._trains), None)
+        edges = self.context.dataset.edge_features
+        step = Step(None, {"x": x, "edge_features": edges} | self._label_inputs(slice(None), self._trains), None)
         step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
         return self.outputs_of(model, graph, **step.inputs).cpu()
 

@@ -1,11 +1,14 @@
 """The optimiser and its learning rate."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import nn
 
 from zoo.trainers.options import TrainOptions
+
+PLATEAU_EPOCHS = 20
 
 
 def make_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
@@ -20,6 +23,17 @@ def learning_rate(options: TrainOptions, update: int, updates_per_epoch: int) ->
     warmup = min(round(options.warmup * updates_per_epoch), total // 2)
     if update < warmup:
         return options.lr * (update + 1) / warmup
-    if options.schedule == "constant":
+    if options.schedule != "cosine":
         return options.lr
     return options.lr * (1 + math.cos(math.pi * (update - warmup) / (total - warmup))) / 2
+
+
+def plateau_factor(merits: Iterable[tuple[int, tuple[float, ...]]]) -> float:
+    """Halved each time that more than `PLATEAU_EPOCHS` pass without a better merit. `merits` are by epoch."""
+    factor, best, since = 1.0, None, 0
+    for epoch, merit in merits:
+        if best is None or merit > best:
+            best, since = merit, epoch
+        elif epoch - since > PLATEAU_EPOCHS:
+            factor, since = factor / 2, epoch
+    return factor

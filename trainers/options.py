@@ -26,8 +26,8 @@ class TrainOptions(Options):
     """The learning rate at its peak."""
     weight_decay: NonNegative = 0.0
     """Weight decay, on all parameters."""
-    schedule: Literal["cosine", "constant"] = "cosine"
-    """The rate after the warm-up. It changes with every update."""
+    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    """The rate after the warm-up. cosine falls to 0 with every update; plateau halves after 20 flat epochs."""
     warmup: NonNegative = 5.0
     """Epochs of linear warm-up; at most half of the run."""
     clip: Positive | None = 1.0

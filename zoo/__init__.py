@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from zoo.datasets.catalog import list_datasets, load_dataset, register_dataset
     from zoo.datasets.options import DataOptions
     from zoo.datasets.own.files import Files
+    from zoo.experiment.batches import batches
     from zoo.experiment.checkpoint import load_pretrained
     from zoo.experiment.contract import check_model
     from zoo.experiment.pretrained import list_pretrained
     from zoo.models.spatial_layers import register_spatial
-    from zoo.nn.model_options import ModelOptions
+    from zoo.nn.model_options import GNNOptions, ModelOptions
     from zoo.registry import create_model, list_models, register_model
 
 __version__ = "0.1.0"
@@ -24,8 +25,10 @@ __version__ = "0.1.0"
 __all__ = [
     "DataOptions",
     "Files",
+    "GNNOptions",
     "ModelOptions",
     "ZooError",
+    "batches",
     "check_model",
     "create_model",
     "list_datasets",
@@ -50,6 +53,8 @@ __getattr__ = lazy_names(
         "DataOptions": "zoo.datasets.options",
         "Files": "zoo.datasets.own.files",
         "ModelOptions": "zoo.nn.model_options",
+        "GNNOptions": "zoo.nn.model_options",
+        "batches": "zoo.experiment.batches",
         "check_model": "zoo.experiment.contract",
         "create_model": "zoo.registry",
         "list_datasets": "zoo.datasets.catalog",

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from zoo.core.errors import ZooError, unknown
 from zoo.core.lazy import load
 from zoo.core.signature import Signature
-from zoo.models.options import FlodeOptions, MPNNOptions, S2Options
+from zoo.models.options import ChebOptions, DirGNNOptions, FlodeOptions, GPSOptions, MPNNOptions, S2Options
 from zoo.models.spatial_layers import check_layer_name
-from zoo.nn.model_options import ModelOptions
+from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.system.plugins import check_name, first_line, load_installed
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ _MPNN, _S2GNN = "zoo.models.mpnn:MPNN", "zoo.models.s2gnn:S2GNN"
 _GAT = {"spatial": "gat", "norm": "batch"}
 _GATED = {"spatial": "gatedgcn", "norm": "batch"}
 _DIRECTED = {"spatial": "dirgcn", "direction": "forward"}
+_GINE = {"spatial": "gine", "norm": "batch"}
 _RECALL = "associative-recall"
 
 _MODELS = {
@@ -47,6 +48,7 @@ _MODELS = {
     "s2dirgcn": ModelEntry(
         "Directed S²GNN on the magnetic Laplacian", S2Options, _S2GNN, _DIRECTED | {"q": 1e-3}, _RECALL
     ),
+    "s2gine": ModelEntry("Spatio-spectral GINE, which reads edge features", S2Options, _S2GNN, _GINE),
     "flode-heat": ModelEntry("Fractional heat equation", FlodeOptions, "zoo.models.flode:FlodeHeat", {}, "dsbm"),
     "flode-schrodinger": ModelEntry(
         "Fractional Schrödinger equation", FlodeOptions, "zoo.models.flode:FlodeSchrodinger", {}, "dsbm"
@@ -56,8 +58,25 @@ _MODELS = {
     "sage": ModelEntry("Baseline: GraphSAGE with mean aggregation", MPNNOptions, _MPNN, {"spatial": "sage"}),
     "gatedgcn": ModelEntry("Baseline: gated graph convolution", MPNNOptions, _MPNN, _GATED),
     "dirgcn": ModelEntry("Baseline: directed graph convolution", MPNNOptions, _MPNN, _DIRECTED, _RECALL),
+    "gine": ModelEntry("Baseline: graph isomorphism network with edge features", MPNNOptions, _MPNN, _GINE),
+    "gps": ModelEntry("Rival: GraphGPS, GatedGCN beside full attention", GPSOptions, "zoo.models.gps:GPS"),
+    "stable-chebnet": ModelEntry(
+        "Rival: antisymmetric Chebyshev filters",
+        ChebOptions,
+        "zoo.models.stable_chebnet:StableChebNet",
+        {"activation": "silu"},
+    ),
+    "dir-gnn": ModelEntry(
+        "Rival: Dir-GNN, for directed heterophilous graphs",
+        DirGNNOptions,
+        "zoo.models.dir_gnn:DirGNN",
+        {"direction": "forward", "activation": "relu"},
+        "dsbm",
+    ),
     "mlp": ModelEntry("Baseline: ignores the edges", MPNNOptions, _MPNN, {"spatial": "linear"}),
 }
+# The first release left these names free, so a user's model of the same name takes the built-in one's place.
+_LATER = ("s2gine", "gine", "gps", "stable-chebnet", "dir-gnn")
 
 
 def list_models() -> list[str]:
@@ -95,16 +114,26 @@ def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **op
 
 
 def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Callable[[Factory], Factory]:
-    """Decorate a body: a module built as ``Body(options)`` and called as ``body(graph, states)`` on a DGL graph.
+    """Decorate a `zoo.nn.Body`, to which the zoo adds the encoder and the head that a task needs.
 
-    It keeps the states' shape, [nodes, options.hidden]. The zoo adds the encoder and the head that a task needs.
+    Any other module is built as ``module(options)`` and called as ``module(graph, states)`` on a DGL graph, and keeps
+    the states' shape, [nodes, options.hidden].
     """
-    check_name("model", name, _MODELS)
+    check_name(
+        "model",
+        name,
+        [taken for taken, entry in _MODELS.items() if not (taken in _LATER and isinstance(entry.body, str))],
+    )
     if not (isinstance(options, type) and issubclass(options, ModelOptions)):
         raise ZooError("A model's options must be a subclass of zoo.ModelOptions.")
 
     def register(body: Factory) -> Factory:
-        _MODELS[name] = ModelEntry(first_line(body, "A registered model"), options, body)
+        chosen = GNNOptions if hasattr(body, "make_model") and options is ModelOptions else options
+        if hasattr(body, "make_model") != issubclass(chosen, GNNOptions):
+            raise ZooError(
+                "A zoo.nn.Body takes a subclass of zoo.GNNOptions, and any other body one of zoo.ModelOptions."
+            )
+        _MODELS[name] = ModelEntry(first_line(body, "A registered model"), chosen, body)
         return body
 
     return register

@@ -142,7 +142,7 @@ def _fit(
     no_features = "none, so the degrees stand in; --set model.label_input=true may help"
     note(f"Node features: {describe_columns(columns[0]) or no_features}")
     if columns[1]:
-        note(f"Edge features, which only GatedGCN layers read: {describe_columns(columns[1])}")
+        note(f"Edge features, which GatedGCN and GINE layers read: {describe_columns(columns[1])}")
     return columns
 
 

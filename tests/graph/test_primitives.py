@@ -1,3 +1,5 @@
+from functools import partial
+
 import dgl
 import numpy as np
 import pytest
@@ -20,7 +22,9 @@ def test_aggregation_on_odd_graphs(edges):
     x = torch.randn(6, 2, 3, dtype=torch.float64, requires_grad=True)
     assert_close(aggregate(matrix, x), np.einsum("uv,uab->vab", adjacency(graph), x.detach()))
     weights = torch.rand(len(matrix.targets), dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda *inputs: aggregate(matrix, *inputs), (x, weights), fast_mode=True)
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(lambda *inputs: aggregate(matrix, *inputs) ** 2, (x, weights), fast_mode=True)
+    assert_close(torch.func.vmap(partial(aggregate, matrix))(x[None], weights[None])[0], aggregate(matrix, x, weights))
 
 
 @pytest.mark.parametrize("layout_for", ["cpu", "cuda"])
@@ -32,6 +36,7 @@ def test_block_diagonal_layouts(layout_for, shapes):
         x = torch.randn(expected.shape[1], 4, dtype=torch.float64, requires_grad=True)
         assert_close(product(x), expected @ x)
         assert torch.autograd.gradcheck(product, x, fast_mode=True)
+        assert_close(torch.func.vmap(product)(x[None])[0], expected @ x)
 
 
 def test_a_batch_survives_the_round_trip():

@@ -1,5 +1,7 @@
 """Sampled blocks, parts and layer-wise evaluation against the full forward pass."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -13,14 +15,15 @@ from zoo.prepared.preprocessing import Preprocessed
 from zoo.spectral.placement import Placement
 
 SPATIAL = [
-    *((name, {}) for name in ["gcn", "gat", "sage", "gatedgcn", "dirgcn", "mlp"]),
+    *((name, {}) for name in ["gcn", "gat", "sage", "gatedgcn", "dirgcn", "mlp", "gine", "dir-gnn"]),
     ("gat", {"degree_scaling": True, "skip": True}),
     ("dirgcn", {"dir_norm": "gcn", "dir_join": "mean"}),
     ("gcn", {"direction": "forward", "encoder": False, "head_layers": 0}),
     ("sage", {"pe": "add", "k": 5, "rwse_dim": 2}),
 ]
 SPECTRAL = [
-    *((name, {"k": 6}) for name in ["s2gcn", "s2gat", "s2gatedgcn", "s2dirgcn"]),
+    *((name, {"k": 6}) for name in ["s2gcn", "s2gat", "s2gatedgcn", "s2dirgcn", "s2gine"]),
+    ("gcn", {"virtual_node": True}),
     ("s2gcn", {"k": 6, "composition": "additive", "spectral_norm": True, "laplacian": "rw", "pe": "add"}),
     ("s2dirgcn", {"k": 6, "filter": "attention", "spectral_net": "silu_mix", "spectral_after": [2]}),
     ("s2gcn", {"k": 6, "spatial": "none", "spectral_residual": False}),
@@ -63,7 +66,7 @@ def test_a_sample_or_part_of_all_nodes_gives_the_full_outputs(name, options):
         assert_close(model(data.part(np.arange(62), whole_degrees), x), full)
 
 
-@pytest.mark.parametrize(("name", "options"), SPATIAL + SPECTRAL, ids=str)
+@pytest.mark.parametrize(("name", "options"), [*SPATIAL, *SPECTRAL, ("stable-chebnet", {})], ids=str)
 def test_layerwise_evaluation_is_exact(name, options, monkeypatch):
     monkeypatch.setattr("zoo.prepared.chunks.CHUNK_EDGE_VALUES", 160)
     monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 9)
@@ -114,3 +117,30 @@ def test_metis_cuts_between_communities_and_prints_nothing(capfd):
     parts = metis_parts(PackedGraphs.from_dgl(graph_of([*cliques, (0, 10)])).matrix(), 2)
     assert {tuple(parts[:10]), tuple(parts[10:])} == {(0,) * 10, (1,) * 10}
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["gatedgcn", "gine"])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "undirected"])
+def test_edge_features_follow_their_edges_into_samples_parts_and_chunks(name, direction, monkeypatch):
+    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 9)
+    graph = random_graph(60, 90)
+    model = randomise(zoo.create_model(name, 3, 2, edge_dim=2, hidden=8, direction=direction).double(), 0.1).eval()
+    x, edges = torch.randn(60, 3).double(), torch.randn(graph.num_edges(), 2).double()
+    data, full = (
+        Preprocessed(PackedGraphs.from_dgl(graph), model.requirements(), Placement.of(model)),
+        model(graph, x, edges),
+    )
+    assert_close(model(ChunkedGraph.of(data, x.device, 8), x, edges), full)
+    nodes, sample = data.sample(seeds := np.array([41, 3, 17]), [-1] * 3, seed=0)
+    assert_close(model(sample, x[nodes], edges[sample.edge_ids]), full[seeds])
+    part, induced = data.part(np.arange(0, 60, 2), False), graph.subgraph(range(0, 60, 2))
+    assert_close(model(part, x[::2], edges[part.edge_ids]), model(induced, x[::2], edges[induced.edata["_ID"]]))
+
+
+def test_an_edge_of_a_later_layer_is_sampled_in_the_earlier_ones_too():
+    model = zoo.create_model("gatedgcn", 3, 2, edge_dim=2)
+    data = Preprocessed(PackedGraphs.from_dgl(random_graph(200, 2000)), model.requirements(), Placement.of(model))
+    layers = [only_adjacency(block) for block in data.sample(np.arange(4), [2, 3, 4], seed=1)[1].blocks]
+    for earlier, later in itertools.pairwise(layers):
+        assert torch.equal(earlier.rows.columns[: len(later.targets)], later.rows.columns)
+        assert torch.equal(earlier.targets[: len(later.targets)], later.targets)

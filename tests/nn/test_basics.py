@@ -37,3 +37,11 @@ def test_batch_norm_trains_on_a_single_row():
     norm = BatchNorm(3)
     assert norm(torch.randn(1, 3)).isfinite().all()
     assert torch.equal(norm.running_var, torch.ones(3))
+
+
+def test_dropout_has_second_derivatives():
+    def dropped(x):
+        torch.manual_seed(0)
+        return Dropout(0.5)(x**2, x) ** 2
+
+    assert torch.autograd.gradgradcheck(dropped, torch.randn(4, 3, dtype=torch.float64, requires_grad=True))

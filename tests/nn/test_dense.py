@@ -25,3 +25,14 @@ def test_a_convolution_gives_the_product_and_its_gradients(shape, width):
 def test_inner_takes_strided_matrices():
     a, b = torch.randn(7, 200).T, torch.randn(200, 10)[:, ::2]
     assert_close(inner(a, b), a.T @ b, 1e-5)
+
+
+def test_second_derivatives_of_a_convolved_product():
+    x, weight = (torch.randn(size, requires_grad=True) for size in ((30, 7), (5, 7)))
+
+    def curvature(product):
+        first = torch.autograd.grad(product(x, weight).pow(3).sum(), (x, weight), create_graph=True)
+        return torch.autograd.grad(sum(part.square().sum() for part in first), (x, weight))
+
+    for pair in zip(curvature(linear), curvature(torch.nn.functional.linear), strict=True):
+        assert_close(*pair, 1e-5)

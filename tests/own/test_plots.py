@@ -43,6 +43,7 @@ def test_a_drawn_filter_is_what_the_layer_does_to_an_eigenvector():
     layer, spectrum = found.model.body.blocks[0].spectral, found.spectral()[2]
     x = vectors[:, [4]].float().expand(-1, 4)
     y = SpectralFilter.forward(layer, spectrum, x, found.model.body.eigenvalues(spectrum))
+    drawn = [np.interp(values[4], filters.frequencies, gain) for gain in filters.gains[1].T]
     np.testing.assert_allclose((x * y).sum(0).detach(), drawn, atol=2e-3)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 import zoo
-from tests.runs import MODES, SMALL, data_for
+from tests.runs import MODES, SMALL, data_for, supports
 from zoo.trainers.loop import Trainer
 
 VARIANTS = {
@@ -34,8 +34,9 @@ VARIANTS = {
 
 def cases():
     for model in zoo.list_models():
-        for mode in ("full", "batch") if "flode" in model else ("full", "batch", "neighbor", "metis"):
-            yield f"{model}.{mode}", model, mode, {}
+        for mode in ("full", "batch", "neighbor", "metis"):
+            if supports(model, mode):
+                yield f"{model}.{mode}", model, mode, {}
     for name, (model, mode, options) in VARIANTS.items():
         yield name, model, mode, {f"model.{key}": value for key, value in options.items()}
 

@@ -15,7 +15,7 @@ def values(graph, cache, **options):
     spectra = DatasetSpectra(
         PackedGraphs.from_dgl(graph), SpectrumOptions(**options), Placement(torch.device("cpu"), cache=cache)
     )
-    return spectra.batch(np.array([0])).frequencies
+    return spectra.batch(np.array([0])).eigenvalues
 
 
 def test_the_key_is_the_content_and_the_settings(tmp_path):

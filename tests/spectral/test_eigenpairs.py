@@ -125,3 +125,10 @@ def test_odd_graphs_have_their_whole_spectrum(edges, q, narrow_ids):
     pairs = eigenpairs(graph.int() if narrow_ids else graph, 20, q)
     assert_close(pairs.values, np.linalg.eigvalsh(laplacian(graph, q)), 1e-9)
     assert_eigenpairs(graph, pairs, q, 1e-9)
+
+
+def test_the_block_solver_keeps_its_own_precision_under_autocast():
+    graph = random_graph(300, 900)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = zoo.spectral.eigenpairs(graph, 6, solver="block")
+    assert_close(found.values, zoo.spectral.eigenpairs(graph, 6, solver="dense").values, 1e-6)

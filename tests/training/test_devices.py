@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 import zoo
 from tests import upstream
 from tests.graphs import assert_close, random_graph
-from tests.runs import MODES, SMALL, data_for, history_of
+from tests.runs import MODES, SMALL, data_for, history_of, supports
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.from_dgl import from_dgl
@@ -23,9 +23,7 @@ from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-PAIRS = [
-    (model, mode) for model in zoo.list_models() for mode in MODES if mode in ("full", "batch") or "flode" not in model
-]
+PAIRS = [(model, mode) for model in zoo.list_models() for mode in MODES if supports(model, mode)]
 RECIPES = [
     ("s2gcn", "peptides-func", "paper"),
     ("s2gatedgcn", "pcqm4mv2", "paper"),

@@ -5,12 +5,13 @@ import signal
 import statistics
 from pathlib import Path
 
+import dgl
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import zoo
-from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
+from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, supports, weights_of
 from zoo.nn.model import Model
 from zoo.storage.tensors import read_tensors
 from zoo.trainers.loop import Trainer
@@ -223,7 +224,7 @@ def test_running_out_of_memory_gives_advice(model, mode, advice, monkeypatch):
 @pytest.mark.parametrize("model", zoo.list_models())
 @pytest.mark.parametrize("mode", ["batch", "neighbor"])
 def test_bfloat16_stays_close_to_single_precision(model, mode):
-    mode = "full" if model.startswith("flode") and mode == "neighbor" else mode
+    mode = mode if supports(model, mode) else "full"
     runs = (
         train(mode, kind, model, **{"train.precision": kind, "train.epochs": 1, "train.lr": 1e-4})
         for kind in ("bfloat16", "float32")
@@ -231,3 +232,32 @@ def test_bfloat16_stays_close_to_single_precision(model, mode):
     half, single = (history_of(run)[0] for run in runs)
     assert half["loss"] != single["loss"]
     assert (half["loss"], half["val"]["loss"]) == pytest.approx((single["loss"], single["val"]["loss"]), rel=0.05)
+
+
+@pytest.mark.parametrize("mode", ["neighbor", "metis"])
+def test_training_leaves_dgls_generator_alone(mode):
+    dgl.seed(5)
+    expected = dgl.random.choice(10**6, 5)
+    dgl.seed(5)
+    train(mode, "run", "gcn")
+    assert torch.equal(dgl.random.choice(10**6, 5), expected)
+
+
+def test_a_build_of_dgl_that_hides_its_generator_still_follows_the_callers_seed(monkeypatch):
+    monkeypatch.setattr("zoo.core.compat.DGL_GENERATOR", "hidden")
+    draws = []
+    for run, seed in enumerate((1, 2, 1)):
+        dgl.seed(seed)
+        train("neighbor", str(run), "gcn", **{"train.epochs": 1})
+        draws.append(int(dgl.random.choice(10**9, 1)))
+    assert draws[0] == draws[2] != draws[1]
+
+
+def test_the_plateau_schedule_halves_as_pytorchs_does():
+    result = train("full", "run", "gcn", **{"train.schedule": "plateau", "train.epochs": 80, "train.warmup": 0})
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.03)
+    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", 0.5, patience=20, threshold=0)
+    for entry in history_of(result):
+        assert entry["lr"] == optimizer.param_groups[0]["lr"]
+        schedule.step(entry["val"]["accuracy"])
+    assert entry["lr"] < 0.01

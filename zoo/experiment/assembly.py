@@ -11,6 +11,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.experiment.plan import Settings
 from zoo.nn.model import Model, fit_scaling, split_pass
+from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
@@ -19,7 +20,7 @@ from zoo.spectral.placement import Placement
 from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
 from zoo.system.devices import check_dgl_on
-from zoo.trainers.batches import BatchSource
+from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource, NeighborSource, PartitionSource
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.source import RunContext, Source, Step
@@ -57,8 +58,14 @@ class Experiment:
                 f"{settings.model_name} has no sampled form for neighbor mode, as a layer on DGL graphs would "
                 "normalise by the degrees inside a sample. Use --mode full or partition, or write a zoo.nn.Layer."
             )
-        if self.mode in ("neighbor", "partition") and self.needs.edge_features:
-            raise ZooError(f"Edge features cannot be sampled, so {self.mode} mode would lose them. Use --mode full.")
+        if self.needs.all_pairs:
+            if self.mode in ("neighbor", "partition"):
+                raise ZooError(
+                    f"{settings.model_name} attends over whole graphs, so it has no {self.mode} mode. Use --mode full."
+                )
+            check_pairs_fit(
+                dataset.graphs.sizes, settings.train.batch_size or DEFAULT_GRAPHS, self.needs.pair_bytes, device
+            )
         dataset.check()
 
     def keep_steps_of(self, first_ranks: int) -> None:
@@ -77,7 +84,7 @@ class Experiment:
         size = {"batch": ["train.batch_size"], "neighbor": ["train.batch_size", "train.fanouts"]}.get(self.mode, [])
         configs = ["data.step_configs"] if self.dataset.signature.config_dim else []
         lower = [*size, *configs, *spectral, *(["model.rank"] if "rank" in fields else []), "model.hidden"]
-        samples = self.mode == "full" and "partition" in self.settings.model.modes()
+        samples = self.mode == "full" and "partition" in self.settings.model.modes() and not self.needs.all_pairs
         first = "Use --mode neighbor or partition, or lower" if samples else "Lower"
         return f"{'Raise train.parts, or lower' if self.mode == 'partition' else first} {', '.join(lower)}."
 

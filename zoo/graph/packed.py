@@ -39,7 +39,7 @@ class PackedGraphs:
         return cls(arrays["sizes"], starts_of(counts), counts, *edges, None, arrays.get("marked"), symmetric)
 
     @classmethod
-    def from_dgl(cls, graph: Any) -> Self:
+    def from_dgl(cls, graph: Any, weighted: bool = True) -> Self:
         """Read a DGL graph or batch, with ``edata["weight"]`` and ``ndata["marked"]`` if it has them."""
         if not getattr(graph, "is_homogeneous", False) or graph.is_block:
             raise ZooError(f"Expected a DGL graph with one type of node and edge, not {type(graph).__name__}.")
@@ -53,7 +53,7 @@ class PackedGraphs:
         ):
             raise ZooError("The batch's edges are not grouped by graph. Transform each graph before dgl.batch.")
         weights = marked = None
-        if "weight" in graph.edata:
+        if weighted and "weight" in graph.edata:
             weights = graph.edata["weight"].detach().cpu().double().numpy().reshape(-1)
             if len(weights) != len(sources) or not (np.isfinite(weights) & (weights >= 0)).all():
                 raise ZooError('edata["weight"] must hold one finite number per edge, none of them negative.')

@@ -2,17 +2,27 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import dgl
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from zoo.core.compat import kept_dgl_random_state
 from zoo.graph.matrices import pattern, split_loops
 from zoo.graph.operators import Operator
 from zoo.system.console import silenced
+
+
+class Sample(NamedTuple):
+    nodes: list[np.ndarray]
+    """Before the first layer and after each. A layer's targets are the first of its sources."""
+    matrices: list[list[sparse.csr_array]]
+    """For each layer and operator, [targets, sources]."""
+    entries: list[np.ndarray]
+    """In a nested sample, for each operator: where the first layer's entries stand in the whole matrix."""
 
 
 def _compressed_graph(matrix: sparse.csr_array, dtype: torch.dtype) -> Any:
@@ -35,41 +45,45 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 class BlockSampler:
-    """Samples rows of a layer's operators. A sampled sum is scaled by degree over count, so it is unbiased."""
+    """Samples rows of a layer's operators. A sampled sum is scaled by degree over count, so it is unbiased.
 
-    def __init__(self, operators: Sequence[Operator]) -> None:
-        self._operators = operators
+    In a `nested` sample a node keeps its neighbours in all earlier layers, so an edge's state can pass through them.
+    """
+
+    def __init__(self, operators: Sequence[Operator], nested: bool = False) -> None:
+        self._operators, self._nested = operators, nested
         self._dtype = torch.int32 if all(op.neighbours.nnz < 2**31 for op in operators) else torch.int64
         self._graphs = [_compressed_graph(op.neighbours, self._dtype) for op in operators]
 
-    def sample(
-        self, seeds: np.ndarray, fanouts: Sequence[int], seed: int
-    ) -> tuple[list[np.ndarray], list[list[sparse.csr_array]]]:
-        """The nodes before the first layer and after each, and each layer's [targets, sources] matrices.
-
-        A layer's targets are the first of its sources.
-        """
-        nodes, blocks = [seeds], []
+    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> Sample:
+        nodes, blocks, drawn, done = [seeds], [], list[Tensor](), 0
         with _seeded(seed):
             for fanout in reversed(fanouts):
-                sources, matrices = self._block(nodes[-1], fanout)
+                new = [self._draw(graph, nodes[-1][done:], fanout) for graph in self._graphs]
+                drawn = [torch.cat(pair, 1) for pair in zip(drawn, new, strict=True)] if done else new
+                sources, edges = self._relabelled(nodes[-1], drawn)
+                done = len(nodes[-1]) * self._nested
+                pairs = zip(self._operators, edges, strict=True)
+                blocks.append([_sampled_rows(op, nodes[-1], len(sources), *found) for op, found in pairs])
                 nodes.append(sources)
-                blocks.append(matrices)
-        return nodes[::-1], blocks[::-1]
+        entries = [ids[np.lexsort((columns, rows))] for rows, columns, ids in edges] if self._nested else []
+        return Sample(nodes[::-1], blocks[::-1], entries)
 
-    def _block(self, targets: np.ndarray, fanout: int) -> tuple[np.ndarray, list[sparse.csr_array]]:
-        if not self._operators:
-            return targets, []
+    def _draw(self, graph: Any, targets: np.ndarray, fanout: int) -> Tensor:
+        """[3, edges]: sources, targets and entries."""
         seeds = torch.from_numpy(targets).to(self._dtype)
-        frontiers = [dgl.sampling.sample_neighbors(graph, seeds, fanout, copy_ndata=False) for graph in self._graphs]
-        ends = tuple(torch.cat(parts) for parts in zip(*(frontier.edges() for frontier in frontiers), strict=True))
-        block = dgl.to_block(dgl.graph(ends, num_nodes=self._graphs[0].num_nodes()), seeds)
-        sources = block.srcdata[dgl.NID].numpy()
-        columns, rows = (end.split([frontier.num_edges() for frontier in frontiers]) for end in block.edges())
-        return sources, [
-            _sampled_rows(op, targets, len(sources), row.numpy(), column.numpy(), frontier.edata[dgl.EID].numpy())
-            for op, frontier, row, column in zip(self._operators, frontiers, rows, columns, strict=True)
-        ]
+        frontier = dgl.sampling.sample_neighbors(graph, seeds, fanout, copy_ndata=False)
+        return torch.stack([*frontier.edges(), frontier.edata[dgl.EID]])
+
+    def _relabelled(self, targets: np.ndarray, drawn: list[Tensor]) -> tuple[np.ndarray, list[tuple[np.ndarray, ...]]]:
+        """The sources, and each operator's edges as their rows, columns and entries."""
+        if not drawn:
+            return targets, []
+        graph = dgl.graph(tuple(torch.cat(drawn, 1)[:2]), num_nodes=self._graphs[0].num_nodes())
+        block = dgl.to_block(graph, torch.from_numpy(targets).to(self._dtype))
+        columns, rows = (end.split([edges.shape[1] for edges in drawn]) for end in block.edges())
+        found = zip(rows, columns, (edges[2] for edges in drawn), strict=True)
+        return block.srcdata[dgl.NID].numpy(), [tuple(part.numpy() for part in edges) for edges in found]
 
 
 def _sampled_rows(

@@ -19,16 +19,36 @@ from zoo.models.spatial_layers import layer_factory
 from zoo.nn import convolutions
 from zoo.nn.basics import ACTIVATIONS, NORMS, Linear
 from zoo.nn.encoders import Dims, GNNEncoder
+from zoo.nn.global_layers import VirtualNode
 from zoo.nn.layer import Layer
 from zoo.nn.model import Body, Model
 from zoo.nn.spatial import SpatialLayer
 from zoo.prepared.graph import PreparedGraph
 
 
-class MPNN(Body):
+class ConvolutionStack(Body):
+    """A body whose blocks each start with the convolution that ``model.spatial`` names."""
+
+    blocks: nn.ModuleList
+
     def __init__(self, options: MPNNOptions, dims: Dims) -> None:
         super().__init__(options, dims)
         self.out_dim = block_widths(options, dims)[-1]
+
+    @classmethod
+    def make_model(cls, options: MPNNOptions, signature: Signature) -> Model:
+        reads_edges = options.spatial == "gatedgcn" or getattr(layer_factory(options.spatial), "reads_edges", False)
+        return Model(options, signature, GNNEncoder(options, signature, reads_edges), cls)
+
+    def reset_scores(self, dims: Dims) -> None:
+        if not self.options.head_layers:
+            self.out_dim = dims.outputs
+            self.blocks[-1].spatial = spatial_layer(self.options, dims, self.options.layers).train(self.training)
+
+
+class MPNN(ConvolutionStack):
+    def __init__(self, options: MPNNOptions, dims: Dims) -> None:
+        super().__init__(options, dims)
         self.blocks = nn.ModuleList(MPNNBlock(options, dims, number) for number in range(1, options.layers + 1))
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
@@ -36,26 +56,20 @@ class MPNN(Body):
             x, edges = block(graph.layer(index), x, edges)
         return x
 
-    @classmethod
-    def make_model(cls, options: MPNNOptions, signature: Signature) -> Model:
-        return model_with_convolutions(cls, options, signature)
-
 
 class MPNNBlock(nn.Module):
-    """Round `number` of message passing, counted from 1."""
+    """Round `number` of message passing, counted from 1, and the virtual node if there is one."""
 
     def __init__(self, options: MPNNOptions, dims: Dims, number: int) -> None:
         super().__init__()
         self.spatial = None if options.spatial == "none" else spatial_layer(options, dims, number)
+        self.virtual_node = None
+        if options.virtual_node and (options.head_layers or number < options.layers):
+            self.virtual_node = VirtualNode(block_widths(options, dims)[number], options)
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        return (x, edges) if self.spatial is None else self.spatial(graph, x, edges)
-
-
-def model_with_convolutions(body: type[Body], options: MPNNOptions, signature: Signature) -> Model:
-    """Edge features are encoded if the convolution reads them."""
-    reads_edges = options.spatial == "gatedgcn" or getattr(layer_factory(options.spatial), "reads_edges", False)
-    return Model(options, signature, GNNEncoder(options, signature, reads_edges), body)
+        x, edges = (x, edges) if self.spatial is None else self.spatial(graph, x, edges)
+        return self.virtual_node(graph, x) if self.virtual_node else x, edges
 
 
 def block_widths(options: MPNNOptions, dims: Dims) -> list[int]:

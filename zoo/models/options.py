@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from zoo.core.options import Count, Rate
+from zoo.core.options import Count, NonNegative, Positive, Probability, Rate
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.nn.options import ODEOptions, SpectralOptions
 
@@ -27,7 +27,7 @@ class FlodeOptions(ODEOptions, ModelOptions):
 
 class MPNNOptions(GNNOptions):
     spatial: str = "gcn"
-    """gcn, gat, sage, gatedgcn, dirgcn, linear, none, dgl.nn.NAME, or the name of a registered layer."""
+    """gcn, gat, sage, gatedgcn, dirgcn, gine, linear, none, dgl.nn.NAME, or the name of a registered layer."""
     spatial_options: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments of a dgl.nn or registered layer."""
     norm: Literal["none", "batch", "layer"] = "none"
@@ -103,3 +103,40 @@ class S2Options(SpectralOptions, MPNNOptions):
     @property
     def needs_spectrum(self) -> bool:
         return True
+
+
+class GPSOptions(GNNOptions):
+    heads: Count = 4
+    """Attention heads."""
+    attention_dropout: Rate = 0.0
+    """Dropout on the attention weights. Above 0, memory grows with the square of a graph's size."""
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Self:
+        if not self.input_layers and (not self.encoder or self.encoder_dim not in (None, self.hidden)):
+            raise ValueError("gps keeps one width throughout: leave out model.encoder and model.encoder_dim.")
+        return self
+
+    def modes(self) -> tuple[str, ...]:
+        return "full", "batch"
+
+
+class ChebOptions(GNNOptions):
+    order: Annotated[int, Field(ge=2)] = 4
+    """Chebyshev terms K per layer, which reaches K − 1 hops."""
+    epsilon: Positive = 0.45
+    """The Euler step ε."""
+    gamma: NonNegative = 0.1
+    """The damping γ. With many layers it can amplify some frequencies; lower it if training diverges."""
+
+    def modes(self) -> tuple[str, ...]:
+        return "full", "batch", "partition"  # a sample has one hop per layer
+
+
+class DirGNNOptions(GNNOptions):
+    alpha: Probability = 0.5
+    """The share of the successors; that of the predecessors is the rest."""
+    join: Literal["max", "cat"] = "max"
+    """The head reads the largest value of each channel over the layers, or all layers side by side."""
+    normalize: bool = False
+    """Scale each node's state to length 1 after every layer."""

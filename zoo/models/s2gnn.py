@@ -18,14 +18,13 @@ from torch import Tensor, nn
 
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
-from zoo.models.mpnn import MPNNBlock, block_widths, model_with_convolutions
+from zoo.models.mpnn import ConvolutionStack, MPNNBlock, block_widths
 from zoo.models.options import S2Options
 from zoo.nn.basics import Dropout
 from zoo.nn.eigenvalues import EigenvalueEncoder, EncodedEigenvalues
 from zoo.nn.encoders import Dims
 from zoo.nn.heads import Head, make_head
 from zoo.nn.layer import Layer
-from zoo.nn.model import Body, Model
 from zoo.nn.spectral import GatedFilter, SpectralFilter, channel_norms
 from zoo.ops.sparse import along
 from zoo.prepared.graph import PreparedGraph
@@ -34,10 +33,9 @@ from zoo.prepared.requirements import Requirements
 MAGNITUDE_FLOOR = 1e-9
 
 
-class S2GNN(Body):
+class S2GNN(ConvolutionStack):
     def __init__(self, options: S2Options, dims: Dims) -> None:
         super().__init__(options, dims)
-        self.out_dim = block_widths(options, dims)[-1]
         self.eigenvalues = EigenvalueEncoder(options.hidden, options)
         numbers, width = range(1, options.layers + 1), self.eigenvalues.width
         self.blocks = nn.ModuleList(S2Block(options, dims, number, width) for number in numbers)
@@ -54,10 +52,6 @@ class S2GNN(Body):
         last = self.readout(spectrum, x, eigenvalues, types)
         coefficients.append(last * along(self.eigenvalues.window(spectrum, cutoff=None), last))
         return [x, *(channel_norms(spectrum, layer, MAGNITUDE_FLOOR) - MAGNITUDE_FLOOR**0.5 for layer in coefficients)]
-
-    @classmethod
-    def make_model(cls, options: S2Options, signature: Signature) -> Model:
-        return model_with_convolutions(cls, options, signature)
 
     def make_head(self, signature: Signature) -> Head:
         graph_dim = self.out_dim * (len(self.options.spectral_blocks) + 1) if self.readout else 0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from zoo.core.errors import ZooError, unknown
+from zoo.core.lazy import load
 from zoo.models.options import BUILT_IN_LAYERS
 from zoo.system.plugins import check_name
 
@@ -14,7 +15,7 @@ _LAYERS: dict[str, Callable[..., Any]] = {}
 
 def register_spatial(name: str) -> Callable[[Factory], Factory]:
     """Decorate ``factory(in_dim, out_dim)`` for ``model.spatial``: a `zoo.nn.Layer`, or a layer on DGL graphs."""
-    check_name("spatial layer", name, (*BUILT_IN_LAYERS, *_LAYERS))
+    check_name("spatial layer", name, {*BUILT_IN_LAYERS, *_LAYERS})
 
     def register(factory: Factory) -> Factory:
         _LAYERS[name] = factory
@@ -24,12 +25,14 @@ def register_spatial(name: str) -> Callable[[Factory], Factory]:
 
 
 def check_layer_name(name: str) -> None:
-    if name not in (known := [*BUILT_IN_LAYERS, *_LAYERS]) and not name.startswith("dgl.nn."):
+    if name not in (known := [*BUILT_IN_LAYERS, "gine", *_LAYERS]) and not name.startswith("dgl.nn."):
         raise unknown("spatial layer", name, [*known, "dgl.nn.NAME"])
 
 
 def layer_factory(name: str) -> Callable[..., Any] | None:
     """None for the convolutions that have settings of their own."""
+    if name == "gine" and name not in _LAYERS:  # the first release left this name to users
+        return load("zoo.models.gine:GINE")
     return _LAYERS.get(name) or (_dgl_layer(name) if name.startswith("dgl.nn.") else None)
 
 

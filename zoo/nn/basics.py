@@ -41,6 +41,19 @@ class BatchNorm(nn.BatchNorm1d):
 NORMS: dict[str, Callable[[int], nn.Module]] = {"none": nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm}
 
 
+def activation(name: str) -> nn.Module:
+    """The module that ``model.activation`` names."""
+    return ACTIVATIONS[name]()
+
+
+class FeedForward(nn.Sequential):
+    """A transformer's MLP: to twice the `channels`, the activation, dropout, and back."""
+
+    def __init__(self, channels: int, activation: str = "gelu", dropout: float = 0.0) -> None:
+        wide = 2 * channels
+        super().__init__(Linear(channels, wide), ACTIVATIONS[activation](), Dropout(dropout), Linear(wide, channels))
+
+
 class ComplexLinear(nn.Module):
     """An affine map of complex vectors. Its parameters are real, with a last axis for the two parts."""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from zoo.core.errors import unknown
@@ -13,7 +14,9 @@ from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.modes import untransformed
 from zoo.ops.sparse import along
+from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
+from zoo.prepared.edge_weights import prepare_with_gradient
 from zoo.prepared.graph import PreparedGraph, first
 from zoo.prepared.preprocessing import Preprocessed
 from zoo.prepared.requirements import Requirements
@@ -37,8 +40,13 @@ class GraphModule(nn.Module):
     def prepare(self, graph: Any) -> Any:
         """Operators and spectra of a DGL graph or batch on this module's device, made once for any number of calls."""
         needs, placement = self.requirements(), Placement.of(self)
+        weights = getattr(graph, "edata", {}).get("weight")
+        if isinstance(weights, Tensor) and weights.requires_grad and torch.is_grad_enabled():
+            return prepare_with_gradient(graph, needs, placement)
         with untransformed():
             graphs = PackedGraphs.from_dgl(graph)
+            if needs.all_pairs:
+                check_pairs_fit(graphs.sizes, len(graphs), needs.pair_bytes * self.training, placement.device)
             return Preprocessed(graphs, needs, placement).batch(np.arange(len(graphs))).to(placement.device)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any) -> None:

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
+from zoo.nn.global_layers import VirtualNode
 from zoo.nn.heads import Head, make_head
 from zoo.nn.layer import GraphModule
-from zoo.nn.model_options import ModelOptions
+from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.requirements import Requirements
 
@@ -42,6 +43,9 @@ class Body(GraphModule):
             raise ZooError("This model's last layer does not give the scores: set model.head_layers to 1 or more.")
         return make_head(self.options, signature, self.out_dim)
 
+    def reset_scores(self, dims: Dims) -> None:
+        """Where a model has no head and its last layer gives the scores, start that layer anew."""
+
 
 class Model(GraphModule):
     """An ordinary module: ``model(graph, x)`` gives a row of scores per node or per graph.
@@ -55,6 +59,12 @@ class Model(GraphModule):
         self.options, self.signature = options, signature
         self.encoder, self.body = encoder, body(options, encoder.dims)
         self.head = self._make_head()
+        if (
+            isinstance(options, GNNOptions)
+            and options.virtual_node
+            and not any(isinstance(m, VirtualNode) for m in self.modules())
+        ):
+            raise ZooError("model.virtual_node would have no effect: this model has no zoo.nn.VirtualNode.")
         self._reads_types = self.requirements().node_types
 
     def require(self, needs: Requirements) -> Requirements:
@@ -76,6 +86,29 @@ class Model(GraphModule):
         """
         graph = self._prepared(graph, x, edge_features)
         return self.head(graph, self._embeddings(graph, x, edge_features, configs, known_labels))
+
+    def forward_features(
+        self,
+        graph: Any,
+        x: Tensor,
+        edge_features: Tensor | None = None,
+        *,
+        configs: Tensor | None = None,
+        known_labels: Tensor | None = None,
+    ) -> Tensor:
+        """The final states, a row per node, before any pooling and the head. It takes what `forward` takes."""
+        return self._states(self._prepared(graph, x, edge_features), x, edge_features, configs, known_labels)[0]
+
+    def reset_head(self, out_dim: int) -> None:
+        """Start a new head with `out_dim` outputs. All else keeps its weights."""
+        if self.options.label_input and out_dim != self.signature.out_dim:
+            raise ZooError("With model.label_input the encoder reads the classes too, so their number cannot change.")
+        self.signature = Signature.parse(self.signature.model_dump() | {"out_dim": out_dim})
+        self.encoder.dims, like = self.encoder.dims._replace(outputs=out_dim), next(self.parameters())
+        if isinstance(self.body, Body):
+            self.body.reset_scores(self.encoder.dims)
+        self.head = self._make_head().train(self.training)
+        self.to(like.device, like.dtype)
 
     def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
         was_prepared = isinstance(graph, PreparedGraph)

@@ -10,7 +10,7 @@ from zoo.spectral.options import SpectrumOptions
 
 LEVEL_OF_SETTING = {"readout": "graph", "spectral_readout": "graph", "label_input": "node", "squash": "node"}
 
-Scaling = Literal["raw", "row", "column", "standard", "auto", "log"]
+Scaling = Literal["raw", "row", "row-sum", "column", "standard", "auto", "log"]
 
 
 class ModelOptions(Options):
@@ -25,7 +25,9 @@ class ModelOptions(Options):
     direction: Literal["forward", "reverse", "undirected", "sum"] = "undirected"
     """Messages follow the edges, run against them, go both ways, or use A + Aᵀ."""
     scaling: Scaling = "raw"
-    """Scaling of numeric features, kept in the checkpoint. auto is standard, but leaves columns of 0 and 1 alone."""
+    """Scaling of numeric features, kept in the checkpoint. raw: none. row and row-sum divide each row by its largest
+    or its summed magnitude, and column each column by its 2-norm, where that exceeds 1. standard gives mean 0 and
+    deviation 1. auto is standard, but leaves columns of 0 and 1 alone. log compresses magnitudes into [−1, 1]."""
     readout: Literal["auto", "mean", "sum", "marked"] = "auto"
     """Pooling for graph-level tasks; auto reads the marked node if the task has one, and else takes the mean."""
     label_input: bool = False
@@ -47,6 +49,10 @@ class GNNOptions(SpectrumOptions, ModelOptions):
 
     activation: Literal["gelu", "relu", "prelu", "silu"] = "gelu"
     """The activation. GatedGCN layers always use ReLU."""
+    virtual_node: bool = False
+    """After each round of message passing, add an MLP of the graph's pooled states to all of its nodes."""
+    virtual_pooling: Literal["sum", "mean"] = "sum"
+    """How the virtual node pools the states."""
     node_dropout: Rate = 0.0
     """Rate at which whole nodes' encodings are zeroed."""
     encoder: bool = True
@@ -74,6 +80,7 @@ class GNNOptions(SpectrumOptions, ModelOptions):
 
     @model_validator(mode="after")
     def _check_encoder(self) -> Self:
+        self.refuse_unused("virtual_node=true", self.virtual_node, "virtual_pooling")
         self.refuse_unused("pe=cat", self.pe == "cat", "pe_dim")
         self.refuse_unused("encoder=true", self.encoder, "pe", "rwse_dim", "encoder_dim")
         self.refuse_unused("an S² model, or pe=add or cat", self.needs_spectrum, *SpectrumOptions.model_fields)

@@ -31,6 +31,8 @@ class Scaler(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.kind == "row" and x.shape[-1]:
             return x / x.abs().amax(-1, keepdim=True).clamp_min(1)
+        if self.kind == "row-sum":
+            return x / x.abs().sum(-1, keepdim=True).clamp_min(1)
         if not self.fits:
             return x
         return ((_compressed(x) if self.kind == "log" else x) - self.shift) * self.factor

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.graph.adjacency import Adjacency
+from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.operators import EDGES, Normalisation
 from zoo.graph.sums import NodeSums
 from zoo.ops.block_diagonal import BlockDiagonal
@@ -74,7 +74,7 @@ class _Pass(NodeSums):
 
     def call(self, layer: Callable[..., Any], rows: slice, constants: Mapping[str, Any]) -> None:
         graph, data, self.rows, self._replay = self.graph, self.graph.data, rows, iter(self._recorded)
-        inputs = {name: table[self._rows_of(name == "edges")].to(graph.device) for name, table in self._tables.items()}
+        inputs = {name: table[self.rows_of(name == "edges")].to(graph.device) for name, table in self._tables.items()}
         self._origins = {id(inputs[name]): table for name, table in self._tables.items()}
         spectrum, size = data.spectrum(rows), rows.stop - rows.start
         chunk = _Chunk(
@@ -117,7 +117,7 @@ class _Pass(NodeSums):
         self.recording = add_share(self.recording)
         raise _Recorded
 
-    def _rows_of(self, edges: bool) -> slice:
+    def rows_of(self, edges: bool) -> slice:
         if not edges:
             return self.rows
         return slice(*self.graph.data.operators[EDGES].neighbours.indptr[[self.rows.start, self.rows.stop]])
@@ -128,7 +128,7 @@ class _Pass(NodeSums):
         if table is None:
             size = self.graph.data.operators[EDGES].neighbours.nnz if edges else self.graph.num_nodes
             table = torch.empty(size, *part.shape[1:], dtype=torch.promote_types(part.dtype, torch.float32))
-        table[self._rows_of(edges)] = part
+        table[self.rows_of(edges)] = part
         return table
 
 
@@ -141,6 +141,10 @@ class _Chunk(PreparedGraph):
     def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
         whole = self.sums.share(tables)
         return whole if self.sizes.is_cpu else tuple(table[self._matrices[1]].to(self.sizes.device) for table in whole)
+
+    def on_entries(self, encode: Callable[[Tensor], Tensor], edge_features: Tensor) -> Tensor:
+        found, device = self.sums.graph.data.edges_of(self.sums.rows_of(edges=True)), self.sizes.device
+        return aggregate(found["edge_averaging"].to(device), encode(edge_features[found["edge_ids"]].to(device)))
 
     def adjacency(self, kind: Normalisation) -> Adjacency:
         return self._matrices[0][kind]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from zoo.core.errors import ZooError
@@ -12,6 +13,7 @@ from zoo.graph.operators import Normalisation
 from zoo.graph.sums import EXACT, NodeSums
 from zoo.ops.containers import TensorContainer
 from zoo.ops.sparse import along
+from zoo.prepared.buckets import Buckets
 from zoo.spectral.fractional import Factors
 from zoo.spectral.spectrum import Spectrum
 
@@ -48,6 +50,9 @@ class PreparedGraph(TensorContainer):
     num_edges: int = 0
     edge_averaging: Adjacency | None = None
     """From the `num_edges` given edges to the adjacency's entries."""
+    edge_ids: np.ndarray | None = None
+    """In a part or a sample, which of the whole graph's edges those are."""
+    buckets: Buckets | None = None
     node_types: Tensor | None = None
     dgl: Any = None
     blocks: tuple["PreparedGraph", ...] = ()

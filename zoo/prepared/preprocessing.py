@@ -12,9 +12,10 @@ from torch import Tensor
 
 from zoo.core.errors import ZooError
 from zoo.graph.adjacency import Adjacency
-from zoo.graph.matrices import directed, edge_averaging, entry_rows, induced, split_loops
-from zoo.graph.operators import EDGES_AND_LOOPS, Normalisation, Operator
+from zoo.graph.matrices import directed, edge_averaging, entry_rows, induced, split_loops, with_data
+from zoo.graph.operators import EDGES, EDGES_AND_LOOPS, Normalisation, Operator
 from zoo.graph.packed import PackedGraphs
+from zoo.prepared.buckets import Buckets
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.requirements import Requirements
 from zoo.spectral.fractional import DatasetFactors
@@ -35,6 +36,10 @@ class Preprocessed:
     def __init__(self, graphs: PackedGraphs, needs: Requirements, placement: Placement) -> None:
         if needs.marked and graphs.marked is None:
             raise ZooError('This model needs ndata["marked"], a mask of the queried or configurable nodes.')
+        if needs.edge_features and EDGES not in needs.normalisations:
+            raise ZooError(
+                "This model reads edge features, but none of its layers has a zoo.nn.Edges to use them with."
+            )
         self.graphs, self.needs, self._dtype = graphs, needs, placement.dtype
         shared = needs.pe == needs.spectrum
         self._spectra = needs.spectrum and DatasetSpectra(graphs, needs.spectrum, placement, shared, needs.below)
@@ -65,6 +70,7 @@ class Preprocessed:
             Adjacency.of_segments(graphs.sizes, np.ones(size, dtype)),
             spectrum=self._spectra.batch(ids) if self._spectra else None,
             factors=self._factors.batch(ids) if self._factors else None,
+            buckets=Buckets.of(graphs.sizes) if needs.all_pairs else None,
             num_edges=int(graphs.edge_counts.sum()),
             **fields,
         )
@@ -79,12 +85,15 @@ class Preprocessed:
         else:
             matrix, symmetric = self._whole_matrix
             fields = self._connections(induced(matrix, nodes), symmetric, np.array([len(nodes)]))
+        if self.needs.edge_features:
+            matrix = self.operators[EDGES].neighbours
+            fields |= self.edges_of(induced(with_data(matrix, self._entry_numbers), nodes).data)
         spectrum = self.spectrum(nodes, rescale=True)
         return PreparedGraph(len(nodes), len(nodes), self.sizes, spectrum=spectrum, **fields, **self.encodings(nodes))
 
     def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, PreparedGraph]:
         """The input nodes, and the graph whose layers lead from them to `seeds`."""
-        nodes, matrices = self._sampler.sample(seeds, fanouts, seed)
+        nodes, matrices, entries = self._sampler.sample(seeds, fanouts, seed)
         after, kinds = self.needs.spectrum_after, self.needs.normalisations
         spectra = [
             self.spectrum(rows, rescale=True) if after is None or number in after else None
@@ -102,8 +111,17 @@ class Preprocessed:
             for sources, targets, sampled, spectrum in zip(nodes, nodes[1:], matrices, spectra[1:], strict=False)
         )
         size, spectrum = len(nodes[0]), spectra[0] or self.spectrum(seeds[:0])
-        graph = PreparedGraph(size, size, self.sizes, spectrum=spectrum, blocks=blocks, **self.encodings(nodes[0]))
-        return nodes[0], graph
+        fields = self.encodings(nodes[0]) | (
+            self.edges_of(entries[kinds.index(EDGES)]) if self.needs.edge_features else {}
+        )
+        return nodes[0], PreparedGraph(size, size, self.sizes, spectrum=spectrum, blocks=blocks, **fields)
+
+    def edges_of(self, entries: np.ndarray | slice) -> dict[str, Any]:
+        """The given edges that some entries of the only graph's adjacency stand for."""
+        rows = self._whole_averaging[entries]
+        ids, columns = np.unique(rows.indices, return_inverse=True)
+        averaging = sparse.csr_array((rows.data, columns, rows.indptr), shape=(rows.shape[0], len(ids)))
+        return {"edge_ids": ids, "num_edges": len(ids), "edge_averaging": Adjacency.of(averaging)}
 
     @cached_property
     def operators(self) -> dict[Normalisation, Operator]:
@@ -135,7 +153,15 @@ class Preprocessed:
     def _sampler(self) -> "BlockSampler":
         from zoo.graph.sampling import BlockSampler  # DGL takes a second to import, and other modes do without
 
-        return BlockSampler(list(self.operators.values()))
+        return BlockSampler(list(self.operators.values()), nested=self.needs.edge_features)
+
+    @cached_property
+    def _whole_averaging(self) -> sparse.csr_array:
+        return self._averaging(self.graphs, self.operators[EDGES].neighbours)
+
+    @cached_property
+    def _entry_numbers(self) -> np.ndarray:
+        return np.arange(self.operators[EDGES].neighbours.nnz)
 
     @cached_property
     def _whole_matrix(self) -> tuple[sparse.csr_array, bool]:

@@ -30,3 +30,7 @@ class Requirements:
     node_types: bool = False
     dgl: Literal["plain", "self-loops"] | None = None
     """A DGL graph, for layers that compute with DGL's own kernels."""
+    all_pairs: bool = False
+    """Whole graphs, for layers that compute on all pairs of nodes."""
+    pair_bytes: int = 0
+    """The memory that a training step keeps for each such pair."""
