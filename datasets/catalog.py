@@ -80,6 +80,13 @@ _DATASETS = {
     "ogbn-products": DatasetEntry(
         "benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", "2.4 million products bought together"
     ),
+    "city-networks": DatasetEntry(
+        "benchmarks.cities:city_networks",
+        "nodes",
+        "accuracy",
+        "Road junctions, by the extent of 16 hops",
+        kinds.CityOptions,
+    ),
     "pcqm4mv2": DatasetEntry("benchmarks.pcqm:pcqm4mv2", "graphs", "mae", "HOMO-LUMO gaps of 3.4 million molecules"),
     "peptides-func": DatasetEntry("benchmarks.peptides:functional", "graphs", "ap", "LRGB: 10 functions of peptides"),
     "peptides-struct": DatasetEntry(
@@ -115,6 +122,13 @@ _DATASETS = {
         "over_squashing", "graphs", "accuracy", "a far node's class", kinds.OverSquashingOptions
     ),
     "dsbm": _generated("dsbm", "nodes", "accuracy", "clusters that differ in edge direction", kinds.DSBMOptions),
+    "regions": DatasetEntry(
+        "generated.regions:regions",
+        "nodes",
+        "accuracy",
+        "Generated: faint classes over wide regions of one graph",
+        kinds.RegionsOptions,
+    ),
 }
 
 

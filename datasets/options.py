@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from zoo.core.options import Count, Natural, Options, Probability
+from zoo.core.options import Count, Natural, NonNegative, Options, Probability
 
 
 def _ascending(bounds: tuple[int, int]) -> tuple[int, int]:
@@ -61,6 +61,11 @@ class CitationOptions(DataOptions):
     """The ten 48/32/20 splits of Geom-GCN, or Planetoid's one with 20 labels per class."""
     largest_component: bool = False
     """Keep the largest connected component alone, as FLODE's paper does. Scores are then a protocol of their own."""
+
+
+class CityOptions(DataOptions):
+    city: Literal["paris", "shanghai", "la", "london", "huangpu"] = "paris"
+    """One of the benchmark's four cities, or huangpu, a small district in an older export."""
 
 
 class GeneratorOptions(DataOptions):
@@ -153,6 +158,15 @@ class DSBMOptions(GeneratorOptions):
         if self.train_per_cluster >= 0.8 * self.cluster_nodes:
             raise ValueError("data.train_per_cluster leaves no test nodes: lower it, or raise data.cluster_nodes.")
         return self
+
+
+class RegionsOptions(GeneratorOptions):
+    nodes: Annotated[int, Field(ge=100)] = 10_000
+    """Nodes of the graph. Half of them train, and a quarter each validate and test."""
+    classes: Annotated[int, Field(ge=2, le=100)] = 8
+    """Regions, which are the classes."""
+    signal: NonNegative = 0.05
+    """Deviation of the classes' mean features, beside noise of deviation 1."""
 
 
 class TileOptions(DataOptions):

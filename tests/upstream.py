@@ -158,7 +158,16 @@ def tpugraphs_tile(folder):
         )
 
 
+def city(folder):
+    parts = {"train_mask": torch.arange(6), "valid_mask": torch.arange(20) // 4 == 2, "test_mask": torch.arange(12, 20)}
+    edges = torch.stack([torch.arange(19), torch.arange(1, 20)])
+    others = {"node_features_augmented": torch.randn(20, 37), "edge_indices": torch.cat([edges, edges.flip(0)], 1)}
+    for name, tensor in (parts | others | {"10-chunk_16-hop_node_labels": torch.arange(20) % 10}).items():
+        torch.save(tensor, place(folder / f"city-networks/paris/{name}.pt"))
+
+
 WRITERS = {
+    "city-networks": city,
     "roman-empire": platonov,
     "amazon-ratings": lambda folder: platonov(folder, "amazon_ratings"),
     "questions": lambda folder: platonov(folder, "questions"),

@@ -37,7 +37,7 @@ class Trainer:
         self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
         self._optimizer = make_optimizer(model, context.options)
         self._replica = context.ranks.replicate(model)
-        self.state = State(model, self._optimizer, folder / STATE_FILE, context.ranks)
+        self.state = State(model, self._optimizer, source, folder / STATE_FILE, context.ranks)
         self.failed = False
 
     def fit(self, label: str) -> Position:
@@ -78,6 +78,8 @@ class Trainer:
         options, position, per_epoch = self._options, self.state.position, self._source.steps_per_epoch
         index = position.steps % per_epoch
         count = min(options.accumulate, per_epoch - index)
+        if index == 0:
+            self._source.begin_epoch(self._model)
         if not self._model.training:
             self._replica.train()
         for number in range(count):

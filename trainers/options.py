@@ -50,6 +50,9 @@ class TrainOptions(Options):
     """Steps per epoch in partition mode; none means one per 160,000 nodes, and at least 4."""
     partitioner: Literal["metis", "random"] = "metis"
     """Each epoch deals out new parts: from METIS clusters, which cut few edges, or from single nodes."""
+    estimator: Literal["remembered", "rescaled"] = "remembered"
+    """A sampled step's sums over all nodes: each epoch's exact ones, corrected from the nodes in hand; or, as in the
+    S²GNN paper, the sums over those nodes alone, with the eigenvectors scaled to length 1 on them."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
     init_from: str | None = None

@@ -24,9 +24,11 @@ class GraphSupply(Protocol):
 
     def batch(self, ids: np.ndarray) -> TensorContainer: ...
 
-    def part(self, nodes: np.ndarray, whole_degrees: bool) -> TensorContainer: ...
+    def part(self, nodes: np.ndarray, whole_degrees: bool, rescale: bool) -> TensorContainer: ...
 
-    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, TensorContainer]: ...
+    def sample(
+        self, seeds: np.ndarray, fanouts: Sequence[int], seed: int, rescale: bool
+    ) -> tuple[np.ndarray, TensorContainer]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,16 @@ class Source:
 
     def step(self, epoch: int, index: int) -> Step:
         raise NotImplementedError
+
+    def begin_epoch(self, model: nn.Module) -> None:
+        """Called before an epoch's first step."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """What the source carries from one step to the next."""
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Continue from what `state_dict` gave."""
 
     def on_device(self, step: Step) -> Step:
         return step.to(self.context.device)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from zoo.datasets.tasks.base import Scores
 from zoo.storage.tensors import read_tensors, write_tensors
 from zoo.trainers.ranks import Ranks
+from zoo.trainers.source import Source
 
 KIND = "training state"
 
@@ -29,9 +30,11 @@ class Position:
 class State:
     """Random draws follow from the seed and the position, so no generator is stored."""
 
-    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, path: Path, ranks: Ranks) -> None:
+    def __init__(
+        self, model: nn.Module, optimizer: torch.optim.Optimizer, source: Source, path: Path, ranks: Ranks
+    ) -> None:
         self._model, self._optimizer, self._path, self._ranks = model, optimizer, path, ranks
-        self.position = Position()
+        self._source, self.position = source, Position()
         self.best_weights: dict[str, Tensor] = {}
         self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
         """The current epoch's summed loss and its number of terms."""
@@ -40,6 +43,7 @@ class State:
         if not self._ranks.leads:
             return
         groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
+        groups["source"] = self._source.state_dict()
         groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
         record = {"position": asdict(self.position)}
@@ -58,6 +62,8 @@ class State:
         self._model.load_state_dict(groups.pop("model"))
         self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
         self.loss_sums.copy_(groups.pop("epoch")["loss"])
+        if "source" in groups:
+            self._source.load_state_dict(groups.pop("source"))
         moments = {int(group.removeprefix("optimizer.")): members for group, members in groups.items()}
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
         return True

@@ -9,7 +9,7 @@ import pandas as pd
 from zoo.experiment.evaluation import load_inference
 from zoo.experiment.predictions import predictions
 from zoo.experiment.request import Request, shortcuts
-from zoo.experiment.runner import run_plan
+from zoo.experiment.start import run_request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def train(
     """
     short = shortcuts(label=label, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
     request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds)
-    result, folder = run_plan(request.plan(), device, _path(out), _path(data_dir), request.own_data)
+    result, folder = run_request(request, device, _path(out), _path(data_dir))
     return {**result, "folder": str(folder)}
 
 

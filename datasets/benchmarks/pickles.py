@@ -97,7 +97,7 @@ def read_object_array(path: Path) -> np.ndarray:
 
 
 def read_saved_arrays(path: Path) -> Any:
-    """NumPy integer arrays written by ``torch.save``."""
+    """Tensors and NumPy integer arrays written by ``torch.save``."""
     rebuild = np.empty(0).__reduce__()[0]
     names = [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
     allowed: list[Any] = [*names, np.ndarray, np.dtype, np.dtypes.Int64DType, np.dtypes.Int32DType]

@@ -38,6 +38,7 @@ def main(
     share: Annotated[float, typer.Option(help="Of the nodes and edges of ogbn-products.")] = 1.0,
     k: Annotated[int, typer.Option(help="Eigenpairs, or FLODE's rank.")] = 32,
     flode: Annotated[bool, typer.Option(help="Train FLODE on the full graph, not S²GCN on samples.")] = False,
+    recipe: Annotated[str, typer.Option(help="S²GCN's: neighbor, or remembered.")] = "neighbor",
     device: str = "cpu",
 ):
     """The graph is written once and kept in the cache folder. All that derives from it is made anew."""
@@ -49,7 +50,7 @@ def main(
     plan = (
         make_plan("flode-schrodinger", "ogbn-products", None, flode_settings | {"train.epochs": 1})
         if flode
-        else make_plan("s2gcn", "ogbn-products", "neighbor", {"model.k": k, "train.epochs": 1})
+        else make_plan("s2gcn", "ogbn-products", recipe, {"model.k": k, "train.epochs": 1})
     )
     print(f"{hardware(chosen)}\n\n| Phase | Seconds | Peak memory of the host, GB |\n|---|--:|--:|")
     try:

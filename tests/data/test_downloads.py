@@ -85,7 +85,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("md5", [None, hashlib.md5(ARCHIVE).hexdigest()])
+@pytest.mark.parametrize("md5", [None, hashlib.md5(ARCHIVE).hexdigest()], ids=["unchecked", "checked"])
 def test_a_bad_download_is_never_accepted_and_the_retry_needs_no_clean_up(serve, tmp_path, fault, md5):
     url = serve(FAULTS[fault], whole(ARCHIVE)) + "/set.zip"
     with pytest.raises(zoo.ZooError, match=f"download failed.*{url}"):

@@ -162,3 +162,9 @@ def test_any_model_trains_on_any_kind_of_task(tmp_path, name, model):
     (run,) = zoo.train(model, name, recipe=tmp_path / "small.toml", data_dir=tmp_path)["runs"]
     assert run["status"] == "finished"
     assert np.isfinite(run["val"])
+
+
+def test_a_citys_split_is_read_from_lists_and_from_masks(tmp_path):
+    data = load("city-networks", tmp_path)
+    assert [part.tolist() for part in data.splits[0]] == [list(range(*ends)) for ends in ((6,), (8, 12), (12, 20))]
+    assert (data.graph.num_edges(), data.signature.in_dim, data.signature.out_dim) == (38, 37, 10)

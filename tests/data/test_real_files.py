@@ -68,3 +68,10 @@ def test_tpugraphs_repeats_are_recognised(real_data):
         passes = data.evaluation_examples(np.array([data.names.index(f"layout:xla:{name}")]))
         kinds = np.concatenate([examples.targets.kinds[0] for examples in passes])
         assert (len(kinds), len(set(kinds))) == (count, distinct)
+
+
+def test_huangpu(real_data):
+    data = zoo.load_dataset("city-networks", data_dir=real_data("city-networks/huangpu"), city="huangpu")
+    assert (tuple(data.x.shape), [len(part) for part in data.splits[0]]) == ((5268, 37), [526, 527, 4215])
+    assert data.y.bincount().tolist() == [527] * 9 + [525]
+    assert data.departures == ("an older export, with a split of our own",)

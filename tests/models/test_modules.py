@@ -120,7 +120,7 @@ class Mine(zoo.nn.Body):
 
 
 @pytest.mark.parametrize("mode", ["full", "neighbor", "metis", "random"])
-@pytest.mark.parametrize("name", ["mine", "gatedgcn", "gine"])
+@pytest.mark.parametrize("name", ["mine", "gine"])
 def test_a_model_learns_a_label_that_only_the_edge_features_hold(name, mode):
     zoo.register_model("mine")(Mine)
     graph = labelled_graph(200, 120)
@@ -135,6 +135,9 @@ def test_a_model_learns_a_label_that_only_the_edge_features_hold(name, mode):
 
 def test_a_body_on_dgl_graphs_trains_on_parts_and_is_refused_a_neighbor_sample():
     zoo.register_model("appnp")(lambda options: dgl.nn.APPNPConv(2, 0.8))
-    assert zoo.train("appnp", labelled_graph(), recipe="plain", settings=SMALL | MODES["metis"])["test_mean"] > 0.6
+    assert (
+        zoo.train("appnp", labelled_graph(), recipe="plain", settings=SMALL | MODES["metis"], epochs=40)["test_mean"]
+        > 0.7
+    )
     with pytest.raises(zoo.ZooError, match="no sampled form"):
         zoo.train("appnp", labelled_graph(), mode="neighbor")

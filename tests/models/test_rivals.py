@@ -110,7 +110,7 @@ def test_the_virtual_node_adds_an_mlp_of_each_graphs_pool(pooling):
 @pytest.mark.parametrize("name", [name for name in zoo.list_models() if "flode" not in name])
 def test_a_virtual_node_joins_the_components_of_every_message_passing_model(name):
     x = features(8).requires_grad_()
-    make(name, layers=1, virtual_node=True)(graph_of([(0, 1)], 8), x)[0].square().sum().backward()
+    make(name, layers=1, virtual_node=True)(graph_of([(0, 1), (6, 7)], 8), x)[0].square().sum().backward()
     assert x.grad[7].norm() > 1e-6
 
 

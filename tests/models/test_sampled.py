@@ -101,7 +101,7 @@ def test_each_neighbour_is_drawn_equally_often_and_never_twice():
 
 def test_a_part_has_unit_eigenvector_columns():
     _, data, _, _ = setup("s2gcn", {"k": 6}, random_graph(60, 90))
-    spectrum = data.part(np.arange(0, 60, 3), False).spectrum
+    spectrum = data.part(np.arange(0, 60, 3), False, rescale=True).spectrum
     assert_close(spectrum.basis.times(torch.eye(6)).norm(dim=0), np.ones(6))
 
 

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 import zoo
 from tests.runs import MODES, SMALL, data_for, labelled_graph
 from zoo.trainers.loop import Trainer
-from zoo.trainers.nodes import NeighborSource
+from zoo.trainers.sampled import NeighborSource
 from zoo.trainers.stopping import Interrupted
 
 RANK = os.environ.get("RANK")

@@ -50,14 +50,16 @@ def run(
         arguments.parse_numbers("--seeds", seeds),
         arguments.load_plugins(plugins),
     )
-    plan = request.plan()
+    if print_config or not request.is_own:
+        plan = request.plan()  # so that a wrong setting is refused before PyTorch is imported
     if print_config:
+        request.introduce()
         print(plan.as_toml(), end="")
         return
 
-    from zoo.experiment.runner import run_plan
+    from zoo.experiment.start import run_request
 
-    report(*run_plan(plan, device, out, data_dir, request.own_data), as_json)
+    report(*run_request(request, device, out, data_dir), as_json)
 
 
 def report(result: dict[str, Any], folder: Path, as_json: bool) -> None:

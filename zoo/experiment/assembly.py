@@ -1,6 +1,7 @@
 """A dataset, a kind of model and a device, with the preprocessing that all their runs share."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,21 +16,25 @@ from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
+from zoo.prepared.remembered import RememberedSums
 from zoo.registry import build_model
 from zoo.spectral.placement import Placement
 from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
-from zoo.system.devices import check_dgl_on
+from zoo.system.devices import check_dgl_on, free_on
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
-from zoo.trainers.nodes import FullSource, NeighborSource, PartitionSource
+from zoo.trainers.nodes import FullSource
 from zoo.trainers.ranks import Ranks
+from zoo.trainers.sampled import NeighborSource, PartitionSource
 from zoo.trainers.source import RunContext, Source, Step
 
 PART_NODES = 160_000
 FEWEST_PARTS = 4
-CLUSTERS_PER_PART = 32
-# On a small graph a part has fewer clusters, so that they keep about this size.
-CLUSTER_NODES = 64
+# The clusters of a part, and the size below which they become fewer instead of smaller. Sums over all nodes need parts
+# that resemble the whole graph more than they need whole neighbourhoods.
+CLUSTERING, CLUSTERING_FOR_SUMS = (32, 64), (64, 8)
+# Exact evaluation keeps its tables on the device if they take less than this share of the free memory.
+TABLE_SHARE = 0.25
 
 
 class Experiment:
@@ -66,6 +71,9 @@ class Experiment:
             check_pairs_fit(
                 dataset.graphs.sizes, settings.train.batch_size or DEFAULT_GRAPHS, self.needs.pair_bytes, device
             )
+        self._remembers = self.needs.sums and settings.train.estimator == "remembered"
+        if self.needs.factors and self.mode in ("neighbor", "partition") and not self._remembers:
+            raise ZooError("train.estimator=rescaled is for eigenvectors, and rules out sampling FLODE. Leave it out.")
         dataset.check()
 
     def keep_steps_of(self, first_ranks: int) -> None:
@@ -112,16 +120,19 @@ class Experiment:
             inputs["x"] = model.encoder.features.compress(inputs["x"])
             whole = Step(self._whole_graph, Step(None, inputs, None).to(self.device).inputs, None)
             return FullSource(context, label_input, whole, split_pass(model) if trains else None)
+        estimator = RememberedSums(model) if trains and self._remembers else None
         if self.mode == "neighbor":
             fanouts = options.fanouts * (self.settings.model.layers // len(options.fanouts))
-            return NeighborSource(context, label_input, self._exact_graph, fanouts)
+            return NeighborSource(context, label_input, self._exact_graph, estimator, fanouts)
         by_metis = trains and options.partitioner == "metis"
-        return PartitionSource(context, label_input, self._exact_graph, self.parts, self.clusters if by_metis else None)
+        return PartitionSource(
+            context, label_input, self._exact_graph, estimator, self.parts, self.clusters if by_metis else None
+        )
 
     @cached_property
     def clusters(self) -> np.ndarray:
-        graphs = self.dataset.graphs
-        count = self.parts * min(CLUSTERS_PER_PART, max(1, graphs.num_nodes // (self.parts * CLUSTER_NODES)))
+        graphs, (per_part, size) = self.dataset.graphs, CLUSTERING_FOR_SUMS if self._remembers else CLUSTERING
+        count = self.parts * min(per_part, max(1, graphs.num_nodes // (self.parts * size)))
 
         def build() -> Iterator[Arrays]:
             from zoo.graph.sampling import metis_parts
@@ -135,7 +146,12 @@ class Experiment:
     def _exact_graph(self, between_chunks: Callable[[], None]) -> PreparedGraph:
         if self.needs.dgl:  # such a layer cannot be split, so it takes the whole graph at once
             return self.preprocessed.batch(ONLY_GRAPH).to(self.device)
-        return ChunkedGraph.of(self.preprocessed, self.device, self.settings.model.hidden, between_chunks)
+        return replace(self._chunked_graph, between_chunks=between_chunks)
+
+    @cached_property
+    def _chunked_graph(self) -> ChunkedGraph:
+        room = TABLE_SHARE * free_on(self.device)
+        return ChunkedGraph.of(self.preprocessed, self.device, self.settings.model.hidden, room)
 
     @cached_property
     def _whole_graph(self) -> PreparedGraph:

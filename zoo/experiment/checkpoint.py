@@ -20,7 +20,7 @@ from zoo.experiment.plan import Plan, Settings
 from zoo.experiment.pretrained import locate_checkpoint
 from zoo.nn.model import Model
 from zoo.registry import build_model
-from zoo.storage.formats import task_kind_of_format1
+from zoo.storage.formats import task_kind_of_format1, upgraded_settings
 from zoo.storage.tensors import read_tensors, write_tensors
 from zoo.system.devices import choose_device
 
@@ -71,7 +71,7 @@ class Checkpoint:
         path = locate_checkpoint(name)
         weights, record = read_tensors(path, KIND)
         try:
-            settings = Settings.parse(record["model"], record["dataset"], record["settings"])
+            settings = Settings.parse(record["model"], record["dataset"], upgraded_settings(record))
             schema = record.get("schema") and Schema.parse(record["schema"])
             outputs = tuple(record.get("outputs", ()))
             return cls(path, record, settings, Signature.parse(record["signature"]), weights, outputs, schema)

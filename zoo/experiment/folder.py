@@ -9,6 +9,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.experiment.plan import Plan, Settings
 from zoo.storage.files import read_json, write_record, writing_to
+from zoo.storage.formats import upgraded_settings
 
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
@@ -21,6 +22,19 @@ def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
     """What a folder belongs to."""
     names = {"model": plan.settings.model_name, "dataset": plan.settings.dataset_name}
     return {**names, "data_digest": data_digest, "start_digest": plan.start_digest, "settings": plan.settings.groups()}
+
+
+def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> list[str]:
+    """How this experiment differs from the one that a folder belongs to."""
+    settings = plan.settings
+    before = {"model": stored["model"], "dataset": stored["dataset"]}
+    now = {"model": settings.model_name, "dataset": settings.dataset_name}
+    if before == now:
+        before = Settings.parse(stored["model"], stored["dataset"], upgraded_settings(stored)).deciding()
+        now = settings.deciding()
+    changes = [f"{key} was {before.get(key)} and is now {now[key]}" for key in now if before.get(key) != now[key]]
+    changes = changes or ["its data differ"] * (stored["data_digest"] != data_digest)
+    return changes or ["it began from other weights"] * (stored["start_digest"] != plan.start_digest)
 
 
 class RunFolder:
@@ -55,16 +69,7 @@ class RunFolder:
         return ranks
 
     def check_same(self, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
-        settings = plan.settings
-        before = {"model": stored["model"], "dataset": stored["dataset"]}
-        now = {"model": settings.model_name, "dataset": settings.dataset_name}
-        if before == now:
-            before = Settings.parse(stored["model"], stored["dataset"], stored["settings"]).deciding()
-            now = settings.deciding()
-        changes = [f"{key} was {before[key]} and is now {now[key]}" for key in now if before[key] != now[key]]
-        changes = changes or ["its data differ"] * (stored["data_digest"] != data_digest)
-        changes = changes or ["it began from other weights"] * (stored["start_digest"] != plan.start_digest)
-        if changes:
+        if changes := differences(stored, plan, data_digest):
             raise ZooError(f"{self.path} holds another experiment: {'; '.join(changes)}. Choose another --out.")
 
     def of_run(self, split: int, seed: int) -> Path:

@@ -45,7 +45,8 @@ class Settings:
         """The settings that decide the result, by their full keys."""
         groups = self.groups(exclude_defaults)
         flat = {f"{group}.{key}": value for group in GROUPS for key, value in groups[group].items()}
-        return {key: value for key, value in flat.items() if key not in WITHOUT_EFFECT}
+        unused = (*WITHOUT_EFFECT, *["train.estimator"] * (self.train.mode not in ("neighbor", "partition")))
+        return {key: value for key, value in flat.items() if key not in unused}
 
     def mode(self, one_graph: bool) -> str:
         return self.train.mode if self.train.mode != "auto" else "full" if one_graph else "batch"
@@ -58,9 +59,8 @@ class Settings:
             kind, modes = ("one graph", "full, neighbor or partition") if one_graph else ("many graphs", "batch")
             raise ZooError(f"{self.dataset_name} is {kind}, so it cannot train in {mode} mode. Use --mode {modes}.")
         if mode not in model.modes():
-            scale = " To scale FLODE to a large graph, lower model.rank." if "rank" in type(model).model_fields else ""
             usable = " or ".join(name for name in model.modes() if name != "batch")
-            raise ZooError(f"{self.model_name} has no sampled form for {mode} mode. Use --mode {usable}.{scale}")
+            raise ZooError(f"{self.model_name} has no sampled form for {mode} mode. Use --mode {usable}.")
         if model.label_input and not one_graph:
             raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
         if mode == "neighbor" and len(self.train.fanouts) not in (1, model.layers):

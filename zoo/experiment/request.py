@@ -46,16 +46,22 @@ class Request:
 
     @cached_property
     def own_data(self) -> "Dataset | None":
-        """Read once, with an account of what was understood."""
         if not self.is_own:
             return None
         from zoo.datasets.own.read import read_own
+
+        return read_own(self.data, OwnOptions.parse(self._given("data"), "data."))
+
+    def introduce(self) -> None:
+        """Say what was understood of a user's own data."""
+        if self.own_data is None:
+            return
         from zoo.datasets.own.summary import summary
 
-        dataset = read_own(self.data, OwnOptions.parse(self._given("data"), "data."))
-        for line in summary(dataset):
+        for line in summary(self.own_data):
             note(line)
-        return dataset
+        if not self.own_data.graphs.symmetric:
+            note(_direction(self.plan().settings.model))
 
     def plan(self, changes: Mapping[str, Any] | None = None) -> Plan:
         """`changes` are settings that lie over the request's own."""
@@ -68,8 +74,6 @@ class Request:
             plan = self._plan(changes or {}, start, plan.settings.dataset_name)
         if plan.settings.dataset_name == OWN_DATA and not self.is_own:
             raise ZooError("Give your own data with --nodes and --edges, or with --smiles.")
-        if changes is None and self.own_data and not self.own_data.graphs.symmetric:
-            note(_direction(plan.settings.model))
         return replace(plan, files=self.data.given() if isinstance(self.data, Files) else {}, plugins=self.plugins)
 
     def _given(self, group: str) -> dict[str, Any]:

@@ -56,6 +56,8 @@ class BlockSampler:
         self._graphs = [_compressed_graph(op.neighbours, self._dtype) for op in operators]
 
     def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> Sample:
+        if not self._operators:
+            return Sample([seeds] * (len(fanouts) + 1), [[]] * len(fanouts), [])
         nodes, blocks, drawn, done = [seeds], [], list[Tensor](), 0
         with _seeded(seed):
             for fanout in reversed(fanouts):
@@ -77,8 +79,6 @@ class BlockSampler:
 
     def _relabelled(self, targets: np.ndarray, drawn: list[Tensor]) -> tuple[np.ndarray, list[tuple[np.ndarray, ...]]]:
         """The sources, and each operator's edges as their rows, columns and entries."""
-        if not drawn:
-            return targets, []
         graph = dgl.graph(tuple(torch.cat(drawn, 1)[:2]), num_nodes=self._graphs[0].num_nodes())
         block = dgl.to_block(graph, torch.from_numpy(targets).to(self._dtype))
         columns, rows = (end.split([edges.shape[1] for edges in drawn]) for end in block.edges())

@@ -12,6 +12,10 @@ class NodeSums:
         """Bᵀ Z for the rows of a [nodes, columns] basis B and of Z, [nodes, ..., channels]."""
         return basis.transposed_times(z)
 
+    def share(self, basis: BlockDiagonal, z: Tensor, first: bool) -> Tensor:
+        """One chunk's term of `project` over a graph in chunks."""
+        return basis.transposed_times(z)
+
     def total(self, z: Tensor, size: Tensor) -> Tensor:
         """[1, ..., channels]: the sum of Z over one graph of `size` nodes, from the rows in hand."""
         return z.mean(0, keepdim=True) * size

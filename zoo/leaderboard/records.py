@@ -16,6 +16,7 @@ from zoo.experiment.folder import RESULT_FILE
 from zoo.experiment.plan import WITHOUT_EFFECT, make_plan
 from zoo.recipes.book import is_file
 from zoo.storage.files import read_json
+from zoo.storage.formats import upgraded_settings
 
 SHIPPED = Path(__file__).parent / "results"
 
@@ -77,7 +78,8 @@ class Record(_Stored):
             return ""
         unnamed = "plain" if self.dataset == OWN_DATA else None
         recipe = unnamed if self.recipe is None or is_file(self.recipe) else self.recipe
-        stored = {f"{group}.{key}": value for group, values in self.settings.items() for key, value in values.items()}
+        groups = upgraded_settings({"dataset": self.dataset, "settings": self.settings})
+        stored = {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
         splits, seeds = (sorted({getattr(run, key) for run in self.runs}) for key in ("split", "seed"))
         data = self.files or {"dataset": self.dataset}
         flags = [("model", self.model), *(("plugin", path) for path in self.plugins), *data.items(), ("recipe", recipe)]

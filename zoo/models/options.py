@@ -21,9 +21,6 @@ class FlodeOptions(ODEOptions, ModelOptions):
     input_dropout: Rate = 0.0
     """Dropout rate on the numeric features."""
 
-    def modes(self) -> tuple[str, ...]:
-        return "full", "batch"
-
 
 class MPNNOptions(GNNOptions):
     spatial: str = "gcn"

@@ -90,7 +90,8 @@ class EigenvalueEncoder(GraphModule):
             raise ZooError(
                 "A model has one spectrum: give all of its spectral layers the same k, q, laplacian and band."
             )
-        return replace(needs, spectrum=wanted, below=below if needs.spectrum is None else max(below, needs.below))
+        below = below if needs.spectrum is None else max(below, needs.below)
+        return replace(needs, spectrum=wanted, below=below, sums=True)
 
     def forward(self, spectrum: Spectrum) -> EncodedEigenvalues:
         frequencies = rescaled(spectrum.eigenvalues, spectrum.sizes, self.options.rescale)

@@ -59,6 +59,9 @@ class VirtualNode(Layer):
         self.pooling = options.virtual_pooling
         self.update = nn.Sequential(FeedForward(channels, options.activation, options.dropout), nn.LayerNorm(channels))
 
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, sums=True)
+
     def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
         x = graph.targets(x)
         return x + graph.broadcast(self.update(graph.pool(x, self.pooling)))

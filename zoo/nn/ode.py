@@ -86,7 +86,7 @@ class FractionalODE(Layer):
             raise ZooError(
                 "A model has one factorisation: give all of its ODEs the same direction, rank and self_loops."
             )
-        return replace(needs, factors=wanted)
+        return replace(needs, factors=wanted, sums=True)
 
     def prepare(self, graph: Any) -> Factors:
         """Decompose a DGL graph or batch, once for any number of calls."""

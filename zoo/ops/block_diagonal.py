@@ -37,8 +37,16 @@ class BlockDiagonal(TensorContainer):
     def transposed_times(self, x: Tensor) -> Tensor:
         return _product(self, x, True) if transforming() else _Product.apply(self, x, True)
 
+    def dense(self) -> Tensor:
+        """The matrix, if it is one block."""
+        raise NotImplementedError
+
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
         raise NotImplementedError
+
+
+def dense_matrix(block: Tensor) -> BlockDiagonal:
+    return _Single(block)
 
 
 def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], device: torch.device) -> BlockDiagonal:
@@ -71,6 +79,9 @@ class _Product(torch.autograd.Function):
 class _Single(BlockDiagonal):
     block: Tensor
 
+    def dense(self) -> Tensor:
+        return self.block
+
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
         x = x.to(self.block.dtype)
         return inner(self.block, x) if transposed else linear(self.block, x.T)
@@ -81,6 +92,9 @@ class _SharedRows(BlockDiagonal):
     distinct: BlockDiagonal
     places: Tensor
     height: int
+
+    def dense(self) -> Tensor:
+        return self.distinct.dense()[self.places]
 
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
         if transposed:

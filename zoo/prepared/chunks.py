@@ -1,11 +1,12 @@
 """Exact evaluation on one large graph, a layer at a time and a chunk of nodes at a time.
 
-Between layers the states are tables on the host. Where a layer reads other nodes, as its neighbours' messages or in a
-sum over all nodes, one pass over the chunks records what it reads, and the next pass runs the layer further.
+Between layers the states are tables, which stay on the host unless the device has room for them. Where a layer reads
+other nodes, as its neighbours' messages or in a sum over all nodes, one pass over the chunks records what it reads,
+and the next pass runs the layer further.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,13 +17,15 @@ from torch import Tensor
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.operators import EDGES, Normalisation
 from zoo.graph.sums import NodeSums
-from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.ops.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.preprocessing import Preprocessed
 
 CHUNK_NODES = 32_768
 # Bounds a chunk's edges × channels, which is what a layer with edge gates holds.
 CHUNK_EDGE_VALUES = 64_000_000
+# A layer's input, its messages and its output, and the input of the block around it.
+TABLES = 4
 
 
 class _Recorded(Exception):
@@ -34,21 +37,24 @@ class ChunkedGraph(PreparedGraph):
     data: Preprocessed
     device: torch.device
     bounds: list[slice]
-    between_chunks: Callable[[], None]
+    resident: dict[int, Any] | None
+    """Each chunk's adjacencies, if they and the tables stay on the device."""
+    between_chunks: Callable[[], None] = lambda: None
     """May raise to stop the work."""
 
     @classmethod
-    def of(
-        cls, data: Preprocessed, device: torch.device, width: int, between_chunks: Callable[[], None] = lambda: None
-    ) -> Self:
+    def of(cls, data: Preprocessed, device: torch.device, width: int, room: float = 0) -> Self:
+        """`width` is that of the states, and `room` the bytes that may stay on the device."""
         size, bounds = data.graphs.num_nodes, [slice(0, 0)]
         entries = sum((op.neighbours.indptr for op in data.operators.values()), np.zeros(size + 1, np.int64))
         while (start := bounds[-1].stop) < size:
             fitting = int(entries.searchsorted(entries[start] + CHUNK_EDGE_VALUES // width, "right")) - 1
             bounds.append(slice(start, min(start + CHUNK_NODES, max(start + 1, fitting))))
-        whole = PreparedGraph(size, size, data.sizes, spectrum=data.spectrum(bounds[0])).to(device)
+        edge_states = entries[-1] * data.needs.edge_features
+        fits = 4 * (TABLES * (size + edge_states) * width + 3 * entries[-1]) < room
+        whole = PreparedGraph(size, size, data.sizes, **data.decompositions(bounds[0])).to(device)
         fields: dict[str, Any] = vars(whole) | {"num_edges": int(data.graphs.edge_counts.sum())}
-        return cls(**fields, data=data, device=device, bounds=bounds[1:], between_chunks=between_chunks)
+        return cls(**fields, data=data, device=device, bounds=bounds[1:], resident={} if fits else None)
 
     @torch.no_grad()
     def run(self, layer: Callable[..., Any], tables: Mapping[str, Tensor], constants: Mapping[str, Any]) -> Any:
@@ -76,18 +82,10 @@ class _Pass(NodeSums):
         graph, data, self.rows, self._replay = self.graph, self.graph.data, rows, iter(self._recorded)
         inputs = {name: table[self.rows_of(name == "edges")].to(graph.device) for name, table in self._tables.items()}
         self._origins = {id(inputs[name]): table for name, table in self._tables.items()}
-        spectrum, size = data.spectrum(rows), rows.stop - rows.start
-        chunk = _Chunk(
-            size,
-            size,
-            graph.sizes,
-            degrees=data.degrees(rows),
-            spectrum=spectrum and replace(spectrum, sums=self),
-            sums=self,
-            **data.encodings(rows),
-        )
+        size, fields = rows.stop - rows.start, data.encodings(rows) | data.decompositions(rows)
+        chunk = _Chunk(size, size, graph.sizes, degrees=data.degrees(rows), sums=self, **fields)
         try:
-            found = layer(chunk.to(graph.device), **inputs, **constants)
+            found = layer(chunk.to(graph.device).with_sums(self), **inputs, **constants)
         except _Recorded:
             return
         if isinstance(found, Tensor):
@@ -99,17 +97,18 @@ class _Pass(NodeSums):
                 None if found[1] is None else self._stored(found[1], edges, True),
             )
 
-    def share(self, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def tables_of(self, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """The tables over all nodes that this chunk's `parts` are rows of."""
         if all(id(part) in self._origins for part in parts):
             return tuple(self._origins[id(part)] for part in parts)
         return self._read(lambda tables: tuple(map(self._stored, parts, tables or [None] * len(parts))))
 
     def project(self, basis: BlockDiagonal, z: Tensor) -> Tensor:
-        return self._read(lambda total: basis.transposed_times(z) + (0 if total is None else total))
+        share = self.graph.sums.share
+        return self._read(lambda total: share(basis, z, total is None) + (0 if total is None else total))
 
     def total(self, z: Tensor, size: Tensor) -> Tensor:
-        return self._read(lambda total: z.sum(0, keepdim=True, dtype=size.dtype) + (0 if total is None else total))
+        return self.project(dense_matrix(size.new_ones(len(z), 1)), z)
 
     def _read(self, add_share: Callable[[Any], Any]) -> Any:
         if (found := next(self._replay, None)) is not None:
@@ -127,20 +126,27 @@ class _Pass(NodeSums):
             return self._origins[id(part)]
         if table is None:
             size = self.graph.data.operators[EDGES].neighbours.nnz if edges else self.graph.num_nodes
-            table = torch.empty(size, *part.shape[1:], dtype=torch.promote_types(part.dtype, torch.float32))
+            dtype, home = (
+                torch.promote_types(part.dtype, torch.float32),
+                "cpu" if self.graph.resident is None else part.device,
+            )
+            if len(part) == size:
+                return part.to(home, dtype)
+            table = torch.empty(size, *part.shape[1:], dtype=dtype, device=home)
         table[self.rows_of(edges)] = part
         return table
 
 
 @dataclass(frozen=True, eq=False)
 class _Chunk(PreparedGraph):
-    """A run of nodes with all of their neighbours. On the CPU its columns index the whole tables."""
+    """A run of nodes with all of their neighbours. Its columns index the whole tables, if those are on its device."""
 
     sums: _Pass = field(kw_only=True)
 
     def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
-        whole = self.sums.share(tables)
-        return whole if self.sizes.is_cpu else tuple(table[self._matrices[1]].to(self.sizes.device) for table in whole)
+        whole = self.sums.tables_of(tables)
+        used = self._matrices[1]
+        return whole if used is None else tuple(table[used].to(self.sizes.device) for table in whole)
 
     def on_entries(self, encode: Callable[[Tensor], Tensor], edge_features: Tensor) -> Tensor:
         found, device = self.sums.graph.data.edges_of(self.sums.rows_of(edges=True)), self.sizes.device
@@ -151,14 +157,16 @@ class _Chunk(PreparedGraph):
 
     @cached_property
     def _matrices(self) -> tuple[dict[Normalisation, Adjacency], Tensor | None]:
-        """Off the CPU, on the columns that they use, which are given too."""
-        rows, used = self.sums.rows, None
-        matrices = {kind: op.rows(rows.start, rows.stop) for kind, op in self.sums.graph.data.operators.items()}
-        if not self.sizes.is_cpu:
-            used = np.unique(np.concatenate([matrix.indices for matrix in matrices.values()]))
-            matrices = {kind: matrix[:, used] for kind, matrix in matrices.items()}
-        adjacencies = {
-            kind: Adjacency.of(matrix, edgewise=kind.edgewise, gradients=False).to(self.sizes.device)
-            for kind, matrix in matrices.items()
-        }
-        return adjacencies, None if used is None else torch.from_numpy(used)
+        """Where the tables are on another device, on the columns that they use, which are given too."""
+        graph, rows, used = self.sums.graph, self.sums.rows, None
+        kept = {} if graph.resident is None else graph.resident
+        if rows.start not in kept:
+            matrices = {kind: op.rows(rows.start, rows.stop) for kind, op in graph.data.operators.items()}
+            if graph.resident is None and graph.device.type != "cpu":
+                used = np.unique(np.concatenate([matrix.indices for matrix in matrices.values()]))
+                matrices = {kind: matrix[:, used] for kind, matrix in matrices.items()}
+            kept[rows.start] = {
+                kind: Adjacency.of(matrix, edgewise=kind.edgewise, gradients=False).to(graph.device)
+                for kind, matrix in matrices.items()
+            }
+        return kept[rows.start], None if used is None else torch.from_numpy(used)

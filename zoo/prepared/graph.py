@@ -1,8 +1,8 @@
 """The graph that layers read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -62,6 +62,12 @@ class PreparedGraph(TensorContainer):
     def layer(self, index: int) -> "PreparedGraph":
         """The graph for the round of message passing with this `index`, counted from 0."""
         return self.blocks[index] if self.blocks else self
+
+    def with_sums(self, sums: NodeSums) -> Self:
+        """Some or all nodes of one graph, with another way to take sums over all of them."""
+        spectrum, factors = (part and replace(part, sums=sums) for part in (self.spectrum, self.factors))
+        parts: dict[str, Any] = {"spectrum": spectrum, "factors": factors}
+        return replace(self, sums=sums, members=None, blocks=tuple(b.with_sums(sums) for b in self.blocks), **parts)
 
     def targets(self, x: Tensor) -> Tensor:
         """The rows of `x` that get an output."""

@@ -22,7 +22,7 @@ from zoo.spectral.fractional import DatasetFactors
 from zoo.spectral.jobs import walk_job
 from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
-from zoo.spectral.spectrum import DatasetSpectra, Spectrum
+from zoo.spectral.spectrum import DatasetSpectra
 
 if TYPE_CHECKING:
     from zoo.graph.sampling import BlockSampler
@@ -75,12 +75,13 @@ class Preprocessed:
             **fields,
         )
 
-    def part(self, nodes: np.ndarray, whole_degrees: bool) -> PreparedGraph:
+    def part(self, nodes: np.ndarray, whole_degrees: bool, rescale: bool = False) -> PreparedGraph:
         """The subgraph that `nodes` of the only graph induce, with their rows of the whole graph's eigenvectors.
 
-        `whole_degrees` keeps the whole graph's normalisation, which a layer of DGL's cannot be given.
+        `whole_degrees` keeps the whole graph's normalisation, which a layer of DGL's cannot be given. `rescale` gives
+        the eigenvectors length 1 on these nodes.
         """
-        if whole_degrees and not self.needs.dgl:
+        if not self.needs.dgl and (whole_degrees or not self.needs.normalisations):
             fields = _adjacencies({kind: operator.restricted(nodes) for kind, operator in self.operators.items()})
         else:
             matrix, symmetric = self._whole_matrix
@@ -88,17 +89,20 @@ class Preprocessed:
         if self.needs.edge_features:
             matrix = self.operators[EDGES].neighbours
             fields |= self.edges_of(induced(with_data(matrix, self._entry_numbers), nodes).data)
-        spectrum = self.spectrum(nodes, rescale=True)
-        return PreparedGraph(len(nodes), len(nodes), self.sizes, spectrum=spectrum, **fields, **self.encodings(nodes))
+        fields |= self.decompositions(nodes, rescale)
+        return PreparedGraph(len(nodes), len(nodes), self.sizes, **fields, **self.encodings(nodes))
 
-    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> tuple[np.ndarray, PreparedGraph]:
+    def sample(
+        self, seeds: np.ndarray, fanouts: Sequence[int], seed: int, rescale: bool = False
+    ) -> tuple[np.ndarray, PreparedGraph]:
         """The input nodes, and the graph whose layers lead from them to `seeds`."""
         nodes, matrices, entries = self._sampler.sample(seeds, fanouts, seed)
         after, kinds = self.needs.spectrum_after, self.needs.normalisations
-        spectra = [
-            self.spectrum(rows, rescale=True) if after is None or number in after else None
-            for number, rows in enumerate(nodes)
-        ]
+        bases: list[dict[str, Any]] = []
+        for number, ids in enumerate(nodes):
+            same = number and after is None and ids is nodes[number - 1]  # as in a model without message passing
+            wanted = after is None or number in after
+            bases.append(bases[-1] if same else self.decompositions(ids, rescale) if wanted else {})
         blocks = tuple(
             PreparedGraph(
                 len(sources),
@@ -106,15 +110,15 @@ class Preprocessed:
                 self.sizes,
                 adjacencies={k: Adjacency.of(m, edgewise=k.edgewise) for k, m in zip(kinds, sampled, strict=True)},
                 degrees=self.degrees(sources),
-                spectrum=spectrum,
+                **rows,
             )
-            for sources, targets, sampled, spectrum in zip(nodes, nodes[1:], matrices, spectra[1:], strict=False)
+            for sources, targets, sampled, rows in zip(nodes, nodes[1:], matrices, bases[1:], strict=False)
         )
-        size, spectrum = len(nodes[0]), spectra[0] or self.spectrum(seeds[:0])
+        size, rows = len(nodes[0]), bases[0] or self.decompositions(seeds[:0])
         fields = self.encodings(nodes[0]) | (
             self.edges_of(entries[kinds.index(EDGES)]) if self.needs.edge_features else {}
         )
-        return nodes[0], PreparedGraph(size, size, self.sizes, spectrum=spectrum, blocks=blocks, **fields)
+        return nodes[0], PreparedGraph(size, size, self.sizes, blocks=blocks, **rows, **fields)
 
     def edges_of(self, entries: np.ndarray | slice) -> dict[str, Any]:
         """The given edges that some entries of the only graph's adjacency stand for."""
@@ -126,6 +130,8 @@ class Preprocessed:
     @cached_property
     def operators(self) -> dict[Normalisation, Operator]:
         """Those of the only graph."""
+        if not self.needs.normalisations:
+            return {}
         matrix, symmetric = self._directed(self.graphs)
         return {kind: Operator.of(matrix, symmetric, kind) for kind in self.needs.normalisations}
 
@@ -136,8 +142,10 @@ class Preprocessed:
     def degrees(self, nodes: np.ndarray | slice) -> Tensor | None:
         return torch.from_numpy(self._degrees[nodes]) if EDGES_AND_LOOPS in self.operators else None
 
-    def spectrum(self, nodes: np.ndarray | slice, rescale: bool = False) -> Spectrum | None:
-        return self._spectra.rows(nodes, rescale) if self._spectra else None
+    def decompositions(self, nodes: np.ndarray | slice, rescale: bool = False) -> dict[str, Any]:
+        """These nodes' rows of the only graph's eigenvectors and singular vectors."""
+        spectrum = self._spectra.rows(nodes, rescale) if self._spectra else None
+        return {"spectrum": spectrum, "factors": self._factors.rows(nodes) if self._factors else None}
 
     def encodings(self, nodes: np.ndarray | slice, ids: np.ndarray = ONLY_GRAPH) -> dict[str, Any]:
         found = {"pe": self._pe.encoding(ids, nodes)} if self._pe else {}

@@ -34,3 +34,5 @@ class Requirements:
     """Whole graphs, for layers that compute on all pairs of nodes."""
     pair_bytes: int = 0
     """The memory that a training step keeps for each such pair."""
+    sums: bool = False
+    """Sums over all nodes, which a sampled step must estimate."""

@@ -89,3 +89,17 @@ class DatasetFactors:
                 values, vectors("left"), right, BlockDiagonal.of(self._packed.get("coupling", ids), self._device)
             )
         return Factors(values, right, right, None)
+
+    def rows(self, nodes: np.ndarray | slice) -> Factors:
+        """Some rows of the only graph's U and V."""
+
+        def only(name: str) -> np.ndarray:
+            return self._packed.get(name, np.zeros(1, np.int64))[0]
+
+        def vectors(name: str) -> BlockDiagonal:
+            return BlockDiagonal.of([only(name)[only(f"{name}_rows")[0, nodes]]], self._device)
+
+        values, right = torch.from_numpy(only("values")[0]), vectors("right")
+        if "left" in self._packed:
+            return Factors(values, vectors("left"), right, BlockDiagonal.of([only("coupling")], self._device))
+        return Factors(values, right, right, None)

@@ -1,13 +1,13 @@
 """The version of each stored format, and the upgrades from earlier ones."""
 
 import re
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError
 
-FORMATS = {"checkpoint": 1, "training state": 1, "run folder": 1, "run record": 1, "result": 1, "sweep": 1, "recipe": 1}
+FORMATS = {"checkpoint": 2, "training state": 2, "run folder": 2, "run record": 2, "sweep": 2, "result": 1, "recipe": 1}
 
 
 def check_format(record: Any, path: Path | str, kind: str) -> None:
@@ -29,3 +29,21 @@ def upgrade_weight_names(weights: MutableMapping[str, Any], prefix: str = "") ->
 def task_kind_of_format1(signed: bool, metric: str) -> str:
     """The first release's checkpoints do not name their kind of task."""
     return "multilabel" if metric == "ap" else "regression" if signed else "classification"
+
+
+def implied_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """For a record of the first release: the later settings, with the values that give what it did."""
+    settings, implied = record["settings"], dict[str, Any]()
+    if "estimator" in (train := settings.get("train", {})) or not train:
+        return implied
+    if train["mode"] in ("neighbor", "partition"):
+        implied["train.estimator"] = "rescaled"
+    return implied
+
+
+def upgraded_settings(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The groups of settings of a checkpoint, a run folder, a sweep or a result."""
+    groups = {group: dict(values) for group, values in record["settings"].items()}
+    for key, value in implied_settings(record).items():
+        groups[key.partition(".")[0]][key.partition(".")[2]] = value
+    return groups

@@ -14,6 +14,7 @@ from zoo.experiment.folder import RunFolder, identity
 from zoo.experiment.plan import Plan
 from zoo.experiment.request import Request
 from zoo.experiment.runner import digest_of, load_for, run_plan
+from zoo.experiment.start import as_begun
 from zoo.recipes.book import Recipe
 from zoo.storage.cache import digest
 from zoo.storage.files import read_json, write_bytes, write_record
@@ -43,8 +44,14 @@ def run_sweep(
     choose_device(device)
     base = request.plan()
     space, dataset = Space(search or DEFAULT_SEARCH, base.settings), request.own_data or load_for(base, data_dir)
-    numbers, data_digest = _split_numbers(splits, dataset), digest_of(base, dataset)
+    numbers = _split_numbers(splits, dataset)
     design = {"search": space.describe(), "splits": list(numbers), "seed": base.seeds[0]}
+    request, out = as_begun(
+        request, out, data_dir, SWEEP_FILE, "sweep-", lambda stored: design.items() <= stored.items()
+    )
+    base, dataset = request.plan(), request.own_data or dataset
+    data_digest = digest_of(base, dataset)
+    request.introduce()
     folder = RunFolder(out or Path("runs", f"sweep-{base.folder_name(digest(data_digest, design))}"))
     unseen = replace(dataset, splits=tuple(split._replace(test=split.test[:0]) for split in dataset.splits))
     sign = -1 if dataset.task.lower_is_better else 1
@@ -63,12 +70,12 @@ def run_sweep(
 
     folder.lock()
     try:
-        trials = _earlier_trials(folder, base, data_digest, design)
+        record = _stored_sweep(folder, base, data_digest, design)
+        trials: list[Trial] = record["trials"]
         while len(trials) < count:
             settings = space.suggest(trials, dataset.task.lower_is_better) if trials else {}
             repeated = [trial for trial in trials if trial["settings"] == settings]
             trials.append(repeated[0] if repeated else attempt(len(trials), settings))
-            record = {**identity(base, data_digest), **design, "trials": trials}
             write_record(folder.path / SWEEP_FILE, "sweep", record)
             shutil.rmtree(folder.path / f".trial{len(trials)}", ignore_errors=True)
         merits = {number: sign * trial["val"] for number, trial in enumerate(trials) if trial["val"] is not None}
@@ -95,15 +102,15 @@ def _split_numbers(splits: Sequence[int] | str | None, dataset: Dataset) -> tupl
     return tuple(dict.fromkeys(given))
 
 
-def _earlier_trials(folder: RunFolder, base: Plan, data_digest: str | None, design: dict[str, Any]) -> list[Trial]:
+def _stored_sweep(folder: RunFolder, base: Plan, data_digest: str | None, design: dict[str, Any]) -> dict[str, Any]:
     if not (path := folder.path / SWEEP_FILE).exists():
-        return []
+        return {**identity(base, data_digest), **design, "trials": []}
     stored = read_json(path, "sweep")
     folder.check_same(stored, base, data_digest)
     if changed := [key for key in design if stored[key] != design[key]]:
         raise ZooError(f"{folder.path} holds a sweep that differs in its {changed[0]}. Choose another --out.")
     note(f"Resuming after {len(stored['trials'])} trials.")
-    return stored["trials"]
+    return stored
 
 
 def _shown(settings: Mapping[str, Any]) -> str:

@@ -1,0 +1,55 @@
+"""python -m tests.benchmarks.modes: each mode's accuracy after about 200 updates, with the default settings."""
+
+import math
+import statistics
+import tempfile
+from typing import Annotated
+
+import typer
+
+import zoo
+from zoo.storage.folders import data_folder
+from zoo.system.allocator import keep_freed_memory
+
+UPDATES = 200
+TRAINING_NODES = {"lastfm-asia": 4575, "regions": 5000}
+LASTFM = {"data.source": "node_1", "data.target": "node_2", "data.label": "target"}
+MODES = {
+    "full": {},
+    "4 parts": {"train.mode": "partition", "train.parts": 4},
+    "1,024 seeds": {"train.mode": "neighbor", "train.batch_size": 1024},
+    "16 parts": {"train.mode": "partition", "train.parts": 16},
+    "128 seeds": {"train.mode": "neighbor", "train.batch_size": 128},
+}
+
+
+def run(data, model, settings, seeds, device):
+    """The mean test accuracy, and the seconds of an epoch with its validation."""
+    steps = settings.get("train.parts") or math.ceil(TRAINING_NODES[data] / settings.get("train.batch_size", 10**9))
+    if data == "lastfm-asia":
+        files = (data_folder() / f"lastfm-asia/lastfm_asia_{part}.csv" for part in ("target", "edges"))
+        data, settings = zoo.Files(*files), settings | LASTFM
+    with tempfile.TemporaryDirectory() as out:
+        epochs = round(UPDATES / steps)
+        result = zoo.train(model, data, settings=settings, epochs=epochs, seeds=range(seeds), device=device, out=out)
+    return result["test_mean"], statistics.median(run["seconds"] for run in result["runs"]) / epochs
+
+
+def main(
+    rows: Annotated[list[str], typer.Argument(help="DATA/MODEL or DATA/MODEL/ESTIMATOR; lastfm-asia or regions.")],
+    seeds: int = 3,
+    device: str = "cpu",
+    seconds: Annotated[bool, typer.Option(help="Also give the time of an epoch.")] = False,
+):
+    keep_freed_memory()
+    print(f"| Data, model | {' | '.join(MODES)} |\n|---|{'--:|' * len(MODES)}")
+    for row in rows:
+        data, model, *estimator = row.split("/")
+        chosen = {"train.estimator": estimator[0]} if estimator else {}
+        found = (run(data, model, settings | chosen, seeds, device) for settings in MODES.values())
+        cells = (f"{score:.3f}" + f", {time:.3f} s" * seconds for score, time in found)
+        print(f"| {row} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,143 @@
+"""The modes that train on some nodes of one graph at a time: neighbor and partition."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.trainers.nodes import NodeSource
+from zoo.trainers.source import RunContext, Step
+
+DEFAULT_SEEDS = 1024
+
+ExactGraph = Callable[[Callable[[], None]], Any]
+"""Gives the whole graph in a form that fits the device, from a function that it calls whenever the work may stop."""
+
+
+class Estimator(Protocol):
+    """Estimates a step's sums over all nodes from those of an exact pass."""
+
+    def recording(self, graph: Any) -> tuple[Any, list[Tensor]]: ...
+
+    def remember(self, totals: Iterable[Tensor]) -> None: ...
+
+    def estimating(self, graph: Any, inputs: Mapping[str, Any]) -> Any: ...
+
+    def state_dict(self) -> dict[str, Tensor]: ...
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
+
+
+class SampledSource(NodeSource):
+    """Trains on some nodes at a time and evaluates exactly. The features stay on a GPU if they fit."""
+
+    def __init__(
+        self, context: RunContext, label_input: bool, exact_graph: ExactGraph, estimator: Estimator | None
+    ) -> None:
+        super().__init__(context, label_input)
+        self._exact_graph, dataset = exact_graph, context.dataset
+        self._estimator, self._rescale = estimator, context.options.estimator == "rescaled"
+        self._recorded: list[Tensor] | None = None
+        """The sums of the last exact pass, until the weights change."""
+        fits = context.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < context.room()
+        self._resident = dataset.x.to(context.device) if fits else None
+
+    def begin_epoch(self, model: nn.Module) -> None:
+        """The first rank's exact pass serves all ranks. The validation before it was such a pass."""
+
+        def totals() -> list[Tensor]:
+            if self._recorded is None:
+                self._all_outputs(model.eval(), lambda: None)
+            return [total.cpu() if self.context.ranks.count > 1 else total for total in self._recorded or ()]
+
+        if self._estimator is not None:
+            self._estimator.remember(self.context.ranks.from_leader(totals))
+
+    def forward(self, model: nn.Module, step: Step) -> Tensor:
+        self._recorded = None
+        if self._estimator is not None:
+            with self.autocast():
+                step = replace(step, graph=self._estimator.estimating(step.graph, step.inputs))
+        return super().forward(model, step)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {} if self._estimator is None else self._estimator.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        if self._estimator is not None:
+            self._estimator.load_state_dict(state)
+
+    def on_device(self, step: Step) -> Step:
+        step = super().on_device(step)
+        return (
+            step
+            if self._resident is None
+            else replace(step, inputs=step.inputs | {"x": self._resident[step.inputs["x"]]})
+        )
+
+    def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, rng: np.random.Generator, counts: bool) -> Step:
+        x = self.context.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
+        edges = {} if graph.edge_ids is None else {"edge_features": self.context.dataset.edge_rows(graph.edge_ids)}
+        return replace(self._supervised(graph, {"x": x} | edges, nodes, scored, rng), counts=counts)
+
+    @torch.no_grad()
+    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+        graph, x = self._exact_graph(check), self.context.dataset.x if self._resident is None else self._resident
+        edges = self.context.dataset.edge_features
+        step = Step(None, {"x": x, "edge_features": edges} | self._label_inputs(slice(None), self._trains), None)
+        step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
+        graph, totals = (graph, None) if self._estimator is None else self._estimator.recording(graph)
+        outputs, self._recorded = self.outputs_of(model, graph, **step.inputs), totals
+        return outputs
+
+
+class NeighborSource(SampledSource):
+    def __init__(
+        self,
+        context: RunContext,
+        label_input: bool,
+        exact_graph: ExactGraph,
+        estimator: Estimator | None,
+        fanouts: Sequence[int],
+    ) -> None:
+        super().__init__(context, label_input, exact_graph, estimator)
+        self._fanouts, self._size = fanouts, context.options.batch_size or DEFAULT_SEEDS
+        self.steps_per_epoch = self.count_steps(len(context.split.train), self._size)
+
+    def step(self, epoch: int, index: int) -> Step:
+        seeds, counts = self.share(self.context.split.train, self._size, epoch, index)
+        rng = self.random(epoch, index)
+        nodes, graph = self.context.preprocessed.sample(seeds, self._fanouts, int(rng.integers(2**31)), self._rescale)
+        return self._sampled(graph, nodes, len(seeds), rng, counts)
+
+
+class PartitionSource(SampledSource):
+    """Every epoch deals the clusters out into new parts. Without `clusters`, each node's own, it deals out nodes.
+
+    One cluster alone is too unlike the whole graph to learn from, so a part has many (Chiang et al. 2019).
+    """
+
+    def __init__(
+        self,
+        context: RunContext,
+        label_input: bool,
+        exact_graph: ExactGraph,
+        estimator: Estimator | None,
+        parts: int,
+        clusters: np.ndarray | None,
+    ) -> None:
+        super().__init__(context, label_input, exact_graph, estimator)
+        self._clusters = clusters
+        self._items = np.arange(len(self._trains)) if clusters is None else np.unique(clusters)
+        self._per_step = -(-len(self._items) // parts)
+        self.steps_per_epoch = self.count_steps(len(self._items), self._per_step)
+
+    def step(self, epoch: int, index: int) -> Step:
+        items, counts = self.share(self._items, self._per_step, epoch, index)
+        nodes = np.sort(items) if self._clusters is None else np.flatnonzero(np.isin(self._clusters, items))
+        # Random parts are normalised as graphs of their own, as in the S²GNN paper.
+        graph = self.context.preprocessed.part(nodes, self._clusters is not None, self._rescale)
+        return self._sampled(graph, nodes, len(nodes), self.random(epoch, index), counts)
