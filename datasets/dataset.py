@@ -1,7 +1,7 @@
 """The record that every adapter returns."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from zoo.graph.packed import PackedGraphs
 from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.storage.cache import Arrays, digest
+from zoo.storage.tables import Remarks
 
 CHUNK_ROWS = 65_536
 
@@ -46,11 +47,6 @@ class Sample(NamedTuple):
     edge_features: Tensor | None
 
 
-def _tensor(array: np.ndarray) -> Tensor:
-    """Storage is compact; models and losses take float32 and int64."""
-    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(torch.utils.data.Dataset):
     """Users read ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``, and call ``batch(ids)``.
@@ -70,6 +66,10 @@ class Dataset(torch.utils.data.Dataset):
     """If not 0, `node_values` holds one symbol per node, and the features are its one-hot form."""
     departures: tuple[str, ...] = ()
     """How this data differs from the official benchmark, which makes its scores incomparable."""
+    is_own: bool = False
+    remarks: Remarks = field(default_factory=Remarks)
+    double: bool = False
+    """Whether features or targets have so large an offset that they stay in double precision until they are scaled."""
 
     @classmethod
     def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
@@ -83,6 +83,24 @@ class Dataset(torch.utils.data.Dataset):
             edge_values=arrays.get("edge_values"),
             **fields,
         )
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        """Storage is compact; models and losses take floats and int64."""
+        floats = np.float64 if self.double else np.float32
+        return torch.from_numpy(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(self.remarks.warnings))
+
+    def constant_score(self, split: Split, part: np.ndarray) -> float | None:
+        """The score of one answer for all of a `part`: the best for the training labels, or else for its own."""
+        labels = self.labels[self.label_rows(part)]
+        known = self.labels[self.label_rows(split.train)] if len(split.train) else labels
+        if not len(labels):
+            return None
+        outputs = np.repeat(self.task.constant_answer(known)[None], len(labels), 0)
+        return self.task.scores({"labels": labels, "outputs": outputs})[self.metric]
 
     def departing(self, *departures: str) -> Self:
         return replace(self, departures=tuple(dict.fromkeys([*self.departures, *departures])))
@@ -121,6 +139,7 @@ class Dataset(torch.utils.data.Dataset):
             marked=self.graphs.marked is not None,
             signed=self.task.signed,
             any_units=isinstance(self.task, Regression) and self.task.any_units,
+            double=self.double,
         )
 
     @cached_property
@@ -138,7 +157,7 @@ class Dataset(torch.utils.data.Dataset):
 
     @property
     def edge_features(self) -> Tensor | None:
-        return None if self.edge_values is None else _tensor(self.edge_values)
+        return None if self.edge_values is None else self._tensor(self.edge_values)
 
     def batch(self, ids: Iterable[int]) -> Sample:
         """Some graphs of a collection as one DGL batch, with their features and labels."""
@@ -152,11 +171,11 @@ class Dataset(torch.utils.data.Dataset):
 
     def features(self, rows: np.ndarray | slice) -> Tensor:
         values = self.node_values[rows]
-        return _tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
+        return self._tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
 
     def edge_rows(self, rows: np.ndarray | slice) -> Tensor:
         assert self.edge_values is not None
-        return _tensor(self.edge_values[rows])
+        return self._tensor(self.edge_values[rows])
 
     def inputs(self, ids: np.ndarray) -> dict[str, Tensor]:
         inputs = {"x": self.features(self.graphs.node_rows(ids))}
@@ -165,7 +184,7 @@ class Dataset(torch.utils.data.Dataset):
         return inputs
 
     def targets(self, ids: np.ndarray) -> Any:
-        return _tensor(self.labels[self.graphs.node_rows(ids) if self.task.level == "node" else ids])
+        return self._tensor(self.labels[self.graphs.node_rows(ids) if self.task.level == "node" else ids])
 
     def training_examples(self, ids: np.ndarray, rng: np.random.Generator) -> Examples:
         return Examples(self.inputs(ids), self.targets(ids))

@@ -1,10 +1,13 @@
 """SMILES to graphs with ogb's atom and bond features. Worker processes run this, so it does not import PyTorch."""
 
+import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import permutations
 from typing import Any
 
 import numpy as np
+import xxhash
 from ogb.utils.features import (
     atom_to_feature_vector,
     bond_to_feature_vector,
@@ -19,11 +22,63 @@ from zoo.datasets.pieces import Piece, piece
 VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories": tuple(get_bond_feature_dims())}
 
 
-def _parse(place: str, smiles: str, sanitize: bool) -> Any:
+# RDKit takes what follows a space for a name, unless it is an extension between bars.
+WHOLE_SMILES = re.compile(r"[!-~]+( \|[ -~]*\|)?")
+
+
+def _molecule(smiles: object, sanitize: bool) -> Any:
     with rdBase.BlockLogs():
         molecule = Chem.MolFromSmiles(smiles, sanitize=sanitize) if isinstance(smiles, str) else None
-    if molecule is None or not molecule.GetNumAtoms():
+    return molecule if molecule is not None and molecule.GetNumAtoms() else None
+
+
+def is_smiles(text: str) -> bool:
+    """Whether it is spelt right, whatever its chemistry."""
+    return bool(WHOLE_SMILES.fullmatch(text)) and _molecule(text, sanitize=False) is not None
+
+
+def fault_of(text: str) -> str:
+    """Why `users_molecule` does not read this SMILES."""
+    if odd := next((letter for letter in text if not " " <= letter <= "~"), None):
+        return f"has the character {odd!r} (U+{ord(odd):04X}), which is no part of a SMILES"
+    if not is_smiles(text):
+        return "is empty" if not text else "is no SMILES" if WHOLE_SMILES.fullmatch(text) else "has a space"
+    with rdBase.BlockLogs():
+        problems = Chem.DetectChemistryProblems(_molecule(text, sanitize=False))
+    return (
+        f"is no valid molecule ({problems[0].Message().strip() if problems else 'its stereochemistry has no feature'})"
+    )
+
+
+def users_molecule(text: str, canonical: bool) -> Piece:
+    """The graph, with a key of the ``molecule`` and whether it was ``read``.
+
+    An atom's chiral tag depends on the order of its bonds, so the graph is that of the `canonical` SMILES.
+    """
+    molecule = _molecule(text, sanitize=True) if WHOLE_SMILES.fullmatch(text) else None
+    if molecule is not None:
+        if ":" in text:
+            for atom in (molecule := Chem.Mol(molecule)).GetAtoms():
+                atom.SetAtomMapNum(0)
+            molecule = _molecule(Chem.MolToSmiles(molecule), True) or molecule  # the numbers made atoms look distinct
+        spelling = Chem.MolToSmiles(molecule)
+        key = np.array([xxhash.xxh3_64_intdigest(spelling.encode())], np.uint64)
+        with suppress(ValueError):  # a bond's stereo tag that ogb does not know
+            graph = _graph((_molecule(spelling, True) or molecule) if canonical else _molecule(text, True))
+            return {**graph, "molecule": key, "read": np.ones(1, bool)}
+    return {"read": np.zeros(1, bool)}
+
+
+def _parse(place: str, smiles: str, sanitize: bool) -> Any:
+    """A benchmark keeps every row, so a molecule that breaks RDKit's rules of valence is read without them."""
+    if (molecule := _molecule(smiles, sanitize)) is not None:
+        return molecule
+    if (molecule := _molecule(smiles, sanitize=False)) is None:
         raise ZooError(f"{place}: RDKit cannot read the SMILES {smiles!r}.")
+    molecule.UpdatePropertyCache(strict=False)
+    with rdBase.BlockLogs():
+        Chem.SanitizeMol(molecule, Chem.SANITIZE_ALL ^ Chem.SANITIZE_PROPERTIES, catchErrors=True)
+    Chem.AssignStereochemistry(molecule, cleanIt=True)
     return molecule
 
 

@@ -54,6 +54,16 @@ class OwnOptions(DataOptions):
     """Columns whose numbers are names of categories."""
     ignore: ColumnNames = ()
     """Columns to leave out."""
+    numeric: ColumnNames = ()
+    """Columns to keep as features, though they look like a row index or an id."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """The decimal mark, for a file whose numbers, such as 1.250, leave it open."""
+    dates: Literal["auto", "day-first", "month-first"] = "auto"
+    """The order in dates such as 01/02/2024, for a file that leaves it open."""
+    skip_bad: bool = False
+    """Leave out the rows whose SMILES cannot be read. Predictions mark them."""
+    rules: Literal[1, 2] = 2
+    """1 reads data as the first release did, and is taken for the checkpoints and folders that it wrote."""
 
 
 class CitationOptions(DataOptions):

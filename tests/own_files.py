@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import zoo
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.read import read_own
+
 FILES = ["--nodes=nodes.csv", "--edges=edges.csv"]
 QUICK = ["--set=model.hidden=8", "--epochs=15"]
 CHAINS = [("C" * length + end, name) for length in range(1, 16) for end, name in (("O", "alcohol"), ("N", "amine"))]
@@ -27,6 +31,10 @@ def tables(size=60, seed=0):
     targets = (sources + rng.choice([2, 4, 6, 7], len(sources))) % size
     ids = nodes["id"].to_numpy()
     return nodes, pd.DataFrame({"source": ids[sources], "target": ids[targets], "weight": 0.5 + sources % 3})
+
+
+def load(label="role", **options):
+    return read_own(zoo.Files("nodes.csv", "edges.csv"), OwnOptions.parse({"label": label, **options}))
 
 
 def save(nodes, edges, **options):

@@ -144,7 +144,7 @@ class Trainer:
 
     def _merit(self, scores: Scores) -> tuple[float, ...]:
         """Higher is better. Where the metric is undefined, the loss decides."""
-        select, value, loss = self._options.select, scores[self._task.metric], scores["loss"] or 0.0
+        select, value, loss = self._options.select, scores.get(self._task.selection_metric), scores["loss"] or 0.0
         if select == "loss" or value is None:
             return (-loss,)
         return -value if self._task.lower_is_better else value, 0 if select == "metric" else -loss

@@ -53,12 +53,17 @@ def predict(
     dataset: Any = None,
     *,
     embeddings: bool = False,
+    skip_bad: bool = False,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
     data_dir: str | Path | None = None,
 ) -> pd.DataFrame:
-    """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own."""
-    return predictions(load_inference(checkpoint, dataset, settings or {}, device, _path(data_dir)), embeddings)
+    """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own.
+
+    With `skip_bad`, a SMILES that cannot be read gets no prediction, and its reason in the column ``error``.
+    """
+    settings = {**(settings or {}), **shortcuts(skip_bad=skip_bad)}
+    return predictions(load_inference(checkpoint, dataset, settings, device, _path(data_dir)), embeddings)
 
 
 def sweep(

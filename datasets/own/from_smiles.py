@@ -1,53 +1,124 @@
 """A table or a list of SMILES as a dataset of molecules."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rdkit import rdBase
 
-from zoo.datasets.molecules import VOCABULARIES, molecule_graph
+from zoo.core.errors import ZooError
+from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
 from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.checks import PARTS
 from zoo.datasets.own.labels import is_labelled
-from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, read_labels
+from zoo.datasets.own.reading import (
+    Schema,
+    TableDataset,
+    Trained,
+    column_for,
+    deal,
+    fingerprint_of,
+    finished,
+    open_table,
+    read_labels,
+)
 from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
-from zoo.storage.cache import cached
+from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
-from zoo.storage.tables import Table
-from zoo.system.console import listed, note
+from zoo.storage.tables import Remarks, Table, lines_named
+from zoo.system.console import listed
 from zoo.system.parallel import parallel_map
 
-# RDKit takes what follows a space for a name, unless it is an extension between bars.
-WHOLE_SMILES = re.compile(r"\S*( \|.*\|)?")
+# Published sets hold a few molecules that break RDKit's rules of valence. More than this share is a fault of the file.
+MOST_LEFT_OUT = 0.01
 
 
-def table_of(smiles: Sequence[str], options: OwnOptions) -> Table:
-    cells = pd.DataFrame({options.smiles: [text.strip() for text in smiles]}, range(1, len(smiles) + 1), dtype=object)
+def open_smiles(source: str | Path | Sequence[str], options: OwnOptions) -> Table:
+    if isinstance(source, str | Path):
+        return open_table(source, options, "smiles", Remarks(), lambda cells: _names(cells, options))
+    cells = pd.DataFrame({options.smiles: [text.strip() for text in source]}, range(1, len(source) + 1), dtype=object)
     return Table(Path("The list of SMILES"), cells, ",")
 
 
+def _names(cells: list[str], options: OwnOptions) -> list[str] | None:
+    """A file without a header starts each line with a SMILES, and may then give its label or its name."""
+    if not is_smiles(cells[0]):
+        return None
+    second = options.label[0] if len(options.label) == 1 and len(cells) == 2 else "2"
+    return [options.smiles, second, *map(str, range(3, len(cells) + 1))][: len(cells)]
+
+
 def from_smiles(table: Table, options: OwnOptions, trained: Trained | None) -> TableDataset:
-    """A molecule's name is its id, or else its SMILES. Equal SMILES share a part of a seeded split."""
-    ids = smiles = table.text(options.smiles)
-    table.require(np.array([bool(WHOLE_SMILES.fullmatch(text)) for text in smiles]), options.smiles, "has a space")
+    """A molecule's name is its id, or else its SMILES. The rows of one molecule share a part of a seeded split."""
+    ids = table.text(options.smiles)
     if options.id in table or (options.changed("id") and not trained):
         ids = table.text(options.id)
         table.require(~pd.Index(ids).duplicated(), options.id, "is there twice")
-    task, labels = read_labels(table, "graph", options, trained)
-    column = column_for(table, options, "split", not trained)
-    given = parts_in_column(table, column) if column else None
-    parts, fingerprint = deal(given, smiles, strata_of(labels, is_labelled(labels)), options, trained)
+    arrays = _molecules(table.text(options.smiles), canonical=bool(trained) or options.rules > 1)
+    read, all_ids = arrays["read"], ids
+    faults = _faults(table, ~read, options, trained)
+    table, ids = table.rows(np.flatnonzero(read)), ids[read]
+    smiles, molecules = table.text(options.smiles), np.array([f"{key:016x}" for key in arrays["molecule"]], object)
+    if extended := [line for line, text in zip(table.cells.index, smiles, strict=True) if "|" in text]:
+        table.warn(options.smiles, f"what stands between bars in {lines_named(extended)} is not used by any model")
 
-    placed = ((table.place(line, options.smiles), text) for line, text in zip(table.cells.index, smiles, strict=True))
-    key = "smiles", smiles.tolist()
-    arrays = cached(
-        cache_folder(), "datasets", key, lambda: parallel_map(molecule_graph, placed, len(table), "Molecules")
+    task, labels = read_labels(table, "graph", options, trained)
+    column, strata = column_for(table, options, "split", not trained), strata_of(labels, is_labelled(labels))
+    given = parts_in_column(table, column) if column else None
+    as_spelt = options.rules == 1 and (
+        not trained or (trained.schema and trained.schema.fingerprint == fingerprint_of(smiles, strata))
     )
+    parts, fingerprint = deal(given, smiles if as_spelt else molecules, strata, options, trained, table.remarks)
     if not trained:
         unused = [name for name in table.cells if name not in (options.id, options.smiles, column, *options.label)]
-        note("Features: ogb's, of atoms and bonds" + f"; unused columns: {listed(unused)}" * bool(unused))
-        if repeats := pd.Index(smiles).duplicated().sum():
-            note(f"{repeats:,} rows repeat an earlier SMILES.")
-    names = {"schema": Schema(fingerprint=fingerprint), "row_names": {"id": ids}, "split_names": ids}
-    return TableDataset.packed({**arrays, "labels": labels}, (split_of(parts),), task, True, **VOCABULARIES, **names)
+        table.remarks.notes.append(
+            "Features: ogb's, of atoms and bonds" + f"; unused columns: {listed(unused)}" * bool(unused)
+        )
+    if not trained or trained.reads_labels:
+        _warn_of_repeats(table, molecules, parts)
+    names = {"schema": Schema(fingerprint=fingerprint), "row_names": {"id": all_ids}, "split_names": ids}
+    dataset = TableDataset.packed({**arrays, "labels": labels}, (split_of(parts),), task, True, **VOCABULARIES, **names)
+    return finished(replace(dataset, faults=faults, remarks=table.remarks), options, trained)
+
+
+def _molecules(smiles: np.ndarray, canonical: bool) -> Arrays:
+    job, key = partial(users_molecule, canonical=canonical), ("smiles", canonical, rdBase.rdkitVersion, smiles.tolist())
+    return cached(cache_folder(), "datasets", key, lambda: parallel_map(job, smiles, len(smiles), "Molecules"))
+
+
+def _faults(table: Table, bad: np.ndarray, options: OwnOptions, trained: Trained | None) -> np.ndarray | None:
+    """For each row, why it is left out, or an empty string. Rows that may not be left out are refused together."""
+    faults, smiles, lines = np.full(len(table), "", object), table.text(options.smiles), table.cells.index
+    faults[bad] = [fault_of(text) for text in smiles[bad]]
+    if not bad.any():
+        return faults if options.skip_bad else None
+    predicts = trained is not None and not trained.reads_labels
+    tolerated = not predicts and bad.mean() <= MOST_LEFT_OUT and all(map(is_smiles, smiles[bad]))
+    if bad.all() or not (options.skip_bad or tolerated):
+        first, *others = [
+            (line, f"'{text}' {why}") for line, text, why in zip(lines[bad], smiles[bad], faults[bad], strict=True)
+        ]
+        rest = "".join(f" Line {line}: {text}." for line, text in others[:9])
+        rest += f" Also {lines_named([line for line, _ in others[9:]])}." * (len(others) > 9)
+        flag = "--skip-bad" if predicts else "--set data.skip_bad=true"
+        raise ZooError(
+            f"{table.place(first[0], options.smiles)}: {first[1]}.{rest} Correct these {bad.sum():,} rows"
+            + f", or leave them out with {flag}." * (not bad.all())
+        )
+    table.warn(options.smiles, f"{bad.sum():,} molecules are unreadable and left out, in {lines_named(lines[bad])}")
+    return faults
+
+
+def _warn_of_repeats(table: Table, molecules: np.ndarray, parts: np.ndarray) -> None:
+    if repeats := pd.Index(molecules).duplicated().sum():
+        table.remarks.notes.append(f"{repeats:,} rows repeat an earlier molecule, however it is spelt")
+    for part, earlier in (1, 0), (2, 0), (2, 1):
+        if (seen := pd.Index(molecules[parts == part]).isin(molecules[parts == earlier])).any():
+            lines = lines_named(table.cells.index[parts == part][seen])
+            table.remarks.warnings.append(
+                f"{seen.sum():,} of the {len(seen):,} {PARTS[part]} molecules are in the {PARTS[earlier]} part too, "
+                f"which flatters the score: {table.path}, {lines}."
+            )

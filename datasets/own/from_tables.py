@@ -1,5 +1,6 @@
 """A table of nodes and a table of edges as a dataset."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,20 +8,24 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.columns import Column, describe_columns, encode, fit_columns, vocabulary_sizes
+from zoo.datasets.own.columns import Column, describe_columns, encode, feature_names, fit_columns, vocabulary_sizes
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.labels import Level, is_labelled
-from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, open_table, read_labels
+from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, finished, open_table, read_labels
 from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
 from zoo.graph.matrices import is_symmetric
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.indices import starts_of
-from zoo.storage.tables import Table
-from zoo.system.console import note
+from zoo.storage.cells import SURE_GAPS
+from zoo.storage.tables import Remarks, Table
+
+SPREADSHEET_DECIMALS = re.compile(r"^(-?\d+)[.,]00?$")
 
 
 def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> TableDataset:
-    nodes, edges = open_table(files.nodes, options, "id"), open_table(files.edges, options, "source")
+    remarks = Remarks()
+    nodes = open_table(files.nodes, options, "id", remarks, lambda cells: _node_columns(cells, options))
+    edges = open_table(files.edges, options, "source", remarks, lambda cells: _edge_columns(cells, nodes, options))
     graph_column, split_column = (column_for(nodes, options, role, not trained) for role in ("graph", "split"))
     nodes, members, graph_names = _grouped(nodes, graph_column)
     weight_column = _weight_column(edges, options, trained)
@@ -37,17 +42,21 @@ def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> T
             labels = labels[_one_per_graph(nodes, next(iter(options.label), ""), members, labels, labelled)]
         labelled = np.bincount(members, labelled) > 0
     keys = graph_names if of_graphs else ids
-    parts, fingerprint = deal(given, keys, strata_of(labels, labelled), options, trained)
+    parts, fingerprint = deal(given, keys, strata_of(labels, labelled), options, trained, remarks)
 
     if trained and trained.schema:
         schema = trained.schema
     else:
         trains = (parts[members] if of_graphs else parts) == 0
-        roles = {options.id, options.source, options.target, graph_column, split_column, weight_column}
+        roles = [
+            {options.id, graph_column, split_column},
+            {options.source, options.target, graph_column, weight_column},
+        ]
+        roles = roles if options.rules > 1 else [roles[0] | roles[1]] * 2
         columns = _fit(nodes, edges, trains, trains[graphs.edges()[0]], roles, options)
         schema = Schema(nodes=columns[0], edges=columns[1], weighted=bool(weight_column), fingerprint=fingerprint)
     by_node = {"id": ids} | ({"graph": graph_names[members]} if graph_column else {})
-    return TableDataset(
+    dataset = TableDataset(
         graphs,
         encode(nodes, schema.nodes) if schema.nodes else _degrees(graphs),
         labels,
@@ -59,11 +68,31 @@ def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> T
         schema=schema,
         row_names={"id": graph_names} if level == "graph" else by_node,
         split_names=keys,
+        remarks=remarks,
     )
+    return finished(dataset, options, trained, feature_names(schema.nodes), "Leave it out with --column ignore={}.")
 
 
-def _rows(table: Table, order: np.ndarray) -> Table:
-    return replace(table, cells=table.cells.iloc[order])
+def _node_columns(cells: list[str], options: OwnOptions) -> list[str] | None:
+    """Without a header, a number is the id. A lone second column is the label, and others go by their places."""
+    if not cells[0].isdigit():
+        return None
+    return [
+        options.id,
+        *(options.label if len(cells) == 2 and len(options.label) == 1 else map(str, range(2, len(cells) + 1))),
+    ]
+
+
+def _edge_columns(cells: list[str], nodes: Table, options: OwnOptions) -> list[str] | None:
+    """Without a header, the first two columns are known ids. The others go by their places."""
+    if len(cells) < 2 or not {_whole(cell) for cell in cells[:2]} <= set(map(_whole, nodes.text(options.id))):
+        return None
+    return [options.source, options.target, *map(str, range(3, len(cells) + 1))]
+
+
+def _whole(text: str) -> str:
+    """An id as it was before a spreadsheet gave it decimals."""
+    return SPREADSHEET_DECIMALS.sub(r"\1", text)
 
 
 def _grouped(nodes: Table, column: str | None) -> tuple[Table, np.ndarray, np.ndarray]:
@@ -73,7 +102,7 @@ def _grouped(nodes: Table, column: str | None) -> tuple[Table, np.ndarray, np.nd
     nodes.require(nodes.text(column) != "", column, "is empty, but every node needs a graph")
     members, names = pd.factorize(nodes.text(column))
     order = np.argsort(members, kind="stable")
-    return _rows(nodes, order), members[order], names
+    return nodes.rows(order), members[order], names
 
 
 def _weight_column(edges: Table, options: OwnOptions, trained: Trained | None) -> str | None:
@@ -87,20 +116,31 @@ def _structure(
 ) -> tuple[Table, PackedGraphs]:
     """The edges in the order of their graphs, and the graphs. If both tables name the graph, ids count within it."""
 
-    def keys(table: Table, column: str) -> pd.Index:
-        ids = table.text(column)
-        return pd.MultiIndex.from_arrays([table.text(graph), ids]) if graph and graph in edges else pd.Index(ids)
+    def keys(table: Table, column: str, whole: bool = False) -> pd.Index:
+        names = (graph, column) if graph and graph in edges else (column,)
+        parts = [list(map(_whole, table.text(name))) if whole else table.text(name) for name in names]
+        return pd.MultiIndex.from_arrays(parts) if len(parts) > 1 else pd.Index(parts[0])
+
+    def find(column: str) -> np.ndarray:
+        """22.0 is node 22, and 22 is node 22.0, unless a node has the very name."""
+        found = index.get_indexer(keys(edges, column))
+        if (found < 0).any():
+            unique = np.flatnonzero(~(whole := keys(nodes, options.id, True)).duplicated(keep=False))
+            found = np.where(
+                found < 0, np.append(unique, -1)[whole[unique].get_indexer(keys(edges, column, True))], found
+            )
+        return found
 
     index, hint = keys(nodes, options.id), f". If ids count within each graph, {edges.path} needs the column {graph}"
     nodes.require(nodes.text(options.id) != "", options.id, "is empty, but every node needs an id")
     nodes.require(~index.duplicated(), options.id, "is there twice" + hint * bool(graph and graph not in edges))
-    sources, targets = (index.get_indexer(keys(edges, column)) for column in (options.source, options.target))
+    sources, targets = find(options.source), find(options.target)
     for column, found in (options.source, sources), (options.target, targets):
         edges.require(found >= 0, column, f"is no id {'of its graph ' * (graph in edges)}in {nodes.path}")
     edges.require(members[sources] == members[targets], options.target, "is in another graph than the edge's source")
 
     order = np.argsort(members[sources], kind="stable")
-    edges, sizes = _rows(edges, order), np.bincount(members)
+    edges, sizes = edges.rows(order), np.bincount(members)
     counts, weights = np.bincount(members[sources], minlength=len(sizes)), None
     if weight:
         weights = edges.numbers(weight)
@@ -114,7 +154,10 @@ def _level(nodes: Table, members: np.ndarray, options: OwnOptions, trained: Trai
     """Labels belong to the graphs if there are several, and none has two different ones."""
     if trained or options.level != "auto":
         return "graph" if (trained.task.level if trained else options.level) == "graph" else "node"
-    pairs = ({pair for pair in zip(members, nodes.text(name), strict=True) if pair[1]} for name in options.label)
+    pairs = (
+        {pair for pair in zip(members, nodes.text(name), strict=True) if pair[1].lower() not in SURE_GAPS}
+        for name in options.label
+    )
     return "graph" if members[-1] and all(len(found) == len(dict(found)) for found in pairs) else "node"
 
 
@@ -128,21 +171,28 @@ def _one_per_graph(nodes: Table, column: str, members: np.ndarray, values: np.nd
 
 
 def _fit(
-    nodes: Table, edges: Table, trains: np.ndarray, edge_trains: np.ndarray, roles: set[str | None], options: OwnOptions
+    nodes: Table,
+    edges: Table,
+    trains: np.ndarray,
+    edge_trains: np.ndarray,
+    roles: list[set[str | None]],
+    options: OwnOptions,
 ) -> list[tuple[Column, ...]]:
     if not trains.any():
         raise ZooError(f"{nodes.path} has no labelled row to train on. Check --label and the split column.")
-    for name in (*options.ignore, *options.categorical):
+    for name in (*options.ignore, *options.categorical, *options.numeric):
         (edges if name in edges else nodes).text(name)
-    unused = {*roles, *options.label, *options.ignore}
+    unused = {*options.label, *options.ignore}
     columns = [
-        fit_columns(table, [name for name in table.cells if name not in unused], rows, options.categorical)
-        for table, rows in ((nodes, trains), (edges, edge_trains))
+        fit_columns(table, [name for name in table.cells if name not in unused | taken], rows, options)
+        for table, rows, taken in zip((nodes, edges), (trains, edge_trains), roles, strict=True)
     ]
     no_features = "none, so the degrees stand in; --set model.label_input=true may help"
-    note(f"Node features: {describe_columns(columns[0]) or no_features}")
+    nodes.remarks.notes.append(f"Node features: {describe_columns(columns[0]) or no_features}")
     if columns[1]:
-        note(f"Edge features, which GatedGCN and GINE layers read: {describe_columns(columns[1])}")
+        nodes.remarks.notes.append(
+            f"Edge features, which GatedGCN and GINE layers read: {describe_columns(columns[1])}"
+        )
     return columns
 
 

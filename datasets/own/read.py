@@ -6,7 +6,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import Files
-from zoo.datasets.own.reading import Trained, open_table
+from zoo.datasets.own.reading import Trained
 
 
 def read_own(data: Any, options: OwnOptions, trained: Trained | None = None) -> Dataset:
@@ -20,10 +20,10 @@ def read_own(data: Any, options: OwnOptions, trained: Trained | None = None) -> 
             raise ZooError("This checkpoint was not trained on tables of nodes. Fine-tune it on them with --init-from.")
         return from_tables(data, options, trained)
     if isinstance(data, Files) or (isinstance(data, list | tuple) and data and all(isinstance(i, str) for i in data)):
-        from zoo.datasets.own.from_smiles import from_smiles, table_of
+        from zoo.datasets.own.from_smiles import from_smiles, open_smiles
 
-        table = open_table(data.smiles, options, "smiles") if isinstance(data, Files) else table_of(data, options)
-        return from_smiles(table, options, trained)
+        source: Any = data.smiles if isinstance(data, Files) else data
+        return from_smiles(open_smiles(source, options), options, trained)
     from zoo.datasets.own.from_dgl import from_dgl
 
     return from_dgl(data, options, trained)

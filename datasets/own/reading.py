@@ -1,8 +1,9 @@
 """What the readers of tables and of SMILES share: the dataset that they give, and a trained model's say in it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,22 @@ from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.checks import class_warnings, leak_warnings, part_warnings
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.labels import Level, encode_labels, infer_task
 from zoo.datasets.own.splits import seeded_parts
 from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.regression import Regression
 from zoo.storage.cache import digest
-from zoo.storage.tables import Table, read_table
-from zoo.system.console import note
+from zoo.storage.delimited import Headerless, read_table
+from zoo.storage.tables import Remarks, Table
 
 # Without a setting, these roles go to a column of one of these names, if there is one.
 USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": ("split",)}
+# Single precision loses the differences among values whose size is more than this many times their deviation.
+MOST_OFFSET = 1000
+
+Own = TypeVar("Own", bound=Dataset)
 
 
 class Schema(Options):
@@ -35,7 +42,9 @@ class Schema(Options):
 
 def meaning(schema: Schema | None, table: str) -> list[tuple[Any, ...]]:
     """What the features of the ``nodes`` or the ``edges`` stand for, as far as it is known."""
-    return [(column.name, column.categories, column.marks_gaps) for column in getattr(schema, table, ())]
+    return [
+        (column.name, column.categories, column.marks_gaps, bool(column.dates)) for column in getattr(schema, table, ())
+    ]
 
 
 class Trained(NamedTuple):
@@ -44,6 +53,7 @@ class Trained(NamedTuple):
     task: Task
     schema: Schema | None
     reads_labels: bool
+    double: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,12 +63,16 @@ class TableDataset(Dataset):
     """The columns that name each row of `labels`."""
     split_names: np.ndarray | None = None
     """The name of each node, or graph, that a split deals out."""
+    faults: np.ndarray | None = None
+    """For each of `row_names`, why it was left out of the dataset, or an empty string."""
 
     def ids(self) -> dict[str, np.ndarray]:
         return self.row_names
 
     def digest(self) -> str:
-        return digest(super().digest(), self.schema.model_dump(mode="json"), self.task.names)
+        spelling = {"__all__": {"dates", "decimal", "percent"}}  # how numbers were written does not change them
+        schema = self.schema.model_dump(mode="json", exclude={"nodes": spelling, "edges": spelling})
+        return digest(super().digest(), schema, self.task.names)
 
 
 def schema_of(dataset: Dataset) -> Schema | None:
@@ -73,8 +87,17 @@ def split_table(dataset: Dataset) -> pd.DataFrame:
     return pd.DataFrame({"graph" if len(dataset) > 1 and dataset.task.level == "node" else "id": names, "split": parts})
 
 
-def open_table(path: Any, options: OwnOptions, role: str) -> Table:
-    return read_table(Path(path), getattr(options, role), f" Name another with --column {role}=NAME.")
+def open_table(path: Any, options: OwnOptions, role: str, remarks: Remarks, headerless: Headerless) -> Table:
+    remedy = f" Name another with --column {role}=NAME."
+    table = read_table(
+        Path(path),
+        getattr(options, role),
+        remedy,
+        remarks,
+        lambda cells: None if options.changed(role) else headerless(cells),
+    )
+    decimal, day_first = {"point": ".", "comma": ","}, {"day-first": True, "month-first": False}
+    return replace(table, decimal=decimal.get(options.decimal), day_first=day_first.get(options.dates))
 
 
 def column_for(table: Table, options: OwnOptions, role: str, required: bool = True) -> str | None:
@@ -97,16 +120,61 @@ def read_labels(table: Table, level: Level, options: OwnOptions, trained: Traine
     return task, encode_labels(table, options.label, task)
 
 
+def fingerprint_of(keys: np.ndarray, strata: np.ndarray) -> str:
+    order = np.argsort(keys, kind="stable")
+    return digest(keys[order].tolist(), strata[order])
+
+
 def deal(
-    given: np.ndarray | None, keys: np.ndarray, strata: np.ndarray, options: OwnOptions, trained: Trained | None
+    given: np.ndarray | None,
+    keys: np.ndarray,
+    strata: np.ndarray,
+    options: OwnOptions,
+    trained: Trained | None,
+    remarks: Remarks,
 ) -> tuple[np.ndarray, str]:
     """The part of each node or graph, and the fingerprint. Data that a model has never seen is all test data."""
-    order = np.argsort(keys, kind="stable")
-    fingerprint = digest(keys[order].tolist(), strata[order])
+    fingerprint = fingerprint_of(keys, strata)
     if given is not None:
         return np.where(strata >= 0, given, -1), fingerprint
     if trained and (trained.schema is None or trained.schema.fingerprint != fingerprint):
         if trained.reads_labels:
-            note("The ids or labels are not those of the training run, so all labelled rows count as test data.")
+            remarks.warnings.append(
+                "The ids or labels are not those of the training run, so all labelled rows count as test data. "
+                "Any that the model was trained on flatter the score."
+            )
         return np.where(strata >= 0, 2, -1), fingerprint
     return seeded_parts(keys, strata, options.seed), fingerprint
+
+
+def finished(
+    dataset: Own, options: OwnOptions, trained: Trained | None, names: Sequence[str] = (), remedy: str = ""
+) -> Own:
+    """In the precision that its values need, with its targets' scales and its warnings. `names` are the features'."""
+    tables = {"node_values": dataset.node_values, "edge_values": dataset.edge_values, "labels": dataset.labels}
+    numeric = {name: table for name, table in tables.items() if table is not None and table.ndim == 2}
+    if dataset.node_values.dtype == np.uint8 and dataset.categories:  # atoms and bonds
+        numeric = {name: table for name, table in numeric.items() if name == "labels"}
+    double = trained.double if trained else options.rules > 1 and any(map(_has_large_offset, numeric.values()))
+    cast: dict[str, Any] = {
+        name: table.astype(np.float64 if double else np.float32, copy=False) for name, table in numeric.items()
+    }
+    dataset = replace(dataset, double=double, is_own=True, **cast)
+    if not trained and isinstance(dataset.task, Regression) and options.rules > 1:
+        dataset = replace(
+            dataset, task=dataset.task.scaled_to(dataset.labels[dataset.label_rows(dataset.splits[0].train)])
+        )
+    warnings = dataset.remarks.warnings
+    for number in range(len(dataset.splits)) if not trained or trained.reads_labels else ():
+        warnings += [f"Split {number}: " * (len(dataset.splits) > 1) + text for text in part_warnings(dataset, number)]
+    if not trained:
+        warnings += [*class_warnings(dataset), *(leak_warnings(dataset, names, remedy) if names else ())]
+    return dataset
+
+
+def _has_large_offset(table: np.ndarray) -> bool:
+    if table.dtype.itemsize < 4 or table.dtype == np.float32 or not table.size:
+        return False
+    known = np.ma.masked_invalid(table[:: 1 + len(table) // 100_000].astype(np.float64))
+    deviations, varies = known.std(0), known.max(0) > known.min(0)
+    return bool((varies & (abs(known.mean(0)) > MOST_OFFSET * deviations)).filled(False).any())

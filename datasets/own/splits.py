@@ -7,6 +7,7 @@ import pandas as pd
 import xxhash
 
 from zoo.datasets.dataset import Split
+from zoo.storage.cells import GAPS
 from zoo.storage.tables import Table
 
 WORDS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
@@ -14,7 +15,7 @@ BOUNDS = (0.6, 0.8)
 
 
 def parts_in_column(table: Table, column: str) -> np.ndarray:
-    numbers = {"": -1} | {word: part for part, words in enumerate(WORDS) for word in words}
+    numbers = dict.fromkeys(GAPS, -1) | {word: part for part, words in enumerate(WORDS) for word in words}
     parts = np.array([numbers.get(cell.lower(), -2) for cell in table.text(column)])
     table.require(parts >= -1, column, "is not train, val, test or empty")
     return parts

@@ -14,6 +14,7 @@ from zoo.system.console import listed
 
 def summary(dataset: Dataset) -> Iterator[str]:
     task, labels, split = dataset.task, dataset.labels, dataset.splits[0]
+    yield from dict.fromkeys(dataset.remarks.notes)
     yield from _structure(dataset)
     labelled, items = is_labelled(labels), f"{task.level}s"
     kind = {"classification": "classes", "multilabel": "yes-or-no labels"}.get(task.kind, "values")

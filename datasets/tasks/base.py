@@ -51,6 +51,26 @@ class Task:
         """The official metric and its companions; None where one is undefined."""
         raise NotImplementedError
 
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        """What `scores` takes as one item's output, if all get the one that suits these `labels` best."""
+        raise NotImplementedError
+
+    @property
+    def selection_metric(self) -> str:
+        """The score that picks an epoch or a trial."""
+        return self.metric
+
+    def each_target(self, metric: metrics.Metric, collected: Arrays) -> list[float | None]:
+        pairs = zip(collected["labels"].T, collected["outputs"].T, strict=True)
+        return [metric(labels[known], outputs[known]) for labels, outputs in pairs for known in [~np.isnan(labels)]]
+
+    def by_target(self, name: str, found: list[float | None]) -> Scores:
+        """The mean of the targets' scores, and with several targets each one's own."""
+        each = {f"{name}/{target}": score for target, score in zip(self.target_names, found, strict=True)}
+        return {name: metrics.mean_or_none([score for score in found if score is not None])} | (
+            each if len(found) > 1 else {}
+        )
+
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         """The columns of a table of predictions."""
         return dict(zip(self.target_names, outputs.numpy().T, strict=True))

@@ -55,6 +55,9 @@ class Classification(Task):
             return {self.metric: metrics.ogb_accuracy(self.evaluator, labels, outputs)}
         return {self.metric: metrics.OF_CLASSES[self.metric](labels, outputs)}
 
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        return np.array(np.bincount(labels[labels >= 0], minlength=1).argmax())
+
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         chosen = outputs.argmax(1).numpy()
         shares = {f"p_{name}": p for name, p in zip(self.class_names, outputs.softmax(1).numpy().T, strict=True)}

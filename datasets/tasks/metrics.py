@@ -1,4 +1,4 @@
-"""Official metrics over a whole split. scikit-learn is imported on use, as it takes a second."""
+"""Official metrics of one target over a whole split. scikit-learn is imported on use, as it takes a second."""
 
 import functools
 import warnings
@@ -44,22 +44,19 @@ def roc_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
 
 
 def average_precision(labels: np.ndarray, scores: np.ndarray) -> float | None:
-    """The mean over the labels that have both positives and negatives."""
     from sklearn.metrics import average_precision_score
 
-    columns = [(truth, score, ~np.isnan(truth)) for truth, score in zip(labels.T, scores.T, strict=True)]
-    return mean_or_none([average_precision_score(t[known], s[known]) for t, s, known in columns if _has_both(t)])
+    return float(average_precision_score(labels, scores)) if _has_both(labels) else None
 
 
 def mean_absolute_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
-    return mean_or_none(np.abs(labels.astype(np.float64) - outputs)[~np.isnan(labels)])
+    return mean_or_none(np.abs(labels.astype(np.float64) - outputs))
 
 
 def r2(labels: np.ndarray, outputs: np.ndarray) -> float | None:
     from sklearn.metrics import r2_score
 
-    known = ~np.isnan(labels)
-    return float(r2_score(labels[known].astype(np.float64), outputs[known])) if known.sum() > 1 else None
+    return float(r2_score(labels.astype(np.float64), outputs)) if len(labels) and np.ptp(labels) else None
 
 
 @functools.cache

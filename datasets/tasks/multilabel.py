@@ -25,7 +25,10 @@ class MultiLabel(Task):
         ), known.sum()
 
     def scores(self, collected: Arrays) -> Scores:
-        return {self.metric: metrics.OF_LABELS[self.metric](collected["labels"], collected["outputs"])}
+        return self.by_target(self.metric, self.each_target(metrics.OF_LABELS[self.metric], collected))
+
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(self.out_dim)
 
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         return super().columns(outputs.double().sigmoid())

@@ -1,9 +1,11 @@
 """One number or several per node or graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+import numpy as np
+import torch
 from torch import Tensor
-from torch.nn import functional
 
 from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.base import Scores, Task, masked_mean
@@ -16,16 +18,37 @@ class Regression(Task):
 
     any_units: bool = False
     """True where the values may be far from 1 in size, so that a model must scale its outputs."""
+    scales: tuple[float, ...] = ()
+    """If given, each target's deviation in training. Errors count in these units, so that the targets weigh alike."""
 
     kind = "regression"
     losses = ("l1", "mse")
 
+    def scaled_to(self, labels: np.ndarray) -> Self:
+        deviations = np.ma.masked_equal(np.ma.masked_invalid(labels.astype(np.float64)).std(0), 0)
+        return replace(self, scales=tuple(deviations.filled(1).tolist()))
+
+    @property
+    def selection_metric(self) -> str:
+        return "scaled-mae" if self.metric == "mae" and len(self.scales) > 1 else self.metric
+
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
-        known, function = ~targets.isnan(), functional.l1_loss if kind == "l1" else functional.mse_loss
-        return masked_mean(
-            function(outputs, targets.nan_to_num().to(outputs.dtype), reduction="none"), known
-        ), known.sum()
+        known, errors = ~targets.isnan(), outputs - targets.nan_to_num().to(outputs.dtype)
+        if self.scales:
+            errors = torch.stack(
+                [column / scale for column, scale in zip(errors.unbind(-1), self.scales, strict=True)], -1
+            )
+        return masked_mean(errors.abs() if kind == "l1" else errors.square(), known), known.sum()
 
     def scores(self, collected: Arrays) -> Scores:
-        names = (self.metric, "mae") if self.metric == "r2" else (self.metric,)
-        return {name: metrics.OF_VALUES[name](collected["labels"], collected["outputs"]) for name in names}
+        errors = self.each_target(metrics.mean_absolute_error, collected)
+        scores = self.by_target("r2", self.each_target(metrics.r2, collected)) if self.metric == "r2" else {}
+        scores |= self.by_target("mae", errors)
+        if self.selection_metric == "scaled-mae":
+            scaled = [error / scale for error, scale in zip(errors, self.scales, strict=True) if error is not None]
+            scores["scaled-mae"] = metrics.mean_or_none(scaled)
+        return scores
+
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        known = np.ma.masked_invalid(labels.astype(np.float64))
+        return np.ma.filled(np.ma.median(known, 0) if self.metric == "mae" else known.mean(0), 0)

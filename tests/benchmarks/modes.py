@@ -38,15 +38,17 @@ def run(data, model, settings, seeds, device):
 def main(
     rows: Annotated[list[str], typer.Argument(help="DATA/MODEL or DATA/MODEL/ESTIMATOR; lastfm-asia or regions.")],
     seeds: int = 3,
+    only: Annotated[list[str] | None, typer.Option(help="A column's name. Repeatable.")] = None,
     device: str = "cpu",
     seconds: Annotated[bool, typer.Option(help="Also give the time of an epoch.")] = False,
 ):
     keep_freed_memory()
-    print(f"| Data, model | {' | '.join(MODES)} |\n|---|{'--:|' * len(MODES)}")
+    modes = {name: MODES[name] for name in only or MODES}
+    print(f"| Data, model | {' | '.join(modes)} |\n|---|{'--:|' * len(modes)}")
     for row in rows:
         data, model, *estimator = row.split("/")
         chosen = {"train.estimator": estimator[0]} if estimator else {}
-        found = (run(data, model, settings | chosen, seeds, device) for settings in MODES.values())
+        found = (run(data, model, settings | chosen, seeds, device) for settings in modes.values())
         cells = (f"{score:.3f}" + f", {time:.3f} s" * seconds for score, time in found)
         print(f"| {row} | {' | '.join(cells)} |", flush=True)
 

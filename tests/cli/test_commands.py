@@ -56,7 +56,8 @@ def test_dgl_and_ogb_import_quietly_and_stay_off_the_network(tmp_path, monkeypat
         (["--model=gcn", "--recipe=missing.toml"], "Cannot read the recipe"),
         (["--model=gcn", "--dataset=cora"], "--data-dir"),
         (["--model=gcn", "--mode=neighbor"], "Use --mode batch"),
-        (["--model=flode-heat", "--dataset=ogbn-products", "--mode=neighbor"], "lower model.rank"),
+        (["--model=gps", "--dataset=ogbn-products", "--mode=neighbor"], "Use --mode full"),
+        (["--model=gcn", "--dataset=cora", "--dataset", "citeseer"], "--dataset is given twice"),
         (["--model=gcn", "--device=gpu"], "Choose auto, cpu, cuda"),
         (["--model=gcn", "--device=cuda:99"], "no GPU cuda:99"),
         (["--model=gcn", "--seeds=a"], "whole numbers"),
@@ -73,9 +74,6 @@ def test_a_mendable_fault_exits_with_2_and_says_what_to_do(command, arguments, m
 @pytest.mark.parametrize("mode", ["full", "neighbor", "partition"])
 def test_run_then_eval_then_predict(command, model, mode):
     arguments = [f"--model={model}", *TINY, "--set=model.dropout=0.9", "--set=model.scaling=standard", f"--mode={mode}"]
-    if model.startswith("flode") and mode != "full":
-        assert "no sampled form" in command("run", *arguments, code=2)
-        return
     result = json.loads(command("run", *arguments, "--seeds=0,1", "--out=run", "--json"))
     assert {"data.cluster_nodes", "model.dropout", "train.epochs"} <= set(result["modified"])
     best = max(result["runs"], key=lambda run: run["val"])

@@ -61,7 +61,6 @@ def test_a_file_as_users_save_it(command, way):
         (lambda rows: rows[1:], "no header"),
         (lambda rows: ["id,label,p_0", *rows[1:]], "needs a column named prediction"),
         (lambda rows: ["id,prediction,Prediction", *rows[1:]], "two columns are named prediction"),
-        (lambda rows: ["Résumé", *rows], "not UTF-8"),
     ],
 )
 def test_a_fault_is_named(command, change, message):

@@ -12,6 +12,7 @@ from ogb.utils import smiles2graph
 import zoo
 from tests import upstream
 from tests.graphs import adjacency, assert_close
+from zoo.datasets.molecules import molecule_graph
 
 
 def load(name, folder, **options):
@@ -168,3 +169,9 @@ def test_a_citys_split_is_read_from_lists_and_from_masks(tmp_path):
     data = load("city-networks", tmp_path)
     assert [part.tolist() for part in data.splits[0]] == [list(range(*ends)) for ends in ((6,), (8, 12), (12, 20))]
     assert (data.graph.num_edges(), data.signature.in_dim, data.signature.out_dim) == (38, 37, 10)
+
+
+def test_a_benchmarks_molecule_that_rdkit_refuses_keeps_its_row():
+    graph, plain = (molecule_graph(("here", smiles)) for smiles in ("c1ccccc1[Si](C)(O)(F)Cl", "c1ccccc1[Si](C)(O)F"))
+    assert (graph["sizes"].tolist(), graph["edge_counts"].tolist()) == ([11], [22])
+    assert np.array_equal(graph["node_values"][:6], plain["node_values"][:6])

@@ -10,14 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
-from tests.own_files import FILES, read, run, save, tables
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_own
+from tests.own_files import FILES, load, read, run, save, tables
 from zoo.datasets.tasks.classification import Classification
-
-
-def load(label="role", **options):
-    return read_own(zoo.Files("nodes.csv", "edges.csv"), OwnOptions.parse({"label": label, **options}))
 
 
 def test_a_run_opens_with_what_it_understood_and_learns(command):

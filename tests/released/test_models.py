@@ -9,6 +9,7 @@ import pytest
 import zoo
 from tests.graphs import assert_close
 from tests.released.record import load_data
+from zoo.experiment.evaluation import evaluate, load_inference
 
 ARCHIVE = Path(__file__).with_name("format1-models.zip")
 CASES = json.loads(zipfile.Path(ARCHIVE, "index.json").read_text())
@@ -24,3 +25,16 @@ def test_a_checkpoint_predicts_and_a_stopped_run_ends_as_they_did(name, capsys):
     zoo.train(case["model"], data, recipe="plain", settings=case["settings"], device="cpu", out=name)
     assert "resuming in epoch 3" in capsys.readouterr().err
     assert_close(zoo.predict(name, data, device="cpu")["p_1"], case["p_1"], 5e-3)
+
+
+@pytest.mark.parametrize("name", ["tables", "molecules"])
+def test_a_default_folder_on_data_that_is_read_otherwise_today_is_found_and_ends_as_it_did(name, capsys):
+    """The files have an index, dates, timestamps, truth values in two cases, small components and odd spellings."""
+    with zipfile.ZipFile(ARCHIVE.with_name("format1-own-data.zip")) as archive:
+        archive.extractall()
+    case = json.loads(Path("index.json").read_text())[name]
+    result = zoo.train("s2gcn", zoo.Files(**case["files"]), device="cpu", **case["arguments"])
+    assert "resuming" in capsys.readouterr().err
+    assert [result["runs"][0][part] for part in ("val", "test")] == pytest.approx([case["val"], case["test"]], rel=1e-3)
+    scores = evaluate(load_inference(result["folder"], None, {}, "cpu", None, scores=True))
+    assert scores["val"] == pytest.approx(case["val"], rel=1e-3 if name == "tables" else 0.2)

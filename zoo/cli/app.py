@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
 
+ONCE = ("--model", "--dataset", "--nodes", "--edges", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "eval": evaluate.evaluate,
@@ -67,6 +69,21 @@ def make_app() -> typer.Typer:
     return app
 
 
+def _refuse_repeats(arguments: Sequence[str]) -> None:
+    """The last of a repeated flag would win in silence, and the score be another experiment's than was meant."""
+    words = [
+        word for argument in arguments for word in (argument.split("=", 1) if argument[:2] == "--" else [argument])
+    ]
+    for flag in ONCE:
+        if len(values := list(dict.fromkeys(value for word, value in pairwise(words) if word == flag))) > 1:
+            print(
+                printable(f"Error: {flag} is given twice, as {values[0]} and as {values[1]}. Give it once."),
+                file=sys.stderr,
+            )
+            sys.exit(2)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     keep_freed_memory()
+    _refuse_repeats(sys.argv[1:] if arguments is None else arguments)
     make_app()(arguments, prog_name="zoo")

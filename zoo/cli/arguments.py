@@ -12,7 +12,7 @@ from zoo.system.plugins import load_file
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file or a run's folder."
 ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "smiles")
-MANY_COLUMNS = ("categorical", "ignore")
+MANY_COLUMNS = ("categorical", "numeric", "ignore")
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")]
 Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`.")]

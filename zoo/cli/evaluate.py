@@ -8,6 +8,7 @@ import typer
 
 from zoo.cli import arguments
 from zoo.core.errors import ZooError
+from zoo.system.console import printable, shown
 
 
 def evaluate(
@@ -52,6 +53,10 @@ def evaluate(
 def _summary(report: dict[str, Any]) -> str:
     lines = [f"{report['model']} on {report['dataset']}, split {report['split']}"]
     for part, scores in report["scores"].items():
-        shown = ", ".join(f"{name} {value:.4f}" for name, value in scores.items() if value is not None)
-        lines.append(f"{part}: {shown or 'no score'}")
-    return "\n".join(lines)
+        found = ", ".join(f"{name} {shown(value)}" for name, value in scores.items() if value is not None)
+        constant = (report["constant"] or {}).get(part)
+        lines.append(
+            f"{part}: {found or 'no score'}"
+            + ("" if constant is None else f"; a constant answer has {shown(constant)}")
+        )
+    return "\n".join(map(printable, lines))

@@ -20,6 +20,9 @@ def predict(
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
     embeddings: Annotated[bool, typer.Option("--embeddings", help="Add the states that the head reads.")] = False,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Mark unreadable SMILES in a column error, and go on.")
+    ] = False,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
@@ -27,7 +30,9 @@ def predict(
 ) -> None:
     """Write a checkpoint's predictions for its own data or for new data; for TPUGraphs, a submission."""
     data = arguments.parse_data(dataset, nodes, edges, smiles)
-    overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns)
+    overrides = (
+        arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.skip_bad": True} if skip_bad else {})
+    )
     arguments.load_plugins(plugins)
 
     from zoo.experiment.evaluation import load_inference

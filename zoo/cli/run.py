@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from zoo.cli import arguments
-from zoo.system.console import note
+from zoo.system.console import listed, note, printable, shown
 
 
 def run(
@@ -75,12 +75,29 @@ def _summary(result: dict[str, Any]) -> str:
     failed = len(result["runs"]) - len(finished)
     validated = [run["val"] for run in finished if run["val"] is not None]
     if result["test_mean"] is not None:
-        spread = "" if result["test_std"] is None else f" ± {result['test_std']:.4f}"
-        score = f"test {result['metric']} {result['test_mean']:.4f}{spread}"
+        spread = "" if result["test_std"] is None else f" ± {shown(result['test_std'])}"
+        score = f"test {result['metric']} {shown(result['test_mean'])}{spread}"
+        score += (
+            ""
+            if result["constant_mean"] is None
+            else f", against {shown(result['constant_mean'])} for a constant answer"
+        )
     elif validated:
-        score = f"validation {result['metric']} {sum(validated) / len(validated):.4f}, no test labels"
+        score = f"validation {result['metric']} {shown(sum(validated) / len(validated))}, no test score"
     else:
         score = "no score"
     runs = f"{len(finished)} run{'' if len(finished) == 1 else 's'}" + (f", {failed} failed" if failed else "")
     departures = f"\nNot the official protocol: {'; '.join(result['departures'])}." if result["departures"] else ""
-    return f"{result['model']} on {result['dataset']}: {score} ({runs}){departures}"
+    return (
+        f"{result['model']} on {result['dataset']}: {score} ({runs}){_targets(finished, result['metric'])}{departures}"
+    )
+
+
+def _targets(runs: list[dict[str, Any]], metric: str) -> str:
+    """Each of several targets' own mean test score."""
+    found: dict[str, list[float]] = {}
+    for name, score in (item for run in runs for item in run["scores"].get("test", {}).items()):
+        if name.startswith(f"{metric}/") and score is not None:
+            found.setdefault(name.partition("/")[2], []).append(score)
+    each = [f"{name} {shown(sum(scores) / len(scores))}" for name, scores in found.items()]
+    return f"\nThe mean of: {printable(listed(each))}" * bool(each)

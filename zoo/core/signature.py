@@ -25,6 +25,8 @@ class Signature(Options):
     """Whether outputs are signed values (regression, several labels, ranking) and not one score per class."""
     any_units: bool = False
     """Whether outputs are scaled to the mean and the deviation of the training targets."""
+    double: bool = False
+    """Whether features and targets are scaled in double precision, which keeps the digits beside a large offset."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -30,9 +30,9 @@ from zoo.trainers.source import RunContext, Source, Step
 
 PART_NODES = 160_000
 FEWEST_PARTS = 4
-# The clusters of a part, and the size below which they become fewer instead of smaller. Sums over all nodes need parts
-# that resemble the whole graph more than they need whole neighbourhoods.
-CLUSTERING, CLUSTERING_FOR_SUMS = (32, 64), (64, 8)
+CLUSTERS_PER_PART = 32
+# On a small graph a part has fewer clusters, so that they keep about this size.
+CLUSTER_NODES = 64
 # Exact evaluation keeps its tables on the device if they take less than this share of the free memory.
 TABLE_SHARE = 0.25
 
@@ -131,7 +131,9 @@ class Experiment:
 
     @cached_property
     def clusters(self) -> np.ndarray:
-        graphs, (per_part, size) = self.dataset.graphs, CLUSTERING_FOR_SUMS if self._remembers else CLUSTERING
+        graphs, per_part, size = self.dataset.graphs, CLUSTERS_PER_PART, CLUSTER_NODES
+        if self._remembers:  # the smaller a part, the more clusters it needs to resemble the whole graph in its sums
+            per_part, size = min(max(per_part, 4 * self.parts), 2 * per_part), size // 8
         count = self.parts * min(per_part, max(1, graphs.num_nodes // (self.parts * size)))
 
         def build() -> Iterator[Arrays]:

@@ -1,15 +1,18 @@
 """A checkpoint is one safetensors file with the weights and all that it takes to rebuild and score the model."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
+from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
 import zoo
 from zoo.core.errors import ZooError
+from zoo.core.options import Natural
 from zoo.core.signature import Signature
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.labels import make_task
@@ -18,8 +21,10 @@ from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.regression import Regression
 from zoo.experiment.plan import Plan, Settings
 from zoo.experiment.pretrained import locate_checkpoint
+from zoo.experiment.shapes import check_depths, misfit
 from zoo.nn.model import Model
 from zoo.registry import build_model
+from zoo.storage.cache import digest
 from zoo.storage.formats import task_kind_of_format1, upgraded_settings
 from zoo.storage.tensors import read_tensors, write_tensors
 from zoo.system.devices import choose_device
@@ -43,7 +48,27 @@ def write_checkpoint(
         "signature": signature.model_dump(mode="json"),
         **run,
     }
-    write_tensors(path, KIND, weights, record)
+    write_tensors(path, KIND, weights, record | {"digest": _digest(weights, record)})
+
+
+def _digest(weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
+    """Of the weights and of the record. It finds damage, and is no signature."""
+    described = {key: value for key, value in record.items() if key not in ("format", "digest")}
+    contents = (tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy() for _, tensor in sorted(weights.items()))
+    return digest(json.loads(json.dumps(described)), sorted(weights), *contents)
+
+
+class _Facts(BaseModel):
+    """What commands read of a record, beside its settings."""
+
+    model: str
+    dataset: str
+    settings: dict[Literal["model", "data", "train"], dict[str, Any]]
+    signature: dict[str, Any]
+    metric: str
+    files: dict[Literal["nodes", "edges", "smiles"], str]
+    split: Natural
+    outputs: tuple[str, ...] = ()
 
 
 def describe_data(dataset: Dataset) -> dict[str, Any]:
@@ -71,16 +96,34 @@ class Checkpoint:
         path = locate_checkpoint(name)
         weights, record = read_tensors(path, KIND)
         try:
-            settings = Settings.parse(record["model"], record["dataset"], upgraded_settings(record))
-            schema = record.get("schema") and Schema.parse(record["schema"])
-            outputs = tuple(record.get("outputs", ()))
-            return cls(path, record, settings, Signature.parse(record["signature"]), weights, outputs, schema)
+            facts = _Facts.model_validate(record)
+            check_depths(facts.settings["model"], path)
+        except ValidationError as error:
+            first = error.errors()[0]
+            what = "lacks" if first["type"] == "missing" else "has a wrong"
+            raise ZooError(f"The checkpoint {path} is damaged: its record {what} '{first['loc'][0]}'.") from None
+        except KeyError as error:
+            raise ZooError(f"The checkpoint {path} is damaged: its record lacks {error}.") from None
+        try:
+            settings = Settings.parse(facts.model, facts.dataset, upgraded_settings(record))
+            schema, signature = (
+                record.get("schema") and Schema.parse(record["schema"]),
+                Signature.parse(facts.signature),
+            )
         except (KeyError, TypeError) as error:
             raise ZooError(f"The checkpoint {path} is damaged: its record lacks {error}.") from error
         except ZooError as error:
             raise ZooError(
                 f"{path}: {error} If you registered it yourself, register it first, or pass --plugin."
             ) from None
+        names_fit = len(facts.outputs) in (0, signature.out_dim)
+        if fault := misfit(settings, signature, weights) if names_fit else "it names another number of outputs":
+            raise ZooError(f"The record of the checkpoint {path} does not fit its weights: {fault}.")
+        if record["format"] > 1 and record.get("digest") != _digest(weights, record):
+            raise ZooError(
+                f"The weights or the record of {path} do not match their digest, so it is damaged. Restore a copy."
+            )
+        return cls(path, record, settings, signature, weights, facts.outputs, schema)
 
     def task(self) -> Task:
         """For a user's new data."""
@@ -89,7 +132,11 @@ class Checkpoint:
             raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
         kind = self.record.get("task") or task_kind_of_format1(signature.signed, metric)
         task = make_task(kind, signature.level, signature.out_dim, metric, self.outputs)
-        return replace(task, any_units=signature.any_units) if isinstance(task, Regression) else task
+        if not isinstance(task, Regression):
+            return task
+        scaled = signature.any_units and getattr(self.settings.data, "rules", 2) > 1
+        scales = tuple(self.weights["head.units.deviation"].tolist()) if scaled else ()
+        return replace(task, any_units=signature.any_units, scales=scales)
 
     def model(self, device: torch.device) -> Model:
         with torch.random.fork_rng([]):

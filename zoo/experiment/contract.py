@@ -113,7 +113,9 @@ def _repeating(model: Model, name: str) -> Iterator[str]:
         return
     plan = make_plan(name, OWN_DATA, overrides={f"model.{key}": value for key, value in model.options})
     with tempfile.TemporaryDirectory() as folder:
-        write_checkpoint(path := Path(folder, "model.safetensors"), state, plan, model.signature, {})
+        write_checkpoint(
+            path := Path(folder, "model.safetensors"), state, plan, model.signature, {"metric": "accuracy", "split": 0}
+        )
         if not torch.equal(load_pretrained(path)(graph, x), scores):
             yield "its outputs change when it is saved and loaded, so some state is no parameter or buffer"
 

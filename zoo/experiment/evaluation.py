@@ -17,7 +17,9 @@ from zoo.datasets.tasks.base import Scores
 from zoo.experiment.assembly import Experiment
 from zoo.experiment.checkpoint import Checkpoint
 from zoo.experiment.plan import Settings, grouped
+from zoo.experiment.results import constant_scores, no_better
 from zoo.nn.model import Model
+from zoo.system.console import note
 from zoo.system.devices import choose_device, memory_advice
 from zoo.trainers.scoring import diverged
 from zoo.trainers.source import Source
@@ -25,6 +27,8 @@ from zoo.trainers.source import Source
 
 @dataclass(frozen=True)
 class Inference:
+    """A checkpoint's model with the data that it is to run on."""
+
     experiment: Experiment
     model: Model
     split: int
@@ -42,17 +46,24 @@ def load_inference(
     stored = checkpoint.settings
     if changes["model"]:
         raise ZooError("A checkpoint's model is fixed. Only data.* and train.* settings can change.")
-    data = _training_data(checkpoint) if data is None else data
+    trained_on = _training_data(checkpoint) if data is None else None
+    data = trained_on or data
     dataset_name, groups = data if isinstance(data, str) else OWN_DATA, stored.groups()
     if dataset_name != stored.dataset_name:
         groups["data"], groups["train"]["loss"] = {}, "auto"
+    if dataset_name == OWN_DATA and not trained_on:
+        groups["data"]["skip_bad"] = False  # it was given for the training file
     options = data_options(dataset_name).parse(groups["data"] | changes["data"], "data.")
     if isinstance(data, str):
         dataset = load_dataset(data, data_dir=data_dir, **options.model_dump())
     else:
         assert isinstance(options, OwnOptions)
-        trained = Trained(checkpoint.task(), checkpoint.schema, scores or stored.model.label_input)
+        trained = Trained(
+            checkpoint.task(), checkpoint.schema, scores or stored.model.label_input, checkpoint.signature.double
+        )
         dataset = read_own(data, options, trained)
+        for line in (*dict.fromkeys(dataset.remarks.notes), *(f"Warning: {text}" for text in dataset.warnings)):
+            note(line)
     _check_fit(checkpoint.signature, dataset.signature, data if isinstance(data, str) else "This data")
     if not dataset.is_one_graph or stored.train.mode == "batch":
         groups["train"]["mode"] = "auto"
@@ -90,4 +101,8 @@ def evaluate(inference: Inference) -> dict[str, Any]:
 def report_of(model: str, name: str, dataset: Dataset, split: int, scores: dict[str, Scores]) -> dict[str, Any]:
     official = {part: found[dataset.metric] for part, found in scores.items()}
     names = {"model": model, "dataset": name, "split": split}
-    return {"metric": dataset.metric, **official, **names, "scores": scores, "departures": list(dataset.departures)}
+    report = {"metric": dataset.metric, **official, **names, "scores": scores, "departures": list(dataset.departures)}
+    constant = constant_scores(dataset, dataset.split(split))
+    for warning in (poor := no_better(dataset, [{**official, "constant": constant}])):
+        note(f"Warning: {warning}")
+    return report | {"constant": constant, "warnings": dataset.warnings + poor}

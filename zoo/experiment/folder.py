@@ -10,6 +10,7 @@ from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.experiment.plan import Plan, Settings
 from zoo.storage.files import read_json, write_record, writing_to
 from zoo.storage.formats import upgraded_settings
+from zoo.system.console import note
 
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
@@ -41,6 +42,8 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = FileLock(path / ".lock")
+        self._experiment: str | None = None
+        """Stamped on each run's record; the first release had no stamp."""
 
     def lock(self) -> None:
         with writing_to(self.path, "Choose another --out."):
@@ -61,12 +64,23 @@ class RunFolder:
         Returns the number of ranks that the experiment began on.
         """
         self.lock()
-        if (self.path / SETTINGS_FILE).exists() and any(self.path.glob("split*-seed*/*.safetensors")):
+        used = [
+            *self.path.glob("split*-seed*/*.safetensors"),
+            *self.path.glob(f"split*-seed*/{RUN_FILE}"),
+            *self.path.glob(RESULT_FILE),
+        ]
+        if used and not (self.path / SETTINGS_FILE).exists():
+            raise ZooError(
+                f"{self.path} holds {used[0].relative_to(self.path)} of an unknown experiment. Choose another --out."
+            )
+        if used:
             stored = read_json(self.path / SETTINGS_FILE, "run folder")
             self.check_same(stored, plan, data_digest)
-            return stored["ranks"]
-        write_record(self.path / SETTINGS_FILE, "run folder", {**identity(plan, data_digest), "ranks": ranks})
-        return ranks
+        else:
+            stored = {**identity(plan, data_digest), "ranks": ranks, "experiment": plan.folder_name(data_digest)}
+            write_record(self.path / SETTINGS_FILE, "run folder", stored)
+        self._experiment = stored.get("experiment")
+        return stored["ranks"]
 
     def check_same(self, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
         if changes := differences(stored, plan, data_digest):
@@ -76,20 +90,38 @@ class RunFolder:
         return self.path / f"split{split}-seed{seed}"
 
     def finished_run(self, split: int, seed: int) -> dict[str, Any] | None:
-        path = self.of_run(split, seed) / RUN_FILE
-        return read_json(path, "run record") if path.exists() else None
+        """A run that failed, or has lost its weights, is not finished."""
+        if not (path := self.of_run(split, seed) / RUN_FILE).exists():
+            return None
+        run = read_json(path, "run record")
+        if (run.get("split"), run.get("seed"), run.get("experiment")) != (split, seed, self._experiment):
+            raise ZooError(f"{path} is the record of another run. Remove its folder, or choose another --out.")
+        if run["status"] == "finished" and path.with_name(CHECKPOINT_FILE).exists():
+            return run
+        reason = "failed before" if run["status"] == "failed" else "has lost its weights"
+        note(f"Split {split}, seed {seed} {reason}, and trains again.")
+        return None
 
     def record_run(self, run: dict[str, Any]) -> None:
-        write_record(self.of_run(run["split"], run["seed"]) / RUN_FILE, "run record", run)
+        path = self.of_run(run["split"], run["seed"]) / RUN_FILE
+        write_record(path, "run record", {**run, "experiment": self._experiment})
+
+
+def selection_score(run: dict[str, Any]) -> float:
+    """The validation score by which runs compare. Several targets count alike in it."""
+    return run["scores"]["val"].get("scaled-mae", run["val"])
 
 
 def best_checkpoint(folder: Path) -> Path:
     """That of the finished run with the best validation score, or else of the only run so far."""
     runs = {path: read_json(path, "run record") for path in sorted(folder.glob(f"*/{RUN_FILE}"))}
     merits = {
-        path.with_name(CHECKPOINT_FILE): -run["val"] if run["metric"] in LOWER_IS_BETTER else run["val"]
+        path.with_name(CHECKPOINT_FILE): (
+            run["status"] == "finished",
+            selection_score(run) * (-1 if run["metric"] in LOWER_IS_BETTER else 1),
+        )
         for path, run in runs.items()
-        if run["val"] is not None
+        if run["val"] is not None and path.with_name(CHECKPOINT_FILE).exists()
     }
     if merits:
         return max(merits, key=merits.__getitem__)

@@ -15,8 +15,8 @@ from zoo.experiment.evaluation import report_of
 from zoo.experiment.folder import RESULT_FILE
 from zoo.experiment.plan import grouped
 from zoo.experiment.results import test_summary, versions
+from zoo.storage.delimited import read_table
 from zoo.storage.files import read_json, write_record
-from zoo.storage.tables import read_table
 
 
 def evaluate_predictions(

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from zoo.core.errors import ZooError
+from zoo.datasets.own.reading import TableDataset
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.experiment.evaluation import Inference
 from zoo.nn.model import Model
@@ -42,10 +43,13 @@ def predictions(inference: Inference, embeddings: bool = False) -> pd.DataFrame:
         raise ZooError(
             "The model's outputs on this data are not finite. Check the features' sizes and the run's status."
         )
-    columns = dataset.ids() | dataset.task.columns(outputs)
+    columns = dataset.task.columns(outputs)
     if embeddings:
         columns |= {f"embedding_{index}": column for index, column in enumerate(torch.cat(states).numpy().T)}
-    return pd.DataFrame(columns)
+    if not isinstance(dataset, TableDataset) or dataset.faults is None:
+        return pd.DataFrame(dataset.ids() | columns)
+    read = pd.DataFrame(columns, np.flatnonzero(dataset.faults == "")).reindex(range(len(dataset.faults)))
+    return pd.concat([pd.DataFrame(dataset.ids()), read, pd.DataFrame({"error": dataset.faults})], axis=1)
 
 
 def _submission(model: Model, source: Source, dataset: RankingDataset) -> pd.DataFrame:

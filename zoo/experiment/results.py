@@ -11,10 +11,12 @@ import psutil
 import torch
 
 import zoo
+from zoo.datasets.dataset import Dataset, Split
 from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import Plan
 from zoo.nn.model import count_parameters
 from zoo.storage.formats import FORMATS
+from zoo.system.console import shown
 
 RUN_KEYS = (
     "split",
@@ -46,7 +48,9 @@ def summarise(
         "metric": experiment.dataset.metric,
         "parameters": count_parameters(experiment.blank),
         **test_summary(runs),
-        "runs": [{key: run[key] for key in RUN_KEYS} for run in runs],
+        "runs": [{key: run[key] for key in (*RUN_KEYS, "constant") if key in run} for run in runs],
+        "constant_mean": statistics.fmean(constants) if (constants := _constants(runs, "test")) else None,
+        "warnings": experiment.dataset.warnings + no_better(experiment.dataset, runs),
         "official_splits": len(experiment.dataset.splits),
         "departures": list(experiment.dataset.departures),
         "data_digest": data_digest,
@@ -54,6 +58,32 @@ def summarise(
         "versions": versions(),
         "hardware": hardware(experiment.device),
     }
+
+
+def constant_scores(dataset: Dataset, split: Split) -> dict[str, float | None] | None:
+    """On a user's own data, where no published score gives a scale."""
+    return (
+        {part: dataset.constant_score(split, getattr(split, part)) for part in ("val", "test")}
+        if dataset.is_own
+        else None
+    )
+
+
+def _constants(runs: Sequence[dict[str, Any]], part: str) -> list[float]:
+    return [score for run in runs if (score := (run.get("constant") or {}).get(part)) is not None]
+
+
+def no_better(dataset: Dataset, runs: Sequence[dict[str, Any]]) -> list[str]:
+    """A warning if the mean score does not beat the constant answer's."""
+    for part, name in ("test", "test"), ("val", "validation"):
+        scored = [run for run in runs if run[part] is not None and run.get("status") != "failed"]
+        if constants := _constants(scored, part):
+            own, constant = statistics.fmean(run[part] for run in scored), statistics.fmean(constants)
+            if (constant - own if dataset.task.lower_is_better else own - constant) > 1e-6 * abs(constant):
+                return []
+            scores = f"{name} {dataset.metric} {shown(own)} against {shown(constant)}"
+            return [f"The model is no better than a constant answer: {scores}."]
+    return []
 
 
 def test_summary(runs: Sequence[dict[str, Any]]) -> dict[str, float | None]:

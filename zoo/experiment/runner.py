@@ -17,14 +17,14 @@ from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.classification import Classification
 from zoo.experiment.assembly import Experiment
 from zoo.experiment.checkpoint import Checkpoint, describe_data, write_checkpoint
-from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, SPLIT_FILE, RunFolder
+from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, RUN_FILE, SPLIT_FILE, RunFolder
 from zoo.experiment.plan import Plan
-from zoo.experiment.results import summarise
+from zoo.experiment.results import constant_scores, summarise
 from zoo.experiment.transfer import Transfer
 from zoo.nn.model import count_parameters
 from zoo.storage.files import write_bytes, write_json
 from zoo.storage.tables import csv_bytes
-from zoo.system.console import listed, note
+from zoo.system.console import listed, note, shown
 from zoo.system.devices import choose_device, memory_advice
 from zoo.trainers.loop import STATE_FILE, Trainer
 from zoo.trainers.ranks import join_ranks
@@ -74,6 +74,8 @@ def run_plan(
             ranks.from_leader(partial(write_json, folder.path / RESULT_FILE, result))
     finally:
         folder.release()
+    for warning in result["warnings"][len(dataset.warnings) :]:
+        note(f"Warning: {warning}")
     return result, folder.path
 
 
@@ -91,6 +93,8 @@ def _introduce(plan: Plan, experiment: Experiment, folder: RunFolder, start: Tra
     note(f"{settings.model_name}: {count_parameters(experiment.blank):,} parameters, {recipe}{changed}")
     if start:
         note(str(start))
+    for warning in experiment.dataset.warnings:
+        note(f"Warning: {warning}")
     note(f"Training in {experiment.mode} mode on {experiment.device}{ranks}, in {folder.path}")
     if experiment.first_ranks != experiment.ranks.count:
         note(f"It began with {experiment.first_ranks} × train.batch_size per step, which the ranks now share.")
@@ -101,6 +105,8 @@ def _train(
 ) -> dict[str, Any]:
     split, metric, place = experiment.dataset.split(number), experiment.dataset.metric, folder.of_run(number, seed)
     _note_unseen_classes(experiment.dataset, split)
+    if experiment.ranks.leads:
+        (place / RUN_FILE).unlink(missing_ok=True)  # that of a run that failed or lost its weights
     model = experiment.new_model(split, seed)
     if start:
         start.apply(model)
@@ -126,6 +132,7 @@ def _train(
         "seconds": round(position.seconds, 2),
         "checkpoint": f"{place.name}/{CHECKPOINT_FILE}" if position.best_epoch else None,
         "ranks": experiment.first_ranks,
+        "constant": constant_scores(experiment.dataset, split),
         "history": position.history,
     }
 
@@ -150,8 +157,14 @@ def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
 
 def _describe(run: Mapping[str, Any], was_finished: bool) -> str:
     label = f"Split {run['split']}, seed {run['seed']}"
-    shown = {part: scores.get(run["metric"]) for part, scores in run["scores"].items()}
-    scores = ", ".join(f"{part} {value:.4f}" for part, value in shown.items() if value is not None) or "no score"
+    found = {part: scores.get(run["metric"]) for part, scores in run["scores"].items()}
+    constants = {part: f" (constant {shown(c)})" for part, c in (run.get("constant") or {}).items() if c is not None}
+    scores = (
+        ", ".join(
+            f"{part} {shown(value)}{constants.get(part, '')}" for part, value in found.items() if value is not None
+        )
+        or "no score"
+    )
     if run["status"] == "failed":
         return (
             f"{label}: failed, as the outputs stopped being finite by epoch {run['epochs']} ({scores}). Lower train.lr."

@@ -66,7 +66,8 @@ class Transfer:
         self.kept = [part for part in parts if part not in unfit and same.get(part, True)]
         self.replaced = [part for part in parts if part not in self.kept]
         self.unused = sorted(unfit - set(parts))
-        self._weights = {key: old[key] for key in new if _part(key) in self.kept}
+        # The targets' mean and scale are always fitted to the new labels.
+        self._weights = {key: old[key] for key in new if _part(key) in self.kept and ".units." not in key}
         if not self.kept:
             model = checkpoint.settings.model_name
             raise ZooError(f"No weight of {self._options.init_from} fits. Use --model {model}, and keep its sizes.")

@@ -57,6 +57,7 @@ class FeatureEncoder(nn.Module):
         labels: int = 0,
         dropout: float = 0.0,
         emphasised: bool = False,
+        double: bool = False,
     ) -> None:
         super().__init__()
         if categories and not width:
@@ -64,7 +65,7 @@ class FeatureEncoder(nn.Module):
         self.columns, self.categorical, self.labels = columns, len(categories), labels
         numeric = columns - len(categories)
         self.width = width or numeric + labels
-        self.scaler, self.dropout = Scaler(scaling, numeric), Dropout(dropout)
+        self.scaler, self.dropout, self.double_input = Scaler(scaling, numeric, double), Dropout(dropout), double
         self.linear = Linear(numeric + labels, width) if width and numeric + labels else None
         tables = [nn.init.xavier_uniform_(torch.empty(size, width)) for size in categories]
         self.table = nn.Parameter(torch.cat(tables)) if tables else None
@@ -96,7 +97,12 @@ class FeatureEncoder(nn.Module):
 
     def compress(self, x: Tensor) -> Tensor | SparseFeatures:
         """The form of `x` that is fastest to encode again and again."""
-        plain = self.linear is not None and not self.categorical and not self.labels and self.scaler.keeps_zeros()
+        plain = (
+            self.linear is not None
+            and not self.categorical
+            and not (self.labels or self.double_input)
+            and self.scaler.keeps_zeros()
+        )
         if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
             return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
         return x
@@ -106,7 +112,9 @@ class FeatureEncoder(nn.Module):
             assert self.linear is not None
             kept = self.dropout(x.matrix.rows.weights) if self.training and self.dropout.p else None
             return aggregate(x.matrix, self.linear.weight.T, kept) + self.linear.bias
-        numeric = self.dropout(self.scaler(x[:, self.categorical :].to(self.get_buffer("precision").dtype)))
+        dtype = self.get_buffer("precision").dtype
+        numeric = self.scaler(x[:, self.categorical :].to(torch.float64 if self.double_input else dtype))
+        numeric = self.dropout(numeric.to(dtype))
         if self.labels:
             shown = numeric.new_zeros(len(x), self.labels + 1)
             if known_labels is not None:
@@ -170,6 +178,7 @@ class Encoder(Layer):
             labels=signature.out_dim if options.label_input else 0,
             dropout=dropout,
             emphasised=signature.config_dim > 0,
+            double=signature.double,
         )
         width = width or self.features.width
         self.dims = Dims(width, 0, signature.out_dim, signature.categories[0] if signature.categories else 0)
@@ -215,7 +224,9 @@ class GNNEncoder(Encoder):
         if options.rwse_dim:
             self.rwse = nn.Sequential(BatchNorm(options.rwse_steps), Linear(options.rwse_steps, options.rwse_dim))
         if reads_edges and signature.edge_dim:
-            self.edges = FeatureEncoder(signature.edge_dim, signature.edge_categories, options.hidden, options.scaling)
+            self.edges = FeatureEncoder(
+                signature.edge_dim, signature.edge_categories, options.hidden, options.scaling, double=signature.double
+            )
         self.mlp = nn.Sequential()
         for _ in range(options.input_layers):
             self.mlp.extend(

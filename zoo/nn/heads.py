@@ -19,7 +19,7 @@ class Head(Layer):
     ) -> None:
         super().__init__()
         self.layers, self.squash = nn.Sequential(*layers), squash
-        self.units = TargetScale(signature.out_dim) if signature.any_units else None
+        self.units = TargetScale(signature.out_dim, signature.double) if signature.any_units else None
         usual = "marked" if signature.marked and not signature.config_dim else "mean"
         self.readouts: tuple[str, ...] = (usual if options.readout == "auto" else options.readout,)
         """The poolings that a graph-level head reads side by side."""

@@ -108,7 +108,9 @@ class Model(GraphModule):
         if isinstance(self.body, Body):
             self.body.reset_scores(self.encoder.dims)
         self.head = self._make_head().train(self.training)
-        self.to(like.device, like.dtype)
+        for parameter in self.parameters():  # buffers keep their precision
+            parameter.data = parameter.data.to(like.dtype)
+        self.to(like.device)
 
     def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
         was_prepared = isinstance(graph, PreparedGraph)

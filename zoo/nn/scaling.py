@@ -20,12 +20,12 @@ class Scaler(nn.Module):
     shift: Tensor
     factor: Tensor
 
-    def __init__(self, kind: Scaling, columns: int) -> None:
+    def __init__(self, kind: Scaling, columns: int, double: bool = False) -> None:
         super().__init__()
         self.kind = kind
         self.fits = kind in ("column", "standard", "auto", "log") and columns > 0
         if self.fits:
-            self.register_buffer("shift", torch.zeros(columns))
+            self.register_buffer("shift", torch.zeros(columns, dtype=torch.float64 if double else None))
             self.register_buffer("factor", torch.ones(columns))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -78,13 +78,13 @@ class TargetScale(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, targets: int) -> None:
+    def __init__(self, targets: int, double: bool) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(targets))
+        self.register_buffer("mean", torch.zeros(targets, dtype=torch.float64 if double else None))
         self.register_buffer("deviation", torch.ones(targets))
 
     def forward(self, scores: Tensor) -> Tensor:
-        return scores * self.deviation + self.mean
+        return scores * self.deviation + self.mean  # in the precision of the mean
 
     def fit(self, targets: np.ndarray) -> None:
         known = np.ma.masked_invalid(targets.astype(np.float64))

@@ -99,7 +99,7 @@ class _Replay(_Projections):
         self.states.append(z)
         if len(self.states) == len(self._totals):
             raise _Replayed
-        return self._totals[len(self.states) - 1][:, : z.shape[1:].numel()].unflatten(1, z.shape[1:])
+        return self._totals[len(self.states) - 1][:, : z.shape[1:].numel()].contiguous().unflatten(1, z.shape[1:])
 
 
 class _Estimator(_Projections):

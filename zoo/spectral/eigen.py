@@ -46,6 +46,7 @@ def decompose(matrix: sparse.csr_array, symmetric: bool, options: SpectrumOption
     components = laplacian.components() if len(laplacian) else []
     if options.largest_component:
         return _band(laplacian, components[:1], options, device)
+    components = [nodes for nodes in components if len(nodes) >= options.smallest_component * len(components[0])]
     linked = sum(len(nodes) > 1 for nodes in components)
     only_zeros = (
         options.whole_eigenspaces and options.band == "lowest" and laplacian.angles is None and linked > options.k

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from zoo.core.options import Count, Options
+from zoo.core.options import Count, Options, Probability
 
 Solver = Literal["auto", "dense", "shift-invert", "block"]
 
@@ -20,6 +20,8 @@ class SpectrumOptions(Options):
     """Keep the lowest k eigenvalues, the highest k, or the k nearest this number."""
     largest_component: bool = False
     """Decompose the largest connected component alone."""
+    smallest_component: Probability = 0.0
+    """Leave out the components with less than this share of the largest one's nodes, as each takes an eigenpair."""
     whole_eigenspaces: bool = True
     """Drop a repeated eigenvalue that the k-th place would cut through, so node order cannot matter."""
     solver: Solver = "auto"

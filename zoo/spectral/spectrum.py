@@ -85,11 +85,21 @@ class DatasetSpectra:
         job = partial(
             laplacian_job, options=options, encode=encode, dtype=placement.dtype, device=placement.solver_device
         )
-        key = options.model_dump(), encode, placement.dtype
+        key = (
+            options.model_dump(exclude=None if options.smallest_component else {"smallest_component"}),
+            encode,
+            placement.dtype,
+        )
         self._packed = PerGraph(graphs, job, "Spectra", key, placement.cache)
         self._bounds, fell_back, counts = self._packed.table("facts").T
         if fell_back.any():
             note(FALLBACK_NOTE + (f" This concerns {int(fell_back.sum()):,} graphs." if len(graphs) > 1 else ""))
+        zeros = int((self._packed.get("values", np.zeros(1, np.int64))[0] == 0).sum()) if len(graphs) == 1 else 0
+        if placement.cache and zeros > max(1, options.k / 2):
+            note(
+                f"Warning: {zeros} of the {options.k} eigenpairs only tell components apart, so a new component "
+                "changes the outputs on the others. Train with a larger model.k or model.smallest_component."
+            )
         if empty := int(((counts == 0) & (graphs.sizes > 0)).sum()):
             note(f"{empty:,} of {len(graphs):,} graphs keep no eigenpair, as k cuts through a repeated eigenvalue.")
 

@@ -38,6 +38,10 @@ def implied_settings(record: Mapping[str, Any]) -> dict[str, Any]:
         return implied
     if train["mode"] in ("neighbor", "partition"):
         implied["train.estimator"] = "rescaled"
+    if record["dataset"] == "own-data":
+        implied["data.rules"] = 1
+        if "spectral_after" in settings["model"] and "whole_eigenspaces" in settings["model"]:
+            implied["model.smallest_component"] = 0.0
     return implied
 
 

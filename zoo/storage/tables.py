@@ -1,28 +1,36 @@
-"""Users' CSV files, as editors and spreadsheets save them, and ours, so that a spreadsheet runs nothing in them."""
+"""A user's table, whose cells are read as numbers or dates on demand; and ours, so that a spreadsheet runs nothing."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from zoo.core.errors import ZooError
-from zoo.system.console import note
-from zoo.system.memory import require_memory
+from zoo.storage.cells import GAPS, OTHER_MARK, PLAIN, TRUTH, Written, day_comes_first, days_since_1970, shown_marks
+from zoo.system.console import listed
 
-SEPARATORS = ",;\t|"
-GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 LARGEST = float(np.finfo(np.float32).max)
 FORMULA = re.compile(r"'*\s*[=+@-]")
-# Each cell becomes a Python string.
-MEMORY_PER_BYTE = 25
+MARK_NAMES = {".": "point", ",": "comma"}
+
+
+@dataclass
+class Remarks:
+    """What a user is told of their data: how it was understood, and what may make a score mislead."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def lines_named(lines: Sequence[Any]) -> str:
+    return f"line{'s' * (len(lines) > 1)} {listed([str(line) for line in lines])}"
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Table:
     path: Path
     cells: pd.DataFrame
     separator: str
+    remarks: Remarks = field(default_factory=Remarks)
+    has_header: bool = True
+    decimal: str | None = None
+    """The decimal mark, if the user names it."""
+    day_first: bool | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -39,32 +52,75 @@ class Table:
     def __contains__(self, column: object) -> bool:
         return column in self.cells
 
+    def rows(self, chosen: np.ndarray) -> Self:
+        return replace(self, cells=self.cells.iloc[chosen])
+
     def text(self, column: str) -> np.ndarray:
         if column not in self:
             names = ", ".join(self.cells.columns[:30]) + ", …" * (self.cells.shape[1] > 30)
             raise ZooError(f"{self.path} needs a column named {column}; it has {names}.")
         return self.cells[column].to_numpy()
 
-    def numbers(self, column: str, gaps: bool = False, remedy: str = "") -> np.ndarray:
-        """A comma is a decimal point, unless it separates the columns. With `gaps`, a missing value is NaN."""
+    def numbers(self, column: str, gaps: bool = False, remedy: str = "", decimal: str | None = None) -> np.ndarray:
+        """With `gaps`, a missing value is NaN. `decimal` is the mark to assume where the file shows none."""
         codes, cells = pd.factorize(self.text(column))
-        plain = [cell.replace("−", "-") for cell in cells]
-        if self.separator != ",":
-            doubtful = np.array(self._doubtful(plain), bool)
-            self.require(~doubtful[codes], column, "may have a thousands separator. Save the numbers without them")
-            plain = [cell.replace(",", ".") for cell in plain]
-        values = np.array([float(cell) if NUMBER.fullmatch(cell) else np.nan for cell in plain])
-        allowed = (np.abs(values) < LARGEST) | np.array([gaps and cell.lower() in GAPS for cell in plain], bool)
+        written = list(map(Written.of, cells))
+        mark = self.decimal_mark(column, written, decimal)
+        values = np.array(
+            [n.value(mark) if n else TRUTH.get(c.lower(), np.nan) for c, n in zip(cells, written, strict=True)]
+        )
+        misfits = np.array([number is not None for number in written], bool) & np.isnan(values)
+        self.require(~misfits[codes], column, f"does not fit the decimal {MARK_NAMES[mark]} of the other numbers")
+        allowed = (np.abs(values) < LARGEST) | np.array([gaps and cell.lower() in GAPS for cell in cells], bool)
         self.require(allowed[codes], column, f"is not a finite number{remedy}")
+        self._check_units(column, codes, written, values)
+        if grouped := [cell for cell, n in zip(cells, written, strict=True) if n and OTHER_MARK[mark] in n.digits]:
+            self._note(column, f"'{grouped[0]}' has a thousands separator")
+        if bounds := int(np.array([bool(number and number.is_bound) for number in written], bool)[codes].sum()):
+            self.warn(
+                column, f"{bounds:,} of {len(self):,} values are bounds such as >10, and each is read as its number"
+            )
         return values[codes]
 
-    def _doubtful(self, cells: list[str]) -> list[bool]:
-        """Which cells could be read in two ways. Semicolons usually go with decimal commas, and tabs with points."""
-        usual, other = ",." if self.separator == ";" else ".,"
-        marked = [cell for cell in cells if other in cell]
-        beside_whole = any(cell.lstrip("+-").isdigit() for cell in cells) and all(map(THOUSANDS.fullmatch, marked))
-        in_doubt = beside_whole or any(usual in cell for cell in cells)
-        return [in_doubt and other in cell for cell in cells]
+    def decimal_mark(self, column: str, written: Sequence[Written | None], assumed: str | None = None) -> str:
+        """As the user says, or the column shows, or the other columns show, or is usual with this separator."""
+        if found := self.decimal or next(iter(shown_marks(written)), None):
+            return found
+        usual = "," if self.separator == ";" else "."
+        if not (open_cases := [number.digits for number in written if number and number.reads_either_way]):
+            return usual
+        # 1.250 beside 413: a program that writes three decimals would write 413.000.
+        beside_whole = any(number and number.digits.isdigit() and number.digits != "0" for number in written)
+        marks, remedy = {digits[-4] for digits in open_cases}, "Give --set data.decimal=point or comma"
+        if len(marks) == 1 and (found := self._file_mark or assumed) and not (beside_whole and found in marks):
+            return found
+        if self.separator == "," and marks == {","}:
+            return "."
+        is_plausible = self.separator == "," or (self._file_mark or assumed) == usual
+        if marks == {usual} and (not beside_whole or (is_plausible and not any(d.endswith("0") for d in open_cases))):
+            return usual
+        clear = np.array([not ((n := Written.of(cell)) and n.reads_either_way) for cell in self.text(column)])
+        self.require(clear, column, f"may have a thousands separator or three decimals. {remedy}")
+        return usual
+
+    def days(self, column: str, day_first: bool | None = None) -> np.ndarray:
+        """Dates as days since 1970, and NaN for gaps. `day_first` is the order to assume where none is shown."""
+        codes, cells = pd.factorize(self.text(column))
+        order = next(
+            (found for found in (self.day_first, day_comes_first(cells), day_first) if found is not None), None
+        )
+        if order is None:
+            remedy = "Give --set data.dates=day-first or month-first"
+            self.require(
+                pd.Series(cells).str.lower().isin(GAPS).to_numpy()[codes],
+                column,
+                f"may give the day or the month first. {remedy}",
+            )
+        values = days_since_1970(cells, bool(order))
+        known = ~np.isnan(values) | np.array([cell.lower() in GAPS for cell in cells], bool)
+        self.require(known[codes], column, "is no date, or has day and month in another order than the others")
+        self._note(column, "dates are read as days since 1970")
+        return values[codes]
 
     def numbers_below(self, column: str, limit: int) -> np.ndarray:
         values = self.numbers(column)
@@ -79,59 +135,47 @@ class Table:
     def place(self, line: int, column: str) -> str:
         return f"{self.path}, line {line}, column {column}"
 
+    def warn(self, column: str, text: str) -> None:
+        self.remarks.warnings.append(f"{self.path}, column {column}: {text}.")
 
-def read_table(path: Path, key: str, remedy: str = "") -> Table:
-    """The header is the first line with a column named `key`. What stands above it, and empty rows, are skipped."""
-    try:
-        advice = "Pass data of this size to zoo.train as a DGL graph."
-        require_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", advice)
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-        for number, line in enumerate(lines):
-            for separator in SEPARATORS if key in line.lower() else "":
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if key in (header := [cell.strip().lower() for cell in cells]):
-                    return Table(path, _cells(path, lines, number + 1, header, separator), separator)
-    except UnicodeDecodeError as error:
-        raise ZooError(f"{path} is not UTF-8 text. Save it as CSV in the encoding UTF-8.") from error
-    except (OSError, csv.Error) as error:
-        raise ZooError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    raise ZooError(f"{path} has no header with a column named {key}, in a CSV file in the encoding UTF-8.{remedy}")
+    def _note(self, column: str, text: str) -> None:
+        self.remarks.notes.append(f"{self.path}, column {column}: {text}")
 
+    def _check_units(
+        self, column: str, codes: np.ndarray, written: Sequence[Written | None], values: np.ndarray
+    ) -> None:
+        if not (unit := next((number.unit for number in written if number and number.unit), "")):
+            return
+        # A bare amount is of the column's currency, but 5 beside 5% could be either.
+        same = [
+            not n or not v or n.unit == unit or (not n.unit and unit != "%")
+            for n, v in zip(written, values, strict=True)
+        ]
+        self.require(np.array(same)[codes], column, f"is not in {unit}, as other values are. Give them one unit")
+        self._note(column, "5% is read as 0.05" if unit == "%" else f"amounts are read without the {unit}")
 
-def _cells(path: Path, lines: list[str], first: int, header: list[str], separator: str) -> pd.DataFrame:
-    named = [name for name in header if name]
-    if len(set(named)) < len(named):
-        raise ZooError(f"{path}, line {first}: two columns are named {max(named, key=named.count)}.")
-    rows: dict[int, list[str]] = {}
-    reader, line = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True), first + 1
-    for row in reader:
-        if any(cells := [_unescaped(cell.strip()) for cell in row]):
-            if any(cells[len(header) :]):
-                raise ZooError(
-                    f"{path}, line {line}: it has more cells than the header. "
-                    "With decimal commas, separate the columns by semicolons."
-                )
-            if row[-1].endswith("\n") and reader.line_num == len(lines) - first:
-                raise ZooError(f"{path}, line {line}: a quotation mark opens and never closes.")
-            rows[line] = (cells + [""] * len(header))[: len(header)]
-        line = first + reader.line_num + 1
-    if not rows:
-        raise ZooError(f"{path} has no rows below its header.")
-    if any(any(row[place] for row in rows.values()) for place, name in enumerate(header) if not name):
-        note(f"{path}: a column without a name is left out.")
-    return pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)[named]
+    @cached_property
+    def _file_mark(self) -> str | None:
+        """The decimal mark that the numeric columns agree on."""
+        marks: set[str] = set()
+        for name in self.cells:
+            written = [Written.of(cell) for cell in self.cells[name].unique()[:1000] if cell.lower() not in GAPS]
+            marks |= set(shown_marks(written)) if all(written) else set()
+        return marks.pop() if len(marks) == 1 else None
 
 
-def _unescaped(cell: str) -> str:
+def unescaped(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
 
 
 def _escaped(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+    if isinstance(cell, float | np.floating) and np.isnan(cell):
+        return ""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not PLAIN.fullmatch(cell) else cell
 
 
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    """Text that would start a formula gets an apostrophe before it, which `read_table` takes off again."""
+    """Text that would start a formula gets an apostrophe before it, which reading takes off again."""
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_escaped, row) for row in rows)
     return text.getvalue()
 

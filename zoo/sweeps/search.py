@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
-from zoo.experiment.folder import RunFolder, identity
+from zoo.experiment.folder import RunFolder, identity, selection_score
 from zoo.experiment.plan import Plan
 from zoo.experiment.request import Request
 from zoo.experiment.runner import digest_of, load_for, run_plan
@@ -63,7 +63,7 @@ def run_sweep(
             runs = run_plan(plan, device, folder.path / f".trial{number + 1}", None, unseen)[0]["runs"]
             if any(run["status"] == "failed" or run["val"] is None for run in runs):
                 raise ZooError("It has no validation score.")
-            return {"settings": settings, "status": "finished", "val": statistics.fmean(run["val"] for run in runs)}
+            return {"settings": settings, "status": "finished", "val": statistics.fmean(map(selection_score, runs))}
         except Exception as error:  # whatever one corner of the space does, the search goes on
             note(f"Trial {number + 1} failed. {error}")
             return {"settings": settings, "status": "failed", "val": None, "error": str(error)}
@@ -82,7 +82,7 @@ def run_sweep(
         if not merits:
             raise ZooError(f"Every trial failed. The first: {trials[0]['error']} Mend that, and choose another --out.")
         best = max(merits, key=merits.__getitem__)
-        score = f"validation {dataset.metric} {trials[best]['val']:.4f}"
+        score = f"validation {dataset.task.selection_metric} {trials[best]['val']:.4f}"
         note(f"Trial {best + 1} wins with {score}: {_shown(trials[best]['settings'])}")
         winner = request.plan(trials[best]["settings"])
         winner = replace(winner, recipe=RECIPE_FILE, modified=(), splits="all", trials=len(trials))

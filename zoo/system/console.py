@@ -35,6 +35,11 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
+def shown(score: float) -> str:
+    """With four decimals, or more where those would make a small error look like none."""
+    return f"{score:.4f}" if not score or abs(score) >= 0.001 else f"{score:.3g}"
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Plain columns, so that a line stays whole in a pipe."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -1,0 +1,169 @@
+"""From a file as editors, spreadsheets and data archives save it, to a table of text."""
+
+import csv
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from zoo.core.errors import ZooError
+from zoo.storage.tables import Remarks, Table, lines_named, unescaped
+from zoo.system.memory import free_memory, gigabytes
+
+SEPARATORS = ",;\t|"
+# Each cell becomes a Python string.
+MEMORY_PER_BYTE = 25
+COMMENT = re.compile(r"\s*[#%]")
+# Below the header an id may start with #, so a comment is a lone # or a line of another width.
+LONE_HASH = re.compile(r"\s*#+(\s|$)")
+
+Headerless = Callable[[list[str]], Sequence[str] | None]
+"""Names the columns of a file without a header from its first row, or gives None if that is no row of data."""
+
+
+class _Layout(NamedTuple):
+    header: Sequence[str]
+    separator: str
+    start: int
+    """The index of the first line that may hold data."""
+    has_header: bool = True
+
+
+def read_table(
+    path: Path, key: str, remedy: str = "", remarks: Remarks | None = None, headerless: Headerless = lambda cells: None
+) -> Table:
+    """The header is the first line with a column named `key`. What stands above it, and empty rows, are skipped."""
+    remarks = Remarks() if remarks is None else remarks
+    lines = _lines(path, remarks)
+    try:
+        if not (layout := _header(lines, key) or _first_row(lines, headerless)):
+            raise ZooError(f"{path} has no header with a column named {key}.{remedy}")
+        if not layout.has_header:
+            remarks.notes.append(f"{path} has no header, so its columns are read as {', '.join(layout.header)}")
+        return Table(path, _cells(path, lines, layout, remarks), layout.separator, remarks, layout.has_header)
+    except csv.Error as error:
+        raise ZooError(f"Cannot read {path}: {error}. Look for a quotation mark that never closes.") from error
+
+
+def _lines(path: Path, remarks: Remarks) -> list[str]:
+    import fsspec
+    from bs4.dammit import UnicodeDammit
+
+    most = free_memory() // MEMORY_PER_BYTE
+    try:
+        with fsspec.filesystem("file").open(str(path), compression="infer") as file:
+            content = file.read(most + 1)
+    except (OSError, EOFError, IndexError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+        raise ZooError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    if len(content) > most:
+        raise ZooError(
+            f"{path} holds more than the {gigabytes(most)} of text that the free memory can read. "
+            "Pass data of this size to zoo.train as a DGL graph."
+        )
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (text := decoded.unicode_markup or ""):
+        raise ZooError(f"{path} is not a text file. Save it as CSV; a compressed one needs its ending, such as .gz.")
+    if decoded.original_encoding not in ("utf-8", None):
+        remarks.notes.append(f"{path} is read as {decoded.original_encoding}")
+    return io.StringIO(text, newline=None).readlines()
+
+
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":  # any run of spaces and tabs
+        lines = (" ".join(line.split()) + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(_reader([line], separator), [])]
+
+
+def _data_lines(lines: list[str], start: int = 0) -> Iterator[int]:
+    return (index for index in range(start, len(lines)) if lines[index].strip() and not COMMENT.match(lines[index]))
+
+
+def _header(lines: list[str], key: str) -> _Layout | None:
+    """Words of a title or of a comment are a header only if the next row has as many cells."""
+    candidates = [index for index, line in enumerate(lines) if key in line.lower()]
+    for separators in (SEPARATORS, " "):
+        for index in candidates:
+            uncommented = re.sub(r"^\s*#\s*(?=\w)", "", lines[index])
+            for separator in separators:
+                if key not in (header := [cell.lower() for cell in _split(uncommented, separator)]):
+                    continue
+                following = next(_data_lines(lines, index + 1), index)
+                sure = separator != " " and uncommented == lines[index]
+                if sure or len(_split(lines[following], separator)) == len(header):
+                    return _Layout(header, separator, index + 1)
+    return None
+
+
+def _first_row(lines: list[str], headerless: Headerless) -> _Layout | None:
+    if (start := next(_data_lines(lines), None)) is None:
+        return None
+    separator = next((separator for separator in SEPARATORS if separator in lines[start]), " ")
+    names = headerless(_split(lines[start], separator))
+    return _Layout(names, separator, start, has_header=False) if names else None
+
+
+def _cells(path: Path, lines: list[str], layout: _Layout, remarks: Remarks) -> pd.DataFrame:
+    header, separator, start, _ = layout
+    named, width = [name for name in header if name], len(header)
+    if len(set(named)) < len(named):
+        raise ZooError(f"{path}, line {start}: two columns are named {max(named, key=named.count)}.")
+    filled = max(place for place, name in enumerate(header, 1) if name)
+    rows, short, comments = dict[int, list[str]](), list[int](), list[int]()
+    position, line = start, start + 1  # lines read so far, and the first line of the row being read
+
+    def remaining() -> Iterator[str]:
+        """Comments go before the parser sees their quotation marks, but not from inside a quoted cell."""
+        nonlocal position, line
+        while position < len(lines):
+            text, position = lines[position], position + 1
+            is_comment = text.lstrip()[:1] == "#" and (LONE_HASH.match(text) or len(_split(text, separator)) < filled)
+            if is_comment and position == line:
+                comments.append(position)
+                line += 1
+            else:
+                yield text if text.endswith("\n") else text + "\n"
+
+    for row in _reader(remaining(), separator):
+        if position > line or (row and row[-1].endswith("\n")):
+            _check_quotes(f"{path}, line {line}", row, separator, width, at_end=position == len(lines))
+        if any(cells := [unescaped(cell.strip()) for cell in row]):
+            if any(cells[width:]):
+                remedy = "With decimal commas, separate the columns by semicolons." * (separator == ",")
+                raise ZooError(f"{path}, line {line}: it has more cells than the header. {remedy}".strip())
+            short += [line] * (len(cells) < filled)
+            rows[line] = (cells + [""] * width)[:width]
+        line = position + 1
+    if not rows:
+        raise ZooError(f"{path} has no rows below its header.")
+    if comments:
+        remarks.notes.append(f"{path}: skipped the comments in {lines_named(comments)}")
+    if short:
+        remarks.warnings.append(
+            f"{path}, {lines_named(short)}: fewer cells than the header, so the last ones count as empty."
+        )
+    if any(any(row[place] for row in rows.values()) for place, name in enumerate(header) if not name):
+        remarks.notes.append(f"{path}: a column without a name is left out")
+    return pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)[named]
+
+
+def _check_quotes(place: str, row: list[str], separator: str, width: int, at_end: bool) -> None:
+    """A cell may span lines, but not lines that look like rows."""
+    for cell in row:
+        if at_end and cell is row[-1] and cell.endswith("\n"):
+            raise ZooError(f"{place}: a quotation mark opens and never closes.")
+        counts = [piece.count(separator) for piece in cell.split("\n")]
+        if len(counts) > 1 and (width - 1 in counts[1:-1] or (len(counts) == 2 and sum(counts) == width - 1)):
+            raise ZooError(
+                f"{place}: a quotation mark opens, and takes the next {len(counts) - 1:,} lines into one cell. "
+                "Remove it, or put quotation marks around the cell and double the one inside."
+            )
