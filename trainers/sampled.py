@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -18,13 +18,18 @@ ExactGraph = Callable[[Callable[[], None]], Any]
 
 
 class Estimator(Protocol):
-    """Estimates a step's sums over all nodes from those of an exact pass."""
+    """Gives a step its sums over all nodes."""
+
+    def estimating(self, graph: Any, inputs: Mapping[str, Any]) -> Any: ...
+
+
+@runtime_checkable
+class Remembering(Estimator, Protocol):
+    """An estimator that works from each epoch's exact pass."""
 
     def recording(self, graph: Any) -> tuple[Any, list[Tensor]]: ...
 
     def remember(self, totals: Iterable[Tensor]) -> None: ...
-
-    def estimating(self, graph: Any, inputs: Mapping[str, Any]) -> Any: ...
 
     def state_dict(self) -> dict[str, Tensor]: ...
 
@@ -40,6 +45,7 @@ class SampledSource(NodeSource):
         super().__init__(context, label_input)
         self._exact_graph, dataset = exact_graph, context.dataset
         self._estimator, self._rescale = estimator, context.options.estimator == "rescaled"
+        self._remembering = estimator if isinstance(estimator, Remembering) else None
         self._recorded: list[Tensor] | None = None
         """The sums of the last exact pass, until the weights change."""
         fits = context.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < context.room()
@@ -53,8 +59,8 @@ class SampledSource(NodeSource):
                 self._all_outputs(model.eval(), lambda: None)
             return [total.cpu() if self.context.ranks.count > 1 else total for total in self._recorded or ()]
 
-        if self._estimator is not None:
-            self._estimator.remember(self.context.ranks.from_leader(totals))
+        if self._remembering is not None:
+            self._remembering.remember(self.context.ranks.from_leader(totals))
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         self._recorded = None
@@ -64,11 +70,11 @@ class SampledSource(NodeSource):
         return super().forward(model, step)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {} if self._estimator is None else self._estimator.state_dict()
+        return {} if self._remembering is None else self._remembering.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        if self._estimator is not None:
-            self._estimator.load_state_dict(state)
+        if self._remembering is not None:
+            self._remembering.load_state_dict(state)
 
     def on_device(self, step: Step) -> Step:
         step = super().on_device(step)
@@ -89,7 +95,7 @@ class SampledSource(NodeSource):
         edges = self.context.dataset.edge_features
         step = Step(None, {"x": x, "edge_features": edges} | self._label_inputs(slice(None), self._trains), None)
         step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
-        graph, totals = (graph, None) if self._estimator is None else self._estimator.recording(graph)
+        graph, totals = (graph, None) if self._remembering is None else self._remembering.recording(graph)
         outputs, self._recorded = self.outputs_of(model, graph, **step.inputs), totals
         return outputs
 

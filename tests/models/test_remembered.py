@@ -8,6 +8,7 @@ import zoo
 from tests.graphs import assert_close, random_graph, randomise
 from tests.runs import MODES, SMALL, labelled_graph
 from zoo.graph.packed import PackedGraphs
+from zoo.prepared.affine import AffineSums
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.preprocessing import Preprocessed
 from zoo.prepared.remembered import RememberedSums
@@ -70,6 +71,19 @@ def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
     outputs = sampled(model, data, sums, x, seeds), model(graph, x)[seeds]
     assert_close(*outputs, 1e-5)
     assert_close(*(torch.autograd.grad(out.square().sum(), weight)[0] for out in outputs), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["flode-heat", "flode-schrodinger"])
+def test_flodes_affine_encoder_makes_any_batch_exact(name, monkeypatch):
+    monkeypatch.setattr("zoo.prepared.affine.CHUNK_NODES", 70)
+    model, graph, x, data, _ = remembering(name, {"rank": 8, "scaling": "row"})
+    sums, seeds = AffineSums(data, x, model.encoder.features.scaler, model.affine_encoder()), np.array([5, 200, 17])
+    outputs = sampled(randomise(model), data, sums, x, seeds), model(graph, x)[seeds]
+    assert_close(*outputs)
+    for pair in zip(
+        *(torch.autograd.grad(out.square().sum(), list(model.parameters())) for out in outputs), strict=True
+    ):
+        assert_close(*pair)
 
 
 def test_dropout_cancels_between_the_two_passes():

@@ -11,7 +11,9 @@ import torch
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.experiment.plan import Settings
+from zoo.models.flode import FlodeModel
 from zoo.nn.model import Model, fit_scaling, split_pass
+from zoo.prepared.affine import AffineSums
 from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.graph import PreparedGraph
@@ -120,7 +122,7 @@ class Experiment:
             inputs["x"] = model.encoder.features.compress(inputs["x"])
             whole = Step(self._whole_graph, Step(None, inputs, None).to(self.device).inputs, None)
             return FullSource(context, label_input, whole, split_pass(model) if trains else None)
-        estimator = RememberedSums(model) if trains and self._remembers else None
+        estimator = self._estimator(model) if trains and self._remembers else None
         if self.mode == "neighbor":
             fanouts = options.fanouts * (self.settings.model.layers // len(options.fanouts))
             return NeighborSource(context, label_input, self._exact_graph, estimator, fanouts)
@@ -144,6 +146,11 @@ class Experiment:
         return self.ranks.from_leader(
             lambda: cached(cache_folder(), "parts", (count, *graphs.content()), build)["parts"]
         )
+
+    def _estimator(self, model: Model) -> AffineSums | RememberedSums:
+        if isinstance(model, FlodeModel) and (linear := model.affine_encoder()) is not None:
+            return AffineSums(self.preprocessed, self.dataset.x, model.encoder.features.scaler, linear)
+        return RememberedSums(model)
 
     def _exact_graph(self, between_chunks: Callable[[], None]) -> PreparedGraph:
         if self.needs.dgl:  # such a layer cannot be split, so it takes the whole graph at once

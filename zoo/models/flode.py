@@ -75,6 +75,11 @@ class FlodeSchrodinger(FlodeHeat):
 
 
 class FlodeModel(Model):
+    def affine_encoder(self) -> nn.Linear | None:
+        """The one map from the scaled features to x(0), if Vᵀ x(0) is all that the model reads of other nodes."""
+        ruled_out = self.options.changed("encoder_layers", "input_dropout", "label_input", "row_norm", "ode")
+        return None if ruled_out or self.signature.categories else self.encoder.features.linear
+
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
         """The normalised Dirichlet energy of the node states on a DGL graph, at the start and after each step."""
