@@ -69,6 +69,12 @@ def same_truths(cells: np.ndarray, known: Iterable[str] | None = None) -> np.nda
     )
 
 
+def spelt_alike(cells: Iterable[str]) -> list[str]:
+    """The values that differ from another only in letter case, or in how Unicode writes their letters."""
+    values = pd.Index(sorted(set(cells)), dtype=object)
+    return list(values[values.str.normalize("NFKC").str.casefold().duplicated(keep=False)])
+
+
 def numbers_of(table: Table, column: Column, remedy: str) -> np.ndarray:
     if column.dates:
         return table.days(column.name, column.dates == "day-first")
@@ -105,6 +111,8 @@ def fit_columns(table: Table, names: Iterable[str], trains: np.ndarray, options:
             common = sorted(cell for cell, count in Counter(cells[trains]).items() if cell and count > 1)
             categories += [Column(name=name, categories=tuple(common))] if common else []
             useless += [] if common else [name]
+            if common and (doubtful := spelt_alike(cells)):
+                table.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
             continue
         values = numbers_of(table, column := describe_numbers(table, name), _remedy(name))
         if current and name not in options.numeric and _is_id(table, name, values):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.columns import are_dates, describe_numbers, is_numeric, numbers_of, same_truths
+from zoo.datasets.own.columns import are_dates, describe_numbers, is_numeric, numbers_of, same_truths, spelt_alike
 from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
@@ -105,8 +105,7 @@ def infer_task(table: Table, level: Level, options: OwnOptions) -> Task:
             f"{table.path}, column {columns[0]}: {len(classes):,} distinct labels in {(cells != '').sum():,} labelled "
             "rows cannot be learned as classes. Check --label" + ", or give --task regression." * (len(classes) > 1)
         )
-    folded = pd.Index(classes).str.lower()
-    if doubtful := list(pd.Index(classes)[folded.duplicated(keep=False) | folded.isin(GAPS)]):
+    if doubtful := sorted({*spelt_alike(classes), *(name for name in classes if name.lower() in GAPS)}):
         table.warn(
             columns[0], f"each of these is a class of its own; for no label, leave the cell empty: {listed(doubtful)}"
         )

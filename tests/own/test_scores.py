@@ -221,3 +221,11 @@ def test_a_failure_is_never_replayed(command):
     assert "failed before, and trains again" in command(*arguments, "--set=train.lr=1e30", code=1)
     assert "holds another experiment" in command(*arguments, code=2)
     assert len(read("run/split.csv")) == 60
+
+
+@pytest.mark.parametrize("column", ["town", "role"])
+@pytest.mark.parametrize("other", ["MALMÖ", "Malmo\u0308", "\uff2dalmö"], ids=["case", "decomposed", "full-width"])
+def test_one_value_in_two_spellings_is_named(command, column, other):
+    save_with(**{column: [other, *RNG.choice(["Malmö", "Lima"], 59)]})
+    (warning,) = [text for text in run(command)["warnings"] if "of its own" in text]
+    assert (f"column {column}" in warning, other in warning, "Lima" in warning) == (True, True, False)

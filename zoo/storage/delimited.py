@@ -66,6 +66,8 @@ def _lines(path: Path, remarks: Remarks) -> list[str]:
             f"{path} holds more than the {gigabytes(most)} of text that the free memory can read. "
             "Pass data of this size to zoo.train as a DGL graph."
         )
+    if not content:
+        raise ZooError(f"{path} is empty.")
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     if "\0" in (text := decoded.unicode_markup or ""):
         raise ZooError(f"{path} is not a text file. Save it as CSV; a compressed one needs its ending, such as .gz.")
