@@ -54,6 +54,21 @@ def _generated(function: str, kind: Kind, metric: str, about: str, options: type
     return DatasetEntry(f"generated.loaders:{function}", kind, metric, f"Generated: {about}", options)
 
 
+OGB_MOLECULES = {
+    "bace": ("roc-auc", "Inhibitors of BACE-1"),
+    "bbbp": ("roc-auc", "Passing the blood-brain barrier"),
+    "clintox": ("roc-auc", "Approval, and toxicity in trials"),
+    "esol": ("rmse", "Solubility in water"),
+    "freesolv": ("rmse", "Free energy of hydration"),
+    "hiv": ("roc-auc", "Inhibitors of HIV's replication"),
+    "lipo": ("rmse", "Lipophilicity"),
+    "muv": ("ap", "17 screens"),
+    "pcba": ("ap", "128 assays of PubChem"),
+    "sider": ("roc-auc", "27 kinds of side effect"),
+    "tox21": ("roc-auc", "12 assays of toxicity"),
+    "toxcast": ("roc-auc", "617 assays of toxicity"),
+}
+
 _DATASETS = {
     "chameleon": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
     "squirrel": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
@@ -88,6 +103,20 @@ _DATASETS = {
         kinds.CityOptions,
     ),
     "pcqm4mv2": DatasetEntry("benchmarks.pcqm:pcqm4mv2", "graphs", "mae", "HOMO-LUMO gaps of 3.4 million molecules"),
+    **{
+        f"ogbg-mol{name}": DatasetEntry("benchmarks.moleculenet:ogbg", "graphs", *facts)
+        for name, facts in OGB_MOLECULES.items()
+    },
+    "moleculeace": DatasetEntry(
+        "benchmarks.moleculeace:moleculeace",
+        "graphs",
+        "rmse",
+        "Potencies, with activity cliffs",
+        kinds.MoleculeACEOptions,
+    ),
+    "molecules": DatasetEntry(
+        "benchmarks.pretraining:molecules", "graphs", "rmse", "Pretraining: descriptors of unlabelled molecules"
+    ),
     "peptides-func": DatasetEntry("benchmarks.peptides:functional", "graphs", "ap", "LRGB: 10 functions of peptides"),
     "peptides-struct": DatasetEntry(
         "benchmarks.peptides:structural", "graphs", "mae", "LRGB: 11 shape measures of peptides"
@@ -131,6 +160,9 @@ _DATASETS = {
     ),
 }
 
+# The first release left these names free, so a user's dataset of the same name takes the built-in one's place.
+_LATER = ("city-networks", "regions", "moleculeace", "molecules", *(name for name in _DATASETS if "ogbg-" in name))
+
 
 def list_datasets() -> list[str]:
     """The names of the built-in and registered datasets."""
@@ -164,7 +196,8 @@ def register_dataset(
     name: str, options: type[DataOptions] = DataOptions, *, metric: str = "auto"
 ) -> Callable[[Loader], Loader]:
     """Decorate ``load(options)``, which gives DGL data as `zoo.train` takes it."""
-    check_name("dataset", name, (*_DATASETS, OWN_DATA))
+    taken = [known for known, entry in _DATASETS.items() if not (known in _LATER and isinstance(entry.loader, str))]
+    check_name("dataset", name, (*taken, OWN_DATA))
     OwnOptions.parse({"metric": metric})
     if not (isinstance(options, type) and issubclass(options, DataOptions)):
         raise ZooError("A dataset's options must be a subclass of zoo.DataOptions.")

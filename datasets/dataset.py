@@ -1,6 +1,6 @@
 """The record that every adapter returns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -70,6 +70,12 @@ class Dataset(torch.utils.data.Dataset):
     remarks: Remarks = field(default_factory=Remarks)
     double: bool = False
     """Whether features or targets have so large an offset that they stay in double precision until they are scaled."""
+    smiles: np.ndarray | None = None
+    """Each graph's SMILES, if the graphs are molecules."""
+    groups: np.ndarray | None = None
+    """For each node or graph that is split, a number that it shares with those that must be in its part."""
+    subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Named nodes or graphs, of which those in a test part get a score of their own."""
 
     @classmethod
     def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
@@ -217,6 +223,11 @@ class Dataset(torch.utils.data.Dataset):
             choices = f"the splits 0 to {len(self.splits) - 1}" if len(self.splits) > 1 else "only split 0"
             raise ZooError(f"There is no split {number}: this dataset has {choices}.")
         return self.splits[number]
+
+    def test_parts(self, split: Split) -> dict[str, np.ndarray]:
+        return {"test": split.test} | {
+            f"test-{name}": part for name, ids in self.subsets.items() if len(part := np.intersect1d(ids, split.test))
+        }
 
     def label_rows(self, part: np.ndarray) -> np.ndarray:
         """The rows of `labels` that belong to a part of a split."""

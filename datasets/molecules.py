@@ -50,21 +50,24 @@ def fault_of(text: str) -> str:
     )
 
 
-def users_molecule(text: str, canonical: bool) -> Piece:
-    """The graph, with a key of the ``molecule`` and whether it was ``read``.
+def canonical_molecule(text: str) -> tuple[Any, str] | None:
+    """The molecule of the canonical SMILES, and that SMILES. A chiral tag depends on the order of the bonds."""
+    if (molecule := _molecule(text, sanitize=True) if WHOLE_SMILES.fullmatch(text) else None) is None:
+        return None
+    if ":" in text:
+        for atom in (molecule := Chem.Mol(molecule)).GetAtoms():
+            atom.SetAtomMapNum(0)
+        molecule = _molecule(Chem.MolToSmiles(molecule), True) or molecule  # the numbers made atoms look distinct
+    spelling = Chem.MolToSmiles(molecule)
+    return (molecule if spelling == text else _molecule(spelling, True) or molecule), spelling
 
-    An atom's chiral tag depends on the order of its bonds, so the graph is that of the `canonical` SMILES.
-    """
-    molecule = _molecule(text, sanitize=True) if WHOLE_SMILES.fullmatch(text) else None
-    if molecule is not None:
-        if ":" in text:
-            for atom in (molecule := Chem.Mol(molecule)).GetAtoms():
-                atom.SetAtomMapNum(0)
-            molecule = _molecule(Chem.MolToSmiles(molecule), True) or molecule  # the numbers made atoms look distinct
-        spelling = Chem.MolToSmiles(molecule)
-        key = np.array([xxhash.xxh3_64_intdigest(spelling.encode())], np.uint64)
+
+def users_molecule(text: str, canonical: bool) -> Piece:
+    """The graph, of the `canonical` SMILES or as spelt, with a key of the ``molecule`` and whether it was ``read``."""
+    if found := canonical_molecule(text):
+        key = np.array([xxhash.xxh3_64_intdigest(found[1].encode())], np.uint64)
         with suppress(ValueError):  # a bond's stereo tag that ogb does not know
-            graph = _graph((_molecule(spelling, True) or molecule) if canonical else _molecule(text, True))
+            graph = _graph(found[0] if canonical else _molecule(text, True))
             return {**graph, "molecule": key, "read": np.ones(1, bool)}
     return {"read": np.zeros(1, bool)}
 
@@ -96,6 +99,28 @@ def _graph(molecule: Any) -> Piece:
 def molecule_graph(row: tuple[str, str]) -> Piece:
     """`row` is where the SMILES stands, for messages, and the SMILES."""
     return _graph(_parse(*row, sanitize=True))
+
+
+def canonical_graph(row: tuple[str, str]) -> Piece:
+    """As `molecule_graph`, but of the canonical SMILES, as a user's molecule is."""
+    graph = users_molecule(row[1], canonical=True)
+    return {key: graph[key] for key in graph.keys() - {"molecule", "read"}} or molecule_graph(row)
+
+
+def any_molecule(smiles: str) -> Any:
+    """RDKit's molecule, though it break the rules of valence."""
+    return _parse("A molecule", smiles, sanitize=True)
+
+
+def scaffold_of(smiles: str) -> str:
+    """The Murcko scaffold with its chirality; empty for a molecule without rings."""
+    from rdkit.Chem.Scaffolds import MurckoScaffold
+
+    try:
+        with rdBase.BlockLogs():
+            return MurckoScaffold.MurckoScaffoldSmiles(mol=any_molecule(smiles), includeChirality=True)
+    except Chem.MolSanitizeException:  # the scaffold breaks the rules of valence, so the molecule stands alone
+        return smiles
 
 
 def contact_graph(row: tuple[str, str]) -> Piece:

@@ -32,10 +32,14 @@ class OwnOptions(DataOptions):
     """auto takes text, and whole numbers with up to 20 distinct values, for classes."""
     level: Literal["auto", "node", "graph"] = "auto"
     """What the labels belong to; auto takes the graphs if there are several and none has two different labels."""
-    metric: Literal["auto", "accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "r2"] = "auto"
+    metric: Literal["auto", "accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "rmse", "r2"] = "auto"
     """auto is accuracy for classes, ap for several yes-or-no labels, and mae for values."""
     seed: Natural = 0
     """Seed of the split, where the data brings none."""
+    split_by: Literal["random", "scaffold"] = "random"
+    """Where the data brings no split: 60, 20 and 20% at random, or for molecules OGB's 80, 10 and 10% by scaffold."""
+    folds: Annotated[int, Field(ge=3, le=100)] | None = None
+    """Make this many splits, each with one fold to test, the next to validate and the others to train."""
     id: ColumnName = "id"
     """The column of the nodes' or molecules' ids."""
     source: ColumnName = "source"
@@ -50,6 +54,8 @@ class OwnOptions(DataOptions):
     """The column of train, val and test; none means one named split, if there is one."""
     graph: ColumnName | None = None
     """The column of each node's graph; none means one named graph or graph_id, if there is one."""
+    group: ColumnName | None = None
+    """A column whose rows of one value stay in one part, such as a patient or a series. It is no feature."""
     categorical: ColumnNames = ()
     """Columns whose numbers are names of categories."""
     ignore: ColumnNames = ()
@@ -65,6 +71,12 @@ class OwnOptions(DataOptions):
     rules: Literal[1, 2] = 2
     """1 reads data as the first release did, and is taken for the checkpoints and folders that it wrote."""
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.group and self.split_by == "scaffold":
+            raise ValueError("Split by a group column or by scaffold, not by both.")
+        return self
+
 
 class CitationOptions(DataOptions):
     split_set: Literal["geom-gcn", "public"] = "geom-gcn"
@@ -76,6 +88,33 @@ class CitationOptions(DataOptions):
 class CityOptions(DataOptions):
     city: Literal["paris", "shanghai", "la", "london", "huangpu"] = "paris"
     """One of the benchmark's four cities, or huangpu, a small district in an older export."""
+
+
+PINNED_TARGETS = tuple(
+    f"CHEMBL{name}"
+    for name in (
+        *("1871_Ki", "2034_Ki", "204_Ki", "2147_Ki", "214_Ki", "218_EC50", "219_Ki", "228_Ki"),
+        *("233_Ki", "234_Ki", "235_EC50", "236_Ki", "237_EC50", "237_Ki", "238_Ki", "239_EC50"),
+        *("244_Ki", "264_Ki", "2835_Ki", "287_Ki", "3979_EC50", "4005_Ki", "4203_Ki", "4792_Ki"),
+    )
+)
+"""The sets of MoleculeACE whose checksums are known."""
+TARGETS = (
+    *PINNED_TARGETS,
+    *(f"CHEMBL{name}" for name in ("1862_Ki", "2047_EC50", "231_Ki", "262_Ki", "2971_Ki", "4616_EC50")),
+)
+
+
+def _target(name: str) -> str:
+    known = {target.lower(): target for target in TARGETS}
+    if (found := known.get(name.lower()) or known.get(f"chembl{name.lower()}")) is None:
+        raise ValueError(f"Choose from {', '.join(TARGETS)}")
+    return found
+
+
+class MoleculeACEOptions(DataOptions):
+    target: Annotated[str, AfterValidator(_target)] = "CHEMBL204_Ki"
+    """One of the benchmark's 30 sets, by the name of its file."""
 
 
 class GeneratorOptions(DataOptions):

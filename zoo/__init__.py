@@ -8,7 +8,7 @@ from zoo.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from zoo import nn, spectral
-    from zoo.api import plot, predict, sweep, train
+    from zoo.api import compare, plot, predict, sweep, train
     from zoo.datasets.catalog import list_datasets, load_dataset, register_dataset
     from zoo.datasets.options import DataOptions
     from zoo.datasets.own.files import Files
@@ -30,6 +30,7 @@ __all__ = [
     "ZooError",
     "batches",
     "check_model",
+    "compare",
     "create_model",
     "list_datasets",
     "list_models",
@@ -56,6 +57,7 @@ __getattr__ = lazy_names(
         "GNNOptions": "zoo.nn.model_options",
         "batches": "zoo.experiment.batches",
         "check_model": "zoo.experiment.contract",
+        "compare": "zoo.api",
         "create_model": "zoo.registry",
         "list_datasets": "zoo.datasets.catalog",
         "list_models": "zoo.registry",

@@ -80,4 +80,5 @@ def _peptides(
     split, count = Split(*(np.asarray(parts[part], np.int64) for part in Split._fields)), len(arrays["labels"])
     if max(part.max(initial=0) for part in split) >= count:
         raise ValueError(f"the split names rows beyond the table's {count}")
-    return Dataset.packed(arrays, (split,), task, True, **VOCABULARIES)
+    smiles = pd.read_csv(table, usecols=["smiles"])["smiles"].to_numpy(object)
+    return Dataset.packed(arrays, (split,), task, True, smiles=smiles, **VOCABULARIES)

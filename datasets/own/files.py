@@ -1,22 +1,38 @@
 """The names of a user's files. This imports no PyTorch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from zoo.core.errors import ZooError
 
 
 @dataclass(frozen=True)
 class Files:
-    """Your own data in CSV files: `nodes` and `edges`, or `smiles`."""
+    """Your own data in CSV files or pandas tables: `nodes` and `edges`, or `smiles`; or a `folder` in TU's format."""
 
-    nodes: str | Path | None = None
-    edges: str | Path | None = None
-    smiles: str | Path | None = None
+    nodes: Any = None
+    edges: Any = None
+    smiles: Any = None
+    folder: str | Path | None = None
 
     def __post_init__(self) -> None:
-        if set(self.given()) not in ({"nodes", "edges"}, {"smiles"}):
+        if set(self._sources()) not in ({"nodes", "edges"}, {"smiles"}, {"folder"}):
             raise ZooError("Give --nodes and --edges together, or --smiles alone.")
 
     def given(self) -> dict[str, str]:
-        return {role: str(path) for role, path in asdict(self).items() if path is not None}
+        """The paths by their roles; none if a table came from Python."""
+        sources = self._sources()
+        on_disk = all(isinstance(source, str | Path) for source in sources.values())
+        return {role: str(path) for role, path in sources.items()} if on_disk else {}
+
+    def _sources(self) -> dict[str, Any]:
+        return {role: source for role, source in vars(self).items() if source is not None}
+
+
+def named(data: Any) -> Any:
+    """A path, or text that names no dataset but a folder, is a TU folder."""
+    from zoo.datasets.catalog import list_datasets
+
+    is_folder = isinstance(data, str) and data not in list_datasets() and any(Path(data).glob("*_A.txt"))
+    return Files(folder=data) if is_folder or isinstance(data, Path) else data

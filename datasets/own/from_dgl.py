@@ -1,6 +1,7 @@
 """A user's DGL graphs as a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import dgl
@@ -12,7 +13,7 @@ from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.labels import Level, is_labelled, make_task
 from zoo.datasets.own.reading import Trained, finished
-from zoo.datasets.own.splits import seeded_parts, split_of, strata_of
+from zoo.datasets.own.splits import new_splits, strata_of
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.graph.packed import PackedGraphs
@@ -21,13 +22,18 @@ from zoo.system.console import listed
 
 EXPECTED = (
     'a dataset\'s name, zoo.Files, a DGL graph with ndata["feat"] and ndata["label"], '
-    "or a sequence of graphs or of (graph, label)"
+    "a sequence of graphs or of (graph, label), pandas tables, a NetworkX graph, PyG data, or (adjacency, x, y)"
 )
 MOST_CLASSES = 100_000
 
 
-def from_dgl(data: Any, options: OwnOptions, trained: Trained | None = None) -> Dataset:
-    """Integer labels are classes (−1 for none), a matrix of integers is several labels, and floats are regressed."""
+def from_dgl(data: Any, options: OwnOptions, trained: Trained | None = None, classes: Sequence[str] = ()) -> Dataset:
+    """Integer labels are classes (−1 for none), a matrix of integers is several labels, and floats are regressed.
+
+    `classes` names the numbers, if they stand for text.
+    """
+    if unused := options.changed("split_by", "group"):
+        raise ZooError(f"data.{unused[0]} is for tables. Give such graphs a train_mask and a val_mask instead.")
     try:
         items = [data] if isinstance(data, dgl.DGLGraph) else [data[index] for index in range(len(data))]
     except (TypeError, KeyError) as error:
@@ -47,13 +53,19 @@ def from_dgl(data: Any, options: OwnOptions, trained: Trained | None = None) -> 
         task = trained.task if trained else _task(level, given, options)
         if task.level != level:
             raise ZooError(f"The model predicts {task.level}s, but these labels belong to {level}s.")
-        labels = _encoded(given, task, remarks)
+        if classes:
+            task = task if trained else replace(task, names=tuple(classes))
+            if unseen := sorted(set(classes) - set(task.names)):
+                raise ZooError(f"The label {unseen[0]} is none of the model's classes, {listed(task.names)}.")
+        labels = (
+            np.array([*map(task.names.index, classes), -1])[given[:, 0]] if classes else _encoded(given, task, remarks)
+        )
     is_one_graph = len(graphs) == 1 and task.level == "node"
     if is_one_graph and "train_mask" in members[0].ndata:
         splits = _masked_splits(members[0])
     else:
         labelled = is_labelled(labels) if is_one_graph or task.level == "graph" else np.ones(len(graphs), bool)
-        splits = (split_of(seeded_parts(np.arange(len(labelled)), strata_of(labels, labelled), options.seed)),)
+        splits = new_splits(np.arange(len(labelled)), strata_of(labels, labelled), None, options)
     edge_values = _field(members, "edata", "feat") if any("feat" in member.edata for member in members) else None
     dataset = Dataset(graphs, features, labels, splits, task, edge_values=edge_values, remarks=remarks)
     names = [f"in column {index}" for index in range(features.shape[1])]

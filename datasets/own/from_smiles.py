@@ -10,6 +10,7 @@ import pandas as pd
 from rdkit import rdBase
 
 from zoo.core.errors import ZooError
+from zoo.datasets.grouping import scaffolds
 from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import PARTS
@@ -22,10 +23,12 @@ from zoo.datasets.own.reading import (
     deal,
     fingerprint_of,
     finished,
+    groups_in_column,
     open_table,
     read_labels,
+    typed_classes,
 )
-from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
+from zoo.datasets.own.splits import parts_in_column, parts_of, strata_of
 from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
 from zoo.storage.tables import Remarks, Table, lines_named
@@ -36,8 +39,8 @@ from zoo.system.parallel import parallel_map
 MOST_LEFT_OUT = 0.01
 
 
-def open_smiles(source: str | Path | Sequence[str], options: OwnOptions) -> Table:
-    if isinstance(source, str | Path):
+def open_smiles(source: str | Path | pd.DataFrame | Sequence[str], options: OwnOptions) -> Table:
+    if isinstance(source, str | Path | pd.DataFrame):
         return open_table(source, options, "smiles", Remarks(), lambda cells: _names(cells, options))
     cells = pd.DataFrame({options.smiles: [text.strip() for text in source]}, range(1, len(source) + 1), dtype=object)
     return Table(Path("The list of SMILES"), cells, ",")
@@ -55,8 +58,8 @@ def from_smiles(table: Table, options: OwnOptions, trained: Trained | None) -> T
     """A molecule's name is its id, or else its SMILES. The rows of one molecule share a part of a seeded split."""
     ids = table.text(options.smiles)
     if options.id in table or (options.changed("id") and not trained):
-        ids = table.text(options.id)
-        table.require(~pd.Index(ids).duplicated(), options.id, "is there twice")
+        table.require(~pd.Index(table.text(options.id)).duplicated(), options.id, "is there twice")
+        ids = table.typed(options.id)
     arrays = _molecules(table.text(options.smiles), canonical=bool(trained) or options.rules > 1)
     read, all_ids = arrays["read"], ids
     faults = _faults(table, ~read, options, trained)
@@ -71,17 +74,31 @@ def from_smiles(table: Table, options: OwnOptions, trained: Trained | None) -> T
     as_spelt = options.rules == 1 and (
         not trained or (trained.schema and trained.schema.fingerprint == fingerprint_of(smiles, strata))
     )
-    parts, fingerprint = deal(given, smiles if as_spelt else molecules, strata, options, trained, table.remarks)
+    groups = groups_in_column(table, column_for(table, options, "group", not trained))
+    if options.split_by == "scaffold" and (not trained or trained.reads_labels):
+        groups = scaffolds(smiles)
+    splits, fingerprint = deal(
+        given, smiles if as_spelt else molecules, strata, groups, options, trained, table.remarks
+    )
     if not trained:
-        unused = [name for name in table.cells if name not in (options.id, options.smiles, column, *options.label)]
+        unused = [
+            name
+            for name in table.cells
+            if name not in (options.id, options.smiles, column, options.group, *options.label)
+        ]
         table.remarks.notes.append(
             "Features: ogb's, of atoms and bonds" + f"; unused columns: {listed(unused)}" * bool(unused)
         )
     if not trained or trained.reads_labels:
-        _warn_of_repeats(table, molecules, parts)
-    names = {"schema": Schema(fingerprint=fingerprint), "row_names": {"id": all_ids}, "split_names": ids}
-    dataset = TableDataset.packed({**arrays, "labels": labels}, (split_of(parts),), task, True, **VOCABULARIES, **names)
-    return finished(replace(dataset, faults=faults, remarks=table.remarks), options, trained)
+        _warn_of_repeats(table, molecules, parts_of(splits[0], len(ids)))
+    schema = Schema(fingerprint=fingerprint, classes=() if trained else typed_classes(table, task, labels, options))
+    names = {"schema": schema, "row_names": {"id": all_ids}, "split_names": ids, "smiles": smiles}
+    dataset = TableDataset.packed({**arrays, "labels": labels}, splits, task, True, **VOCABULARIES, **names)
+    return finished(
+        replace(dataset, faults=faults, groups=molecules if groups is None else groups, remarks=table.remarks),
+        options,
+        trained,
+    )
 
 
 def _molecules(smiles: np.ndarray, canonical: bool) -> Arrays:

@@ -11,8 +11,19 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.columns import Column, describe_columns, encode, feature_names, fit_columns, vocabulary_sizes
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.labels import Level, is_labelled
-from zoo.datasets.own.reading import Schema, TableDataset, Trained, column_for, deal, finished, open_table, read_labels
-from zoo.datasets.own.splits import parts_in_column, split_of, strata_of
+from zoo.datasets.own.reading import (
+    Schema,
+    TableDataset,
+    Trained,
+    column_for,
+    deal,
+    finished,
+    groups_in_column,
+    open_table,
+    read_labels,
+    typed_classes,
+)
+from zoo.datasets.own.splits import parts_in_column, parts_of, strata_of
 from zoo.graph.matrices import is_symmetric
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.indices import starts_of
@@ -26,7 +37,11 @@ def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> T
     remarks = Remarks()
     nodes = open_table(files.nodes, options, "id", remarks, lambda cells: _node_columns(cells, options))
     edges = open_table(files.edges, options, "source", remarks, lambda cells: _edge_columns(cells, nodes, options))
-    graph_column, split_column = (column_for(nodes, options, role, not trained) for role in ("graph", "split"))
+    if options.split_by == "scaffold":
+        raise ZooError("data.split_by=scaffold is for molecules. For nodes or graphs, give --column group=NAME.")
+    graph_column, split_column, group_column = (
+        column_for(nodes, options, role, not trained) for role in ("graph", "split", "group")
+    )
     nodes, members, graph_names = _grouped(nodes, graph_column)
     weight_column = _weight_column(edges, options, trained)
     edges, graphs = _structure(nodes, edges, members, options, graph_column, weight_column)
@@ -35,39 +50,50 @@ def from_tables(files: Files, options: OwnOptions, trained: Trained | None) -> T
     task, labels = read_labels(nodes, level, options, trained)
     ids, of_graphs = nodes.text(options.id), level == "graph" or len(graphs) > 1
     labelled, given = is_labelled(labels), parts_in_column(nodes, split_column) if split_column else None
+    groups, classes = (
+        groups_in_column(nodes, group_column),
+        () if trained else typed_classes(nodes, task, labels, options),
+    )
     if of_graphs:
+        if groups is not None:
+            groups = groups[_one_per_graph(nodes, str(group_column), members, pd.factorize(groups)[0], groups != "")]
         if given is not None:
             given = given[_one_per_graph(nodes, str(split_column), members, given, given >= 0)]
         if level == "graph":
             labels = labels[_one_per_graph(nodes, next(iter(options.label), ""), members, labels, labelled)]
         labelled = np.bincount(members, labelled) > 0
     keys = graph_names if of_graphs else ids
-    parts, fingerprint = deal(given, keys, strata_of(labels, labelled), options, trained, remarks)
+    splits, fingerprint = deal(given, keys, strata_of(labels, labelled), groups, options, trained, remarks)
 
     if trained and trained.schema:
         schema = trained.schema
     else:
+        parts = parts_of(splits[0], len(keys))
         trains = (parts[members] if of_graphs else parts) == 0
         roles = [
-            {options.id, graph_column, split_column},
+            {options.id, graph_column, split_column, group_column},
             {options.source, options.target, graph_column, weight_column},
         ]
         roles = roles if options.rules > 1 else [roles[0] | roles[1]] * 2
         columns = _fit(nodes, edges, trains, trains[graphs.edges()[0]], roles, options)
-        schema = Schema(nodes=columns[0], edges=columns[1], weighted=bool(weight_column), fingerprint=fingerprint)
-    by_node = {"id": ids} | ({"graph": graph_names[members]} if graph_column else {})
+        schema = Schema(
+            nodes=columns[0], edges=columns[1], weighted=bool(weight_column), fingerprint=fingerprint, classes=classes
+        )
+    by_node = {"id": nodes.typed(options.id)} | ({"graph": nodes.typed(graph_column)} if graph_column else {})
+    by_graph = {"id": by_node["graph"][graphs.node_starts] if graph_column else graph_names}
     dataset = TableDataset(
         graphs,
         encode(nodes, schema.nodes) if schema.nodes else _degrees(graphs),
         labels,
-        (split_of(parts),),
+        splits,
         task,
         categories=vocabulary_sizes(schema.nodes),
         edge_values=encode(edges, schema.edges) if schema.edges else None,
         edge_categories=vocabulary_sizes(schema.edges),
         schema=schema,
-        row_names={"id": graph_names} if level == "graph" else by_node,
+        row_names=by_graph if level == "graph" else by_node,
         split_names=keys,
+        groups=groups,
         remarks=remarks,
     )
     return finished(dataset, options, trained, feature_names(schema.nodes), "Leave it out with --column ignore={}.")

@@ -37,7 +37,7 @@ def make_task(kind: str, level: Level, size: int, metric: str = "auto", names: S
         task, fitting = MultiLabel(level, size, "ap", "bce", names=tuple(names)), list(metrics.OF_LABELS)
     else:
         task, fitting = (
-            Regression(level, size, "mae", "l1", names=tuple(names), any_units=True),
+            Regression(level, size, "mae", "mse" if metric == "rmse" else "l1", names=tuple(names), any_units=True),
             list(metrics.OF_VALUES),
         )
     if metric not in ("auto", *fitting):
@@ -93,7 +93,7 @@ def infer_task(table: Table, level: Level, options: OwnOptions) -> Task:
     columns = options.label
     kind = _kind(table, columns) if options.task == "auto" else options.task
     if kind != "classification":
-        return make_task(kind, level, len(columns), options.metric, columns)
+        return make_task(kind, level, len(columns), options.metric, [table.titles.get(name, name) for name in columns])
     if len(columns) > 1:
         raise ZooError("Classification takes one label column. Several columns of 0 and 1 are --task multilabel.")
     cells = _class_cells(table, columns[0], options.rules)

@@ -15,15 +15,18 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import class_warnings, leak_warnings, part_warnings
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.labels import Level, encode_labels, infer_task
-from zoo.datasets.own.splits import seeded_parts
+from zoo.datasets.own.splits import new_splits, split_of
 from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
 from zoo.storage.cache import digest
 from zoo.storage.delimited import Headerless, read_table
+from zoo.storage.frames import table_of
 from zoo.storage.tables import Remarks, Table
 
 # Without a setting, these roles go to a column of one of these names, if there is one.
-USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": ("split",)}
+USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": ("split",), "group": ()}
+ROLES = {"id": "nodes", "source": "edges", "smiles": "molecules"}
 # Single precision loses the differences among values whose size is more than this many times their deviation.
 MOST_OFFSET = 1000
 
@@ -38,6 +41,8 @@ class Schema(Options):
     weighted: bool = False
     fingerprint: str = ""
     """Of the ids and labels, to know the data that the seeded split was made for."""
+    classes: tuple[bool | int | float | str, ...] = ()
+    """The classes with their types, if the labels came from Python and are not text."""
 
 
 def meaning(schema: Schema | None, table: str) -> list[tuple[Any, ...]]:
@@ -71,7 +76,7 @@ class TableDataset(Dataset):
 
     def digest(self) -> str:
         spelling = {"__all__": {"dates", "decimal", "percent"}}  # how numbers were written does not change them
-        schema = self.schema.model_dump(mode="json", exclude={"nodes": spelling, "edges": spelling})
+        schema = self.schema.model_dump(mode="json", exclude={"nodes": spelling, "edges": spelling, "classes": True})
         return digest(super().digest(), schema, self.task.names)
 
 
@@ -88,6 +93,8 @@ def split_table(dataset: Dataset) -> pd.DataFrame:
 
 
 def open_table(path: Any, options: OwnOptions, role: str, remarks: Remarks, headerless: Headerless) -> Table:
+    if isinstance(path, pd.DataFrame):
+        return table_of(path, f"The table of {ROLES[role]}", remarks, options.id if role == "id" else None)
     remedy = f" Name another with --column {role}=NAME."
     table = read_table(
         Path(path),
@@ -110,12 +117,28 @@ def column_for(table: Table, options: OwnOptions, role: str, required: bool = Tr
     return name if name in table else None
 
 
+def groups_in_column(table: Table, column: str | None) -> np.ndarray | None:
+    if column:
+        table.require(table.text(column) != "", column, "is empty, but every row needs a group")
+    return table.text(column) if column else None
+
+
+def typed_classes(table: Table, task: Task, labels: np.ndarray, options: OwnOptions) -> tuple[Any, ...]:
+    """Each class as a value of the label column, where that is no text. `labels` has a class for each row."""
+    if table.values is None or not isinstance(task, Classification):
+        return ()
+    values = table.typed(options.label[0])[[np.argmax(labels == number) for number in range(task.out_dim)]].tolist()
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    return tuple(values) if all(isinstance(value, bool | int | float) for value in values) else ()
+
+
 def read_labels(table: Table, level: Level, options: OwnOptions, trained: Trained | None) -> tuple[Task, np.ndarray]:
     """The task, and a label for each row."""
     if trained and not trained.reads_labels:
         return trained.task, trained.task.no_labels(len(table))
     if not options.label:
-        raise ZooError(f"Say which column of {table.path} holds the labels, with --label COLUMN.")
+        how = "--label COLUMN" if table.values is None else 'label="COLUMN"'
+        raise ZooError(f"Say which column of {table.path} holds the labels, with {how}.")
     task = trained.task if trained else infer_task(table, level, options)
     return task, encode_labels(table, options.label, task)
 
@@ -129,22 +152,25 @@ def deal(
     given: np.ndarray | None,
     keys: np.ndarray,
     strata: np.ndarray,
+    groups: np.ndarray | None,
     options: OwnOptions,
     trained: Trained | None,
     remarks: Remarks,
-) -> tuple[np.ndarray, str]:
-    """The part of each node or graph, and the fingerprint. Data that a model has never seen is all test data."""
+) -> tuple[tuple[Split, ...], str]:
+    """The splits of the nodes or graphs, and the fingerprint. Data that a model has never seen is all test data."""
     fingerprint = fingerprint_of(keys, strata)
     if given is not None:
-        return np.where(strata >= 0, given, -1), fingerprint
+        if not trained and (unused := options.changed("split_by", "folds")):
+            raise ZooError(f"The data has a split column, so data.{unused[0]} needs --column ignore=split.")
+        return (split_of(np.where(strata >= 0, given, -1)),), fingerprint
     if trained and (trained.schema is None or trained.schema.fingerprint != fingerprint):
         if trained.reads_labels:
             remarks.warnings.append(
                 "The ids or labels are not those of the training run, so all labelled rows count as test data. "
                 "Any that the model was trained on flatter the score."
             )
-        return np.where(strata >= 0, 2, -1), fingerprint
-    return seeded_parts(keys, strata, options.seed), fingerprint
+        return (split_of(np.where(strata >= 0, 2, -1)),), fingerprint
+    return new_splits(keys, strata, groups, options), fingerprint
 
 
 def finished(

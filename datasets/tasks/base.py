@@ -71,6 +71,18 @@ class Task:
             each if len(found) > 1 else {}
         )
 
+    def expected(self, outputs: Tensor) -> np.ndarray:
+        """[items, out_dim] in double precision: values or probabilities, which may be averaged over models."""
+        return outputs.double().numpy()
+
+    def outputs_for(self, expected: np.ndarray) -> Tensor:
+        """The inverse of `expected`."""
+        return torch.from_numpy(expected.astype(np.float64))
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        """What `expected` would be for a perfect model, with NaN where there is no label."""
+        return labels.astype(np.float64)
+
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         """The columns of a table of predictions."""
         return dict(zip(self.target_names, outputs.numpy().T, strict=True))

@@ -58,6 +58,15 @@ class Classification(Task):
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
         return np.array(np.bincount(labels[labels >= 0], minlength=1).argmax())
 
+    def expected(self, outputs: Tensor) -> np.ndarray:
+        return outputs.double().softmax(1).numpy()
+
+    def outputs_for(self, expected: np.ndarray) -> Tensor:
+        return super().outputs_for(expected).clamp_min(1e-300).log()
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        return np.where(labels[:, None] >= 0, labels[:, None] == np.arange(self.out_dim), np.nan)
+
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         chosen = outputs.argmax(1).numpy()
         shares = {f"p_{name}": p for name, p in zip(self.class_names, outputs.softmax(1).numpy().T, strict=True)}

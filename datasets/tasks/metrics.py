@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-LOWER_IS_BETTER = {"mae", "top5-slowdown"}
+LOWER_IS_BETTER = {"mae", "rmse", "top5-slowdown"}
 
 Metric = Callable[[np.ndarray, np.ndarray], float | None]
 
@@ -53,6 +53,10 @@ def mean_absolute_error(labels: np.ndarray, outputs: np.ndarray) -> float | None
     return mean_or_none(np.abs(labels.astype(np.float64) - outputs))
 
 
+def root_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
+    return float(np.sqrt(np.square(labels.astype(np.float64) - outputs).mean())) if len(labels) else None
+
+
 def r2(labels: np.ndarray, outputs: np.ndarray) -> float | None:
     from sklearn.metrics import r2_score
 
@@ -77,5 +81,5 @@ OF_CLASSES: dict[str, Metric] = {
     "macro-f1": macro_f1,
     "roc-auc": roc_auc,
 }
-OF_LABELS: dict[str, Metric] = {"ap": average_precision}
-OF_VALUES: dict[str, Metric] = {"mae": mean_absolute_error, "r2": r2}
+OF_LABELS: dict[str, Metric] = {"ap": average_precision, "roc-auc": roc_auc}
+OF_VALUES: dict[str, Metric] = {"mae": mean_absolute_error, "rmse": root_mean_squared_error, "r2": r2}

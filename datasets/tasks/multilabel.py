@@ -30,5 +30,11 @@ class MultiLabel(Task):
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
         return np.zeros(self.out_dim)
 
+    def expected(self, outputs: Tensor) -> np.ndarray:
+        return outputs.double().sigmoid().numpy()
+
+    def outputs_for(self, expected: np.ndarray) -> Tensor:
+        return super().outputs_for(expected).logit(1e-15)
+
     def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
         return super().columns(outputs.double().sigmoid())

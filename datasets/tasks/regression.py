@@ -30,7 +30,7 @@ class Regression(Task):
 
     @property
     def selection_metric(self) -> str:
-        return "scaled-mae" if self.metric == "mae" and len(self.scales) > 1 else self.metric
+        return f"scaled-{self.metric}" if self.lower_is_better and len(self.scales) > 1 else self.metric
 
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         known, errors = ~targets.isnan(), outputs - targets.nan_to_num().to(outputs.dtype)
@@ -41,12 +41,14 @@ class Regression(Task):
         return masked_mean(errors.abs() if kind == "l1" else errors.square(), known), known.sum()
 
     def scores(self, collected: Arrays) -> Scores:
-        errors = self.each_target(metrics.mean_absolute_error, collected)
-        scores = self.by_target("r2", self.each_target(metrics.r2, collected)) if self.metric == "r2" else {}
-        scores |= self.by_target("mae", errors)
-        if self.selection_metric == "scaled-mae":
-            scaled = [error / scale for error, scale in zip(errors, self.scales, strict=True) if error is not None]
-            scores["scaled-mae"] = metrics.mean_or_none(scaled)
+        found = {
+            name: self.each_target(metrics.OF_VALUES[name], collected) for name in dict.fromkeys([self.metric, "mae"])
+        }
+        scores = {key: score for name, each in found.items() for key, score in self.by_target(name, each).items()}
+        if self.selection_metric != self.metric:
+            pairs = zip(found[self.metric], self.scales, strict=True)
+            scaled = [error / scale for error, scale in pairs if error is not None]
+            scores[self.selection_metric] = metrics.mean_or_none(scaled)
         return scores
 
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:

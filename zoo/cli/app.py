@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import doctor, evaluate, leaderboard, listing, plot, predict, prepare, run, sweep
+from zoo.cli import compare, doctor, evaluate, leaderboard, listing, plot, predict, prepare, run, sweep
 from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
@@ -17,6 +17,7 @@ from zoo.system.console import printable
 ONCE = ("--model", "--dataset", "--nodes", "--edges", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
+    "compare": compare.compare,
     "eval": evaluate.evaluate,
     "predict": predict.predict,
     "sweep": sweep.sweep,

@@ -7,15 +7,17 @@ import typer
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import typed_value
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import Files, named
 from zoo.system.plugins import load_file
 
-CHECKPOINT_HELP = "A pretrained name, a .safetensors file or a run's folder."
-ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "smiles")
+CHECKPOINT_HELP = "A pretrained name, a .safetensors file, or the folder of a run or a comparison."
+ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "smiles")
 MANY_COLUMNS = ("categorical", "numeric", "ignore")
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")]
-Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`.")]
+Dataset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`, or a folder in TU's format.")
+]
 Nodes = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own nodes: id, labels and features.")]
 Edges = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own edges: source, target, perhaps weight.")]
 Smiles = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own molecules: smiles and labels.")]
@@ -74,7 +76,7 @@ def parse_splits(text: str | None) -> list[int] | str | None:
 
 def parse_data(dataset: str | None, nodes: Path | None, edges: Path | None, smiles: Path | None) -> str | Files | None:
     if (nodes, edges, smiles) == (None, None, None):
-        return dataset
+        return named(dataset)
     if dataset:
         raise ZooError("Give --dataset or your own files, not both.")
     return Files(nodes, edges, smiles)

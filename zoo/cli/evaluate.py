@@ -34,10 +34,9 @@ def evaluate(
     data = arguments.parse_data(dataset, nodes, edges, smiles)
     overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.label": label} if label else {})
     if checkpoint and (predictions, split, name, out) == (None,) * 4:
-        from zoo.experiment import evaluation
+        from zoo import inference
 
-        inference = evaluation.load_inference(checkpoint, data, overrides, device, data_dir, scores=True)
-        report = evaluation.evaluate(inference)
+        report = inference.evaluate(checkpoint, data, overrides, device, data_dir)
     elif predictions and dataset and not checkpoint:
         from zoo.experiment.outside import evaluate_predictions
 

@@ -1,5 +1,6 @@
 """zoo predict"""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,9 @@ def predict(
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Mark unreadable SMILES in a column error, and go on.")
     ] = False,
+    coverage: Annotated[
+        float | None, typer.Option(metavar="0.9", help="With a comparison: add intervals or sets of this coverage.")
+    ] = None,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
@@ -35,13 +39,13 @@ def predict(
     )
     arguments.load_plugins(plugins)
 
-    from zoo.experiment.evaluation import load_inference
-    from zoo.experiment.predictions import predictions
+    from zoo import inference
     from zoo.storage.tables import csv_bytes
 
-    inference = load_inference(checkpoint, data, overrides, device, data_dir)
-    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, inference.files.values()))):
-        raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
-    table = predictions(inference, embeddings)
+    def check(files: Mapping[str, str]) -> None:
+        if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, files.values()))):
+            raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
+
+    table = inference.predict(checkpoint, data, overrides, device, data_dir, embeddings, coverage, check)
     write_bytes(out, csv_bytes(table))
     note(f"Wrote {len(table):,} rows to {out}")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,11 +14,8 @@ import zoo
 from zoo.core.errors import ZooError
 from zoo.core.options import Natural
 from zoo.core.signature import Signature
-from zoo.datasets.dataset import Dataset
-from zoo.datasets.own.labels import make_task
-from zoo.datasets.own.reading import Schema, schema_of
-from zoo.datasets.tasks.base import Task
-from zoo.datasets.tasks.regression import Regression
+from zoo.datasets.own.reading import Schema
+from zoo.experiment.origin import Origin
 from zoo.experiment.plan import Plan, Settings
 from zoo.experiment.pretrained import locate_checkpoint
 from zoo.experiment.shapes import check_depths, misfit
@@ -66,18 +63,9 @@ class _Facts(BaseModel):
     settings: dict[Literal["model", "data", "train"], dict[str, Any]]
     signature: dict[str, Any]
     metric: str
-    files: dict[Literal["nodes", "edges", "smiles"], str]
+    files: dict[Literal["nodes", "edges", "smiles", "folder"], str]
     split: Natural
     outputs: tuple[str, ...] = ()
-
-
-def describe_data(dataset: Dataset) -> dict[str, Any]:
-    schema = schema_of(dataset)
-    return {
-        "task": dataset.task.kind,
-        "outputs": dataset.task.names,
-        "schema": schema and schema.model_dump(mode="json"),
-    }
 
 
 @dataclass(frozen=True)
@@ -125,18 +113,14 @@ class Checkpoint:
             )
         return cls(path, record, settings, signature, weights, facts.outputs, schema)
 
-    def task(self) -> Task:
-        """For a user's new data."""
-        signature, metric = self.signature, self.record["metric"]
-        if signature.level == "link" or signature.config_dim:
-            raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
-        kind = self.record.get("task") or task_kind_of_format1(signature.signed, metric)
-        task = make_task(kind, signature.level, signature.out_dim, metric, self.outputs)
-        if not isinstance(task, Regression):
-            return task
-        scaled = signature.any_units and getattr(self.settings.data, "rules", 2) > 1
+    @property
+    def origin(self) -> Origin:
+        record, signature, data = self.record, self.signature, self.settings.data
+        kind = record.get("task") or task_kind_of_format1(signature.signed, record["metric"])
+        scaled = signature.any_units and getattr(data, "rules", 2) > 1
         scales = tuple(self.weights["head.units.deviation"].tolist()) if scaled else ()
-        return replace(task, any_units=signature.any_units, scales=scales)
+        source = self.settings.dataset_name, data.model_dump(mode="json"), record["files"], record["split"]
+        return Origin(*source, signature, self.schema, kind, record["metric"], self.outputs, scales)
 
     def model(self, device: torch.device) -> Model:
         with torch.random.fork_rng([]):

@@ -15,6 +15,7 @@ from zoo.system.console import note
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
+COMPARISON_FILE = "comparison.json"
 SPLIT_FILE = "split.csv"
 CHECKPOINT_FILE = "model.safetensors"
 
@@ -109,7 +110,7 @@ class RunFolder:
 
 def selection_score(run: dict[str, Any]) -> float:
     """The validation score by which runs compare. Several targets count alike in it."""
-    return run["scores"]["val"].get("scaled-mae", run["val"])
+    return run["scores"]["val"].get(f"scaled-{run['metric']}", run["val"])
 
 
 def best_checkpoint(folder: Path) -> Path:

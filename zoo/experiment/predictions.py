@@ -1,13 +1,16 @@
 """A checkpoint's predictions as a table."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from zoo.core.errors import ZooError
-from zoo.datasets.own.reading import TableDataset
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.own.reading import Schema, TableDataset
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.experiment.evaluation import Inference
 from zoo.nn.model import Model
@@ -39,13 +42,20 @@ def predictions(inference: Inference, embeddings: bool = False) -> pd.DataFrame:
         source = inference.source(split if len(split.train) else split._replace(train=split.test))
         ids = np.arange(dataset.graphs.num_nodes if dataset.is_one_graph else len(dataset))
         outputs = torch.cat([batch.cpu() for batch, _ in source.predict(inference.model, ids)])
+    embedded = torch.cat(states).numpy().T if embeddings else ()
+    return as_table(dataset, inference.schema, outputs, {f"embedding_{i}": column for i, column in enumerate(embedded)})
+
+
+def as_table(dataset: Dataset, schema: Schema | None, outputs: Tensor, more: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """The ids, the task's columns and `more`. Rows that could not be read have only their error."""
     if not outputs.isfinite().all():
         raise ZooError(
             "The model's outputs on this data are not finite. Check the features' sizes and the run's status."
         )
     columns = dataset.task.columns(outputs)
-    if embeddings:
-        columns |= {f"embedding_{index}": column for index, column in enumerate(torch.cat(states).numpy().T)}
+    if schema and schema.classes:
+        columns["prediction"] = np.array(schema.classes)[outputs.argmax(1).numpy()]
+    columns |= more
     if not isinstance(dataset, TableDataset) or dataset.faults is None:
         return pd.DataFrame(dataset.ids() | columns)
     read = pd.DataFrame(columns, np.flatnonzero(dataset.faults == "")).reindex(range(len(dataset.faults)))

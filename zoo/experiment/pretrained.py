@@ -8,7 +8,7 @@ from typing import Any
 from safetensors import safe_open
 
 from zoo.core.errors import ZooError, unknown
-from zoo.experiment.folder import CHECKPOINT_FILE, best_checkpoint
+from zoo.experiment.folder import CHECKPOINT_FILE, COMPARISON_FILE, SETTINGS_FILE, best_checkpoint
 
 FOLDER = Path(__file__).parents[1] / "pretrained"
 
@@ -25,10 +25,25 @@ def pretrained_card(name: str) -> dict[str, Any]:
     return record | tomllib.loads((FOLDER / "cards.toml").read_text(encoding="utf-8"))[name]
 
 
+def comparison_of(name: str | Path) -> tuple[Path, str | None] | None:
+    """The folder of the comparison that `name` means, and the row if it means one."""
+    if ((path := Path(name)) / COMPARISON_FILE).is_file():
+        return path, None
+    is_row = (
+        path.is_dir() and not (path / SETTINGS_FILE).exists() and (path.resolve().parent / COMPARISON_FILE).is_file()
+    )
+    return (path.resolve().parent, path.resolve().name) if is_row else None
+
+
 def locate_checkpoint(name: str | Path) -> Path:
     path = Path(name)
     if path.is_file():
         return path
+    if comparison_of(path):
+        raise ZooError(
+            f"{path} holds a comparison, which zoo predict and zoo eval read. For one network of it, give the "
+            ".safetensors file that the comparison's report names."
+        )
     if path.is_dir():
         return path / CHECKPOINT_FILE if (path / CHECKPOINT_FILE).is_file() else best_checkpoint(path)
     if name in list_pretrained():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import Files, named
 from zoo.experiment.plan import Plan, make_plan
 from zoo.nn.model_options import ModelOptions
 from zoo.recipes.book import is_file, read_recipe
@@ -39,6 +39,9 @@ class Request:
     splits: Sequence[int] | str | None = None
     seeds: Sequence[int] | None = None
     plugins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", named(self.data))
 
     @property
     def is_own(self) -> bool:
@@ -101,7 +104,7 @@ class Request:
     def _default_recipe(self) -> str | None:
         if self.own_data is None:
             return None
-        if isinstance(self.data, Files) and self.data.smiles is not None:
+        if self.own_data.smiles is not None:
             return "molecules"
         return "nodes" if self.own_data.is_one_graph else "graphs"
 

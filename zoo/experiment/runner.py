@@ -16,8 +16,9 @@ from zoo.datasets.own.reading import split_table
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.classification import Classification
 from zoo.experiment.assembly import Experiment
-from zoo.experiment.checkpoint import Checkpoint, describe_data, write_checkpoint
+from zoo.experiment.checkpoint import Checkpoint, write_checkpoint
 from zoo.experiment.folder import CHECKPOINT_FILE, RESULT_FILE, RUN_FILE, SPLIT_FILE, RunFolder
+from zoo.experiment.origin import describe_data
 from zoo.experiment.plan import Plan
 from zoo.experiment.results import constant_scores, summarise
 from zoo.experiment.transfer import Transfer
@@ -124,7 +125,7 @@ def _train(
 
     trainer = Trainer(model, source, place, keep)
     position = trainer.fit(f"Split {number}, seed {seed}")
-    parts = {"test": split.test} | ({"train": split.train} if plan.settings.train.score_train else {})
+    parts = experiment.dataset.test_parts(split) | ({"train": split.train} if plan.settings.train.score_train else {})
     scores = source.evaluate(model, parts) if position.best_epoch else {}
     run: dict[str, Any] = facts(position, {part: found for part, found in scores.items() if not diverged(found)}) | {
         "status": "failed" if trainer.failed or any(map(diverged, scores.values())) else "finished",

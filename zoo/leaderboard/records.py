@@ -3,7 +3,7 @@
 import json
 import shlex
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,6 +62,8 @@ class Record(_Stored):
     settings: dict[str, dict[str, Any]]
     versions: dict[str, str]
     hardware: Hardware | None
+    compared_by: str | None = Field(None, alias="command")
+    """For a row of a comparison, its command."""
 
     @property
     def finished(self) -> list[Run]:
@@ -74,6 +76,8 @@ class Record(_Stored):
 
     def command(self) -> str:
         """It spells out what differs from today's recipe, so it stays right if that changes."""
+        if self.compared_by is not None:
+            return self.compared_by
         if (self.dataset == OWN_DATA and not self.files) or self.parameters is None:
             return ""
         unnamed = "plain" if self.dataset == OWN_DATA else None
@@ -81,7 +85,7 @@ class Record(_Stored):
         groups = upgraded_settings({"dataset": self.dataset, "settings": self.settings})
         stored = {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
         splits, seeds = (sorted({getattr(run, key) for run in self.runs}) for key in ("split", "seed"))
-        data = self.files or {"dataset": self.dataset}
+        data = data_flags(self.dataset, self.files)
         flags = [("model", self.model), *(("plugin", path) for path in self.plugins), *data.items(), ("recipe", recipe)]
         words = [word for flag, value in flags if value for word in (f"--{flag}", value)]
         try:
@@ -102,6 +106,10 @@ class Record(_Stored):
     def _own_data_keys(self) -> list[str]:
         defaults = OwnOptions().model_dump(mode="json") if self.dataset == OWN_DATA else {}
         return [f"data.{key}" for key, value in defaults.items() if self.settings["data"].get(key, value) != value]
+
+
+def data_flags(dataset: str, files: Mapping[str, str]) -> dict[str, str]:
+    return {role.replace("folder", "dataset"): path for role, path in files.items()} or {"dataset": dataset}
 
 
 def setting_text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,10 +10,16 @@ from pydantic import Field
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import Count, Natural, Options
+from zoo.datasets.catalog import OGB_MOLECULES
 from zoo.storage.formats import FORMATS, check_format
 
 GROUPS = ("model", "data", "train")
 FOLDER = Path(__file__).parent
+# A file is named after its dataset, unless several share it.
+SHARED_BOOKS = {
+    "distance": ("distance-tree", "distance-dag"),
+    "molecule-sets": ("moleculeace", *(f"ogbg-mol{name}" for name in OGB_MOLECULES)),
+}
 
 Numbers = Annotated[tuple[Annotated[Natural, Field(lt=2**63)], ...], Field(min_length=1)]
 
@@ -33,16 +40,19 @@ class Recipe(Options):
 
 
 def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
-    """A recipe lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``."""
+    """A recipe lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``.
+
+    In a file of several datasets, ``[only.DATASET.NAME]`` changes such a table for one of them.
+    """
     for path in sorted(FOLDER.glob("*.toml")):
-        if dataset not in (None, path.stem):
-            continue
-        book = tomllib.loads(path.read_text(encoding="utf-8"))
-        for entry in book["recipe"]:
-            layers = [*(book["shared"][name] for name in entry.pop("uses", ())), entry]
-            values = {key: value for layer in layers for key, value in layer.items()}
+        served = [name for name in SHARED_BOOKS.get(path.stem, [path.stem]) if dataset in (None, name)]
+        book = tomllib.loads(path.read_text(encoding="utf-8")) if served else {"recipe": []}
+        for name, entry in product(served, book["recipe"]):
+            tables = book.get("shared", {}), book.get("only", {}).get(name, {})
+            layers = [*(table[used] for used in entry.get("uses", ()) for table in tables if used in table), entry]
+            values = {key: value for layer in layers for key, value in layer.items() if key != "uses"}
             groups = {g: {key: value for layer in layers for key, value in layer.get(g, {}).items()} for g in GROUPS}
-            yield Recipe.parse({**values, **groups, "dataset": path.stem})
+            yield Recipe.parse({**values, **groups, "dataset": name})
 
 
 def find_recipe(model: str, dataset: str, name: str | None) -> Recipe:

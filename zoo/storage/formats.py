@@ -7,7 +7,17 @@ from typing import Any
 
 from zoo.core.errors import ZooError
 
-FORMATS = {"checkpoint": 2, "training state": 2, "run folder": 2, "run record": 2, "sweep": 2, "result": 1, "recipe": 1}
+FORMATS = {
+    "checkpoint": 2,
+    "training state": 2,
+    "run folder": 2,
+    "run record": 2,
+    "sweep": 2,
+    "result": 1,
+    "recipe": 1,
+    "comparison": 1,
+    "set of arrays": 1,
+}
 
 
 def check_format(record: Any, path: Path | str, kind: str) -> None:

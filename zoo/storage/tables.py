@@ -45,6 +45,10 @@ class Table:
     decimal: str | None = None
     """The decimal mark, if the user names it."""
     day_first: bool | None = None
+    values: pd.DataFrame | None = None
+    """For a table that came from Python, the cells as they were."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """For such a table, the columns' names as they were."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -60,6 +64,10 @@ class Table:
             names = ", ".join(self.cells.columns[:30]) + ", …" * (self.cells.shape[1] > 30)
             raise ZooError(f"{self.path} needs a column named {column}; it has {names}.")
         return self.cells[column].to_numpy()
+
+    def typed(self, column: str) -> np.ndarray:
+        """The cells with the types that they had in Python, and else as text."""
+        return self.text(column) if self.values is None else self.values[column].loc[self.cells.index].to_numpy()
 
     def numbers(self, column: str, gaps: bool = False, remedy: str = "", decimal: str | None = None) -> np.ndarray:
         """With `gaps`, a missing value is NaN. `decimal` is the mark to assume where the file shows none."""

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from zoo.core.errors import ZooError
+from zoo.storage.cache import Arrays, digest
 from zoo.storage.files import write_bytes
 from zoo.storage.formats import FORMATS, check_format, upgrade_weight_names
 
@@ -33,3 +36,20 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
         ) from error
     upgrade_weight_names(tensors)
     return tensors, record
+
+
+def _digest(arrays: Arrays) -> str:
+    return digest(sorted(arrays), *(arrays[name] for name in sorted(arrays)))
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    write_tensors(path, "set of arrays", tensors, {"digest": _digest(arrays)})
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    tensors, record = read_tensors(path, "set of arrays")
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    if record.get("digest") != _digest(arrays):
+        raise ZooError(f"The arrays of {path} do not match their digest, so it is damaged. Restore a copy.")
+    return arrays

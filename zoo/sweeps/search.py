@@ -63,7 +63,8 @@ def run_sweep(
             runs = run_plan(plan, device, folder.path / f".trial{number + 1}", None, unseen)[0]["runs"]
             if any(run["status"] == "failed" or run["val"] is None for run in runs):
                 raise ZooError("It has no validation score.")
-            return {"settings": settings, "status": "finished", "val": statistics.fmean(map(selection_score, runs))}
+            scores = (selection_score({**run, "metric": dataset.metric}) for run in runs)
+            return {"settings": settings, "status": "finished", "val": statistics.fmean(scores)}
         except Exception as error:  # whatever one corner of the space does, the search goes on
             note(f"Trial {number + 1} failed. {error}")
             return {"settings": settings, "status": "failed", "val": None, "error": str(error)}

@@ -1,0 +1,1 @@
+"""Many models under one protocol, and the best of them as a model to predict with."""
