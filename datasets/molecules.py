@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import permutations
 from typing import Any
@@ -9,15 +10,14 @@ from typing import Any
 import numpy as np
 import xxhash
 from ogb.utils.features import (
-    atom_to_feature_vector,
-    bond_to_feature_vector,
+    allowable_features,
     get_atom_feature_dims,
     get_bond_feature_dims,
 )
 from rdkit import Chem, rdBase
 
 from zoo.core.errors import ZooError
-from zoo.datasets.pieces import Piece, piece
+from zoo.datasets.pieces import Piece
 
 VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories": tuple(get_bond_feature_dims())}
 
@@ -85,15 +85,54 @@ def _parse(place: str, smiles: str, sanitize: bool) -> Any:
     return molecule
 
 
+class _Codes(dict[Any, int]):
+    """ogb's number for each value of a feature. Any other value has the last, if the feature has one for others."""
+
+    def __init__(self, feature: str, read: Callable[[Any], Any] = lambda value: value, others: bool = True) -> None:
+        self._values, self._read, self._others = allowable_features[f"possible_{feature}_list"], read, others
+
+    def __missing__(self, value: Any) -> int:
+        known = self._read(value) in self._values or not self._others
+        return self.setdefault(value, self._values.index(self._read(value)) if known else len(self._values) - 1)
+
+
+_ATOM_CODES = (
+    (Chem.Atom.GetAtomicNum, _Codes("atomic_num")),
+    (Chem.Atom.GetChiralTag, _Codes("chirality", str)),
+    (Chem.Atom.GetTotalDegree, _Codes("degree")),
+    (Chem.Atom.GetFormalCharge, _Codes("formal_charge")),
+    (Chem.Atom.GetTotalNumHs, _Codes("numH")),
+    (Chem.Atom.GetNumRadicalElectrons, _Codes("number_radical_e")),
+    (Chem.Atom.GetHybridization, _Codes("hybridization", str)),
+    (Chem.Atom.GetIsAromatic, _Codes("is_aromatic")),
+    (Chem.Atom.IsInRing, _Codes("is_in_ring")),
+)
+_BOND_CODES = (
+    (Chem.Bond.GetBondType, _Codes("bond_type", str)),
+    (Chem.Bond.GetStereo, _Codes("bond_stereo", str, others=False)),
+    (Chem.Bond.GetIsConjugated, _Codes("is_conjugated")),
+)
+
+
+def _features(items: list[Any], features: Sequence[tuple[Any, _Codes]]) -> np.ndarray:
+    """What ogb's functions give, a feature at a time, which keeps the loops out of Python."""
+    columns = b"".join([bytes(map(codes.__getitem__, map(read, items))) for read, codes in features])
+    return np.frombuffer(columns, np.uint8).reshape(len(features), len(items)).T
+
+
 def _graph(molecule: Any) -> Piece:
     """Each bond gives the edges (i, j) and (j, i), with the same features."""
-    atoms = [atom_to_feature_vector(molecule.GetAtomWithIdx(index)) for index in range(molecule.GetNumAtoms())]
-    bonds = map(molecule.GetBondWithIdx, range(molecule.GetNumBonds()))
-    rows = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), *bond_to_feature_vector(bond)) for bond in bonds]
-    table = np.array(rows, np.int32).reshape(len(rows), 2 + len(VOCABULARIES["edge_categories"]))
-    edge_values = np.repeat(table[:, 2:].astype(np.uint8), 2, axis=0)
-    sources, targets = table[:, :2].ravel(), table[:, 1::-1].ravel()
-    return piece(len(atoms), sources, targets, node_values=np.array(atoms, np.uint8), edge_values=edge_values)
+    atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
+    bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
+    ends = np.array([list(map(end, bonds)) for end in (Chem.Bond.GetBeginAtomIdx, Chem.Bond.GetEndAtomIdx)], np.int32).T
+    return {
+        "sizes": np.array([len(atoms)], np.int64),
+        "edge_counts": np.array([2 * len(bonds)], np.int64),
+        "sources": ends.ravel(),
+        "targets": ends[:, ::-1].ravel(),
+        "node_values": _features(atoms, _ATOM_CODES).copy(),
+        "edge_values": _features(bonds, _BOND_CODES).repeat(2, axis=0),
+    }
 
 
 def molecule_graph(row: tuple[str, str]) -> Piece:

@@ -16,8 +16,11 @@ DEFAULT_GRAPHS = 32
 
 
 class BatchSource(Source):
-    def __init__(self, context: RunContext) -> None:
+    """`resident` cuts batches from graphs that are on the device already."""
+
+    def __init__(self, context: RunContext, resident: Callable[[np.ndarray], TensorContainer] | None = None) -> None:
         super().__init__(context)
+        self._batch, self.assembles_on_host = resident or context.preprocessed.batch, resident is None
         self._size = context.options.batch_size or DEFAULT_GRAPHS
         self.steps_per_epoch = self.count_steps(len(context.split.train), self._size)
         self._resident: dict[bytes, TensorContainer] = {}
@@ -27,7 +30,7 @@ class BatchSource(Source):
         context = self.context
         ids, counts = self.share(context.split.train, self._size, epoch, index)
         examples = context.dataset.training_examples(ids, self.random(epoch, index))
-        return Step(context.preprocessed.batch(ids), *examples, counts=counts)
+        return Step(self._batch(ids), *examples, counts=counts)
 
     def deal(self, items: np.ndarray) -> list[np.ndarray]:
         """Ranks wait for the slowest, so they take turns at the graphs in order of size."""
@@ -61,7 +64,7 @@ class BatchSource(Source):
     def _graph(self, ids: np.ndarray, recurring: bool) -> TensorContainer:
         if (key := ids.tobytes()) in self._resident:
             return self._resident[key]
-        graph = self.context.preprocessed.batch(ids).to(self.context.device)
+        graph = self._batch(ids).to(self.context.device)
         if recurring and (size := graph.size_in_bytes()) < self._room:
             self._resident[key], self._room = graph, self._room - size
         return graph

@@ -15,6 +15,8 @@ from zoo.experiment.start import run_request
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from zoo.nn.model import Model
+
 
 def _path(path: str | Path | None) -> Path | None:
     return None if path is None else Path(path)
@@ -50,7 +52,7 @@ def train(
 
 
 def predict(
-    checkpoint: str | Path,
+    checkpoint: "str | Path | Model",
     dataset: Any = None,
     *,
     embeddings: bool = False,
@@ -63,10 +65,12 @@ def predict(
     """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own.
 
     With `skip_bad`, a SMILES that cannot be read gets no prediction, and its reason in the column ``error``. A
-    comparison's folder can add intervals or sets that hold the truth with the probability `coverage`.
+    comparison's folder can add intervals or sets that hold the truth with the probability `coverage`. For many
+    small calls, give `checkpoint` as the model that `load_pretrained` returns.
     """
     settings = {**(settings or {}), **shortcuts(skip_bad=skip_bad)}
-    return inference.predict(checkpoint, dataset, settings, device, _path(data_dir), embeddings, coverage)
+    parts = inference.predict(checkpoint, dataset, settings, device, _path(data_dir), embeddings, coverage)
+    return pd.concat(parts, ignore_index=True)
 
 
 class ComparisonTable(dict[str, Any]):

@@ -27,6 +27,8 @@ def _is_array(value: Any) -> bool:
 
 def converted(data: Any, options: OwnOptions) -> Files | Graphs | list[str]:
     """Tables, DGL data, or a list of SMILES."""
+    if isinstance(data, Files):
+        return data
     if isinstance(data, pd.DataFrame):
         if options.smiles not in (str(name).strip().lower() for name in data):
             raise ZooError(

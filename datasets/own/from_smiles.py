@@ -1,9 +1,10 @@
 """A table or a list of SMILES as a dataset of molecules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from zoo.datasets.own.reading import (
     fingerprint_of,
     finished,
     groups_in_column,
-    open_table,
+    open_chunks,
     read_labels,
     typed_classes,
 )
@@ -39,11 +40,12 @@ from zoo.system.parallel import parallel_map
 MOST_LEFT_OUT = 0.01
 
 
-def open_smiles(source: str | Path | pd.DataFrame | Sequence[str], options: OwnOptions) -> Table:
+def open_smiles(source: Any, options: OwnOptions, rows: int | None = None) -> Iterator[Table]:
+    """A file, a pandas table or a list of SMILES, in tables of so many `rows`."""
     if isinstance(source, str | Path | pd.DataFrame):
-        return open_table(source, options, "smiles", Remarks(), lambda cells: _names(cells, options))
+        return open_chunks(source, options, "smiles", Remarks(), lambda cells: _names(cells, options), rows)
     cells = pd.DataFrame({options.smiles: [text.strip() for text in source]}, range(1, len(source) + 1), dtype=object)
-    return Table(Path("The list of SMILES"), cells, ",")
+    return Table(Path("The list of SMILES"), cells, ",").chunks(rows)
 
 
 def _names(cells: list[str], options: OwnOptions) -> list[str] | None:
@@ -115,18 +117,23 @@ def _faults(table: Table, bad: np.ndarray, options: OwnOptions, trained: Trained
     predicts = trained is not None and not trained.reads_labels
     tolerated = not predicts and bad.mean() <= MOST_LEFT_OUT and all(map(is_smiles, smiles[bad]))
     if bad.all() or not (options.skip_bad or tolerated):
-        first, *others = [
-            (line, f"'{text}' {why}") for line, text, why in zip(lines[bad], smiles[bad], faults[bad], strict=True)
-        ]
-        rest = "".join(f" Line {line}: {text}." for line, text in others[:9])
-        rest += f" Also {lines_named([line for line, _ in others[9:]])}." * (len(others) > 9)
-        flag = "--skip-bad" if predicts else "--set data.skip_bad=true"
-        raise ZooError(
-            f"{table.place(first[0], options.smiles)}: {first[1]}.{rest} Correct these {bad.sum():,} rows"
-            + f", or leave them out with {flag}." * (not bad.all())
+        found = list(zip(lines[bad], smiles[bad], faults[bad], strict=True))
+        raise unreadable(
+            table, options, found, None if bad.all() else "--skip-bad" if predicts else "--set data.skip_bad=true"
         )
     table.warn(options.smiles, f"{bad.sum():,} molecules are unreadable and left out, in {lines_named(lines[bad])}")
     return faults
+
+
+def unreadable(table: Table, options: OwnOptions, rows: Sequence[tuple[int, str, str]], flag: str | None) -> ZooError:
+    """The refusal of `rows`, each with its line, its SMILES and its fault. `flag` would leave them out."""
+    first, *others = [(line, f"'{text}' {why}") for line, text, why in rows]
+    rest = "".join(f" Line {line}: {text}." for line, text in others[:9])
+    rest += f" Also {lines_named([line for line, _ in others[9:]])}." * (len(others) > 9)
+    return ZooError(
+        f"{table.place(first[0], options.smiles)}: {first[1]}.{rest} Correct these {len(rows):,} rows"
+        + (f", or leave them out with {flag}." if flag else ".")
+    )
 
 
 def _warn_of_repeats(table: Table, molecules: np.ndarray, parts: np.ndarray) -> None:

@@ -12,20 +12,26 @@ from zoo.datasets.own.from_tu import tu_tables
 from zoo.datasets.own.reading import Trained
 
 
+def molecules_in(data: Any) -> Any:
+    """The list, file or table of SMILES in what `converted` gives, if it is of molecules."""
+    return data if isinstance(data, list) else data.smiles if isinstance(data, Files) else None
+
+
 def read_own(data: Any, options: OwnOptions, trained: Trained | None = None) -> Dataset:
     """Each reader is imported on use, as RDKit and DGL take a second each."""
     if isinstance(data, Dataset):
         return data
     is_file = isinstance(data, Files) and data.folder is None and bool(data.given())
-    data = data if isinstance(data, Files) else converted(data, options)
+    data = converted(data, options)
     if isinstance(data, Graphs):
         from zoo.datasets.own.from_dgl import from_dgl
 
         return from_dgl(data.data, options, trained, data.classes)
-    if isinstance(data, list) or data.smiles is not None:
+    if (molecules := molecules_in(data)) is not None:
         from zoo.datasets.own.from_smiles import from_smiles, open_smiles
 
-        return from_smiles(open_smiles(data if isinstance(data, list) else data.smiles, options), options, trained)
+        (table,) = open_smiles(molecules, options)
+        return from_smiles(table, options, trained)
     from zoo.datasets.own.from_tables import from_tables
 
     if trained and trained.schema is None:

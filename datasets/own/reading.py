@@ -1,6 +1,6 @@
 """What the readers of tables and of SMILES share: the dataset that they give, and a trained model's say in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -20,7 +20,7 @@ from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
 from zoo.storage.cache import digest
-from zoo.storage.delimited import Headerless, read_table
+from zoo.storage.delimited import Headerless, read_chunks
 from zoo.storage.frames import table_of
 from zoo.storage.tables import Remarks, Table
 
@@ -93,18 +93,25 @@ def split_table(dataset: Dataset) -> pd.DataFrame:
 
 
 def open_table(path: Any, options: OwnOptions, role: str, remarks: Remarks, headerless: Headerless) -> Table:
+    (table,) = open_chunks(path, options, role, remarks, headerless, None)
+    return table
+
+
+def open_chunks(
+    path: Any, options: OwnOptions, role: str, remarks: Remarks, headerless: Headerless, rows: int | None
+) -> Iterator[Table]:
+    """A file or a pandas table, in tables of so many `rows`."""
     if isinstance(path, pd.DataFrame):
-        return table_of(path, f"The table of {ROLES[role]}", remarks, options.id if role == "id" else None)
-    remedy = f" Name another with --column {role}=NAME."
-    table = read_table(
-        Path(path),
-        getattr(options, role),
-        remedy,
-        remarks,
-        lambda cells: None if options.changed(role) else headerless(cells),
-    )
+        yield from table_of(path, f"The table of {ROLES[role]}", remarks, options.id if role == "id" else None).chunks(
+            rows
+        )
+        return
+    key, remedy = getattr(options, role), f" Name another with --column {role}=NAME."
     decimal, day_first = {"point": ".", "comma": ","}, {"day-first": True, "month-first": False}
-    return replace(table, decimal=decimal.get(options.decimal), day_first=day_first.get(options.dates))
+    for table in read_chunks(
+        Path(path), key, remedy, remarks, lambda cells: None if options.changed(role) else headerless(cells), rows
+    ):
+        yield replace(table, decimal=decimal.get(options.decimal), day_first=day_first.get(options.dates))
 
 
 def column_for(table: Table, options: OwnOptions, role: str, required: bool = True) -> str | None:

@@ -3,6 +3,7 @@
 Meta tensors have no values. So a step on them fails if it mixes in a tensor of the host, or waits for a result.
 """
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 import zoo
 from tests import upstream
-from tests.graphs import assert_close, random_graph
+from tests.graphs import assert_close, random_graph, randomise
 from tests.runs import MODES, SMALL, data_for, history_of, supports
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
@@ -19,6 +20,7 @@ from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import make_plan
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.packed import PackedGraphs
+from zoo.prepared.resident import ResidentGraphs
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
@@ -82,6 +84,23 @@ def test_the_papers_recipes_stay_on_the_device(model, name, recipe, tmp_path):
     update_on_meta(make_plan(model, name, recipe).settings, zoo.load_dataset(name, data_dir=tmp_path), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "recipe"),
+    [*RECIPES[:2], RECIPES[-1], ("gps", "peptides-func", None), ("s2gat", "pascalvoc-sp", None)],
+)
+def test_a_batch_cut_on_the_device_gives_the_hosts_outputs_and_gradients(model, name, recipe, tmp_path):
+    upstream.WRITERS[name](tmp_path)
+    data, host = zoo.load_dataset(name, data_dir=tmp_path), torch.device("cpu")
+    experiment, ids = Experiment(make_plan(model, name, recipe).settings, data, host), np.array([2, 0, 1])
+    network = randomise(experiment.new_model(data.splits[0], 0), 0.05).eval()
+    inputs = data.training_examples(ids, np.random.default_rng(0)).inputs
+    found = []
+    for supply in experiment.preprocessed, ResidentGraphs(experiment.preprocessed, host):
+        outputs = network(supply.batch(ids), **inputs)
+        found.append([outputs, *torch.autograd.grad(outputs.square().mean(), list(network.encoder.parameters()))])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)
+
+
 def test_an_operator_left_on_the_host_would_be_noticed():
     matrix = Adjacency.of(PackedGraphs.from_dgl(random_graph(5, 3)).matrix())
     with OneDevice(), pytest.raises(RuntimeError, match="mixes devices"):
@@ -119,6 +138,7 @@ def test_gpu_training_with_data_that_does_not_fit(mode, monkeypatch):
         "s2gcn", data_for(mode), recipe="plain", settings=SMALL | MODES[mode], device="cuda", out="resident"
     )
     monkeypatch.setattr("zoo.trainers.source.RESIDENT_SHARE", 0)
+    monkeypatch.setattr("zoo.experiment.assembly.TABLE_SHARE", 0)
     settings = SMALL | MODES[mode] | {"train.workers": 2}
     assert_same_losses(
         zoo.train("s2gcn", data_for(mode), recipe="plain", settings=settings, device="cuda", out="fed"), resident, 2e-3

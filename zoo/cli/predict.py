@@ -1,6 +1,6 @@
 """zoo predict"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +46,12 @@ def predict(
         if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, files.values()))):
             raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
 
-    table = inference.predict(checkpoint, data, overrides, device, data_dir, embeddings, coverage, check)
-    write_bytes(out, csv_bytes(table))
-    note(f"Wrote {len(table):,} rows to {out}")
+    counts: list[int] = []
+
+    def content() -> Iterator[bytes]:
+        for part in inference.predict(checkpoint, data, overrides, device, data_dir, embeddings, coverage, check):
+            yield csv_bytes(part, header=not counts)
+            counts.append(len(part))
+
+    write_bytes(out, content())
+    note(f"Wrote {sum(counts):,} rows to {out}")

@@ -70,7 +70,14 @@ class Predictor:
         task, limits = loaded.dataset.task, None if coverage is None else self._limits(coverage)
         expected = self._expected(loaded, device)
         more = {} if limits is None else conformal.columns(task, expected, limits)
-        return as_table(loaded.dataset, self.origin.schema, task.outputs_for(expected), more)
+        return as_table(
+            task,
+            self.origin.schema,
+            loaded.dataset.ids(),
+            task.outputs_for(expected),
+            more,
+            getattr(loaded.dataset, "faults", None),
+        )
 
     def evaluate(self, loaded: Loaded, device: str) -> dict[str, Any]:
         """A model that was fitted on the validation part too has its cross-validated score there."""
@@ -100,7 +107,8 @@ class Predictor:
         if member.kind == "mean":
             return np.average(parts, 0, [part.weight for part in member.parts])
         if member.kind == "network":
-            inference = inference_on(Checkpoint.open(path), loaded, {}, device)
+            checkpoint = Checkpoint.open(path)
+            inference = inference_on(checkpoint, checkpoint.model(device), loaded, {})
             ids = np.arange(dataset.graphs.num_nodes if dataset.is_one_graph else len(dataset))
             return expected_of(dataset, inference.model, inference.source(dataset.split(loaded.split)), ids)
         arrays = read_arrays(path)

@@ -19,11 +19,13 @@ from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.prepared.remembered import RememberedSums
+from zoo.prepared.resident import ResidentGraphs, resident_bytes
 from zoo.registry import build_model
 from zoo.spectral.placement import Placement
 from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
 from zoo.system.devices import check_dgl_on, free_on
+from zoo.system.memory import free_memory
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource
 from zoo.trainers.ranks import Ranks
@@ -35,7 +37,8 @@ FEWEST_PARTS = 4
 CLUSTERS_PER_PART = 32
 # On a small graph a part has fewer clusters, so that they keep about this size.
 CLUSTER_NODES = 64
-# Exact evaluation keeps its tables on the device if they take less than this share of the free memory.
+# The tables of exact evaluation, and a collection's graphs, stay on the device if they take less than this share of
+# the free memory.
 TABLE_SHARE = 0.25
 
 
@@ -116,7 +119,7 @@ class Experiment:
             self.dataset, split, self.preprocessed, options, self.device, seed, self.ranks, self.first_ranks
         )
         if self.mode == "batch":
-            return BatchSource(context)
+            return BatchSource(context, self._resident.batch if trains and self._resident else None)
         if self.mode == "full":
             inputs: dict[str, Any] = self.dataset.inputs(ONLY_GRAPH)
             inputs["x"] = model.encoder.features.compress(inputs["x"])
@@ -156,6 +159,13 @@ class Experiment:
         if self.needs.dgl:  # such a layer cannot be split, so it takes the whole graph at once
             return self.preprocessed.batch(ONLY_GRAPH).to(self.device)
         return replace(self._chunked_graph, between_chunks=between_chunks)
+
+    @cached_property
+    def _resident(self) -> ResidentGraphs | None:
+        """On the CPU a batch costs little beside its step, and products per graph beat padded ones."""
+        size = resident_bytes(self.dataset.graphs, self.needs)
+        fits = self.device.type != "cpu" and size < TABLE_SHARE * min(free_on(self.device), free_memory())
+        return ResidentGraphs(self.preprocessed, self.device) if fits else None
 
     @cached_property
     def _chunked_graph(self) -> ChunkedGraph:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import torch
 from pydantic import BaseModel, ValidationError
@@ -132,6 +133,19 @@ class Checkpoint:
         return model.to(device).eval()
 
 
+_SOURCES: WeakKeyDictionary[Model, Checkpoint] = WeakKeyDictionary()
+
+
 def load_pretrained(name: str | Path, device: str = "cpu") -> Model:
     """A trained model in evaluation mode, by a pretrained name, a ``.safetensors`` file or a run's folder."""
-    return Checkpoint.open(name).model(choose_device(device))
+    checkpoint = Checkpoint.open(name)
+    model = checkpoint.model(choose_device(device))
+    _SOURCES[model] = replace(checkpoint, weights={k: v for k, v in checkpoint.weights.items() if ".units." in k})
+    return model
+
+
+def source_of(model: Model) -> Checkpoint:
+    """The record that `load_pretrained` made this model from."""
+    if model not in _SOURCES:
+        raise ZooError("zoo.predict takes a checkpoint's name, or a model from zoo.load_pretrained.")
+    return _SOURCES[model]

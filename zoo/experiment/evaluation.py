@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.reading import Schema
@@ -42,14 +40,25 @@ def load_inference(
     name: str | Path, data: Any, overrides: Mapping[str, Any], device: str, data_dir: Path | None, scores: bool = False
 ) -> Inference:
     """`data` is a dataset's name, a user's data, or None for the checkpoint's own. Only `scores` need labels."""
-    checkpoint, changes, chosen = Checkpoint.open(name), grouped(overrides), choose_device(device)
-    if changes["model"]:
+    checkpoint = Checkpoint.open(name)
+    return inference_for(checkpoint, checkpoint.model(choose_device(device)), data, overrides, data_dir, scores)
+
+
+def changes_for(overrides: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    if (changes := grouped(overrides))["model"]:
         raise ZooError("A checkpoint's model is fixed. Only data.* and train.* settings can change.")
+    return changes
+
+
+def inference_for(
+    checkpoint: Checkpoint, model: Model, data: Any, overrides: Mapping[str, Any], data_dir: Path | None, scores: bool
+) -> Inference:
+    changes = changes_for(overrides)
     loaded = checkpoint.origin.load(data, changes["data"], data_dir, scores or checkpoint.settings.model.label_input)
-    return inference_on(checkpoint, loaded, changes["train"], chosen)
+    return inference_on(checkpoint, model, loaded, changes["train"])
 
 
-def inference_on(checkpoint: Checkpoint, loaded: Loaded, changes: Mapping[str, Any], device: torch.device) -> Inference:
+def inference_on(checkpoint: Checkpoint, model: Model, loaded: Loaded, changes: Mapping[str, Any]) -> Inference:
     """`changes` are settings of the trainer."""
     stored, train = checkpoint.settings, checkpoint.settings.groups()["train"]
     if loaded.name != stored.dataset_name:
@@ -58,9 +67,11 @@ def inference_on(checkpoint: Checkpoint, loaded: Loaded, changes: Mapping[str, A
         train["mode"] = "auto"
     options = TrainOptions.parse(train | dict(changes), "train.")
     experiment = Experiment(
-        Settings(stored.model_name, loaded.name, stored.model, loaded.options, options), loaded.dataset, device
+        Settings(stored.model_name, loaded.name, stored.model, loaded.options, options),
+        loaded.dataset,
+        next(model.parameters()).device,
     )
-    return Inference(experiment, checkpoint.model(device), loaded.split, loaded.files, checkpoint.schema)
+    return Inference(experiment, model, loaded.split, loaded.files, checkpoint.schema)
 
 
 def evaluate(inference: Inference) -> dict[str, Any]:

@@ -238,7 +238,9 @@ class GNNEncoder(Encoder):
 
     def require(self, needs: Requirements) -> Requirements:
         pe, steps = self.options.spectrum_options() if self.pe else None, self.options.rwse_steps if self.rwse else 0
-        return replace(needs, pe=pe, rwse_steps=steps, edge_features=self.edges is not None)
+        return replace(
+            needs, pe=pe, rwse_steps=steps, rwse_probes=self.options.rwse_probes, edge_features=self.edges is not None
+        )
 
     def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:
         parts = [states]

@@ -69,6 +69,9 @@ class GNNOptions(SpectrumOptions, ModelOptions):
     """Channels that the random-walk encoding takes; 0 turns it off."""
     rwse_steps: Count = 20
     """Length of the random walks."""
+    rwse_probes: Count | None = 1024
+    """A graph of over four times as many nodes gets an estimate of that encoding, with a deviation of at most one
+    over the root of this number. none keeps it exact, at a cost of nodes × edges."""
     head_layers: Natural = 1
     """Linear maps in the head; with 0, the last spatial layer gives the node scores."""
     head_halving: bool = False

@@ -49,6 +49,11 @@ def dense_matrix(block: Tensor) -> BlockDiagonal:
     return _Single(block)
 
 
+def padded_matrix(blocks: Tensor, row_places: Tensor, column_places: Tensor) -> BlockDiagonal:
+    """`blocks` is [graphs, height, width], and the places are those of the real rows and columns in all its slabs."""
+    return _Padded(blocks, row_places, column_places)
+
+
 def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], device: torch.device) -> BlockDiagonal:
     """The matrix of the blocks `blocks[i][rows[i]]`, whose products work on each distinct row once."""
     distinct, heights = BlockDiagonal.of(blocks, device), np.array([len(block) for block in blocks])

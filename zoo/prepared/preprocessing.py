@@ -22,7 +22,8 @@ from zoo.spectral.fractional import DatasetFactors
 from zoo.spectral.jobs import walk_job
 from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
-from zoo.spectral.spectrum import DatasetSpectra
+from zoo.spectral.spectrum import DatasetSpectra, Spectrum
+from zoo.spectral.stacked import walk_stack
 
 if TYPE_CHECKING:
     from zoo.graph.sampling import BlockSampler
@@ -47,11 +48,22 @@ class Preprocessed:
         self._factors = needs.factors and DatasetFactors(graphs, needs.factors, placement)
         self._walks = None
         if needs.rwse_steps:
-            job = partial(walk_job, steps=needs.rwse_steps, dtype=self._dtype)
-            self._walks = PerGraph(graphs, job, "Random walks", (needs.rwse_steps, self._dtype), placement.cache)
+            steps, probes, dtype = key = needs.rwse_steps, needs.rwse_probes, self._dtype
+            job, of_stack = (
+                partial(walk_job, steps=steps, probes=probes, dtype=dtype),
+                partial(walk_stack, steps=steps, dtype=dtype),
+            )
+            self._walks = PerGraph(graphs, job, "Random walks", key, placement.cache, of_stack)
 
     def batch(self, ids: np.ndarray) -> PreparedGraph:
         """The whole graphs `ids`."""
+        return self._batch(ids, self._spectra.batch(ids) if self._spectra else None)
+
+    def flat(self) -> PreparedGraph:
+        """All graphs, with their spectra as `DatasetSpectra.flat` has them. Batches are cut from it."""
+        return self._batch(np.arange(len(self.graphs)), self._spectra.flat() if self._spectra else None)
+
+    def _batch(self, ids: np.ndarray, spectrum: Spectrum | None) -> PreparedGraph:
         graphs, needs, dtype = self.graphs.take(ids), self.needs, self._dtype
         size, fields = graphs.num_nodes, self.encodings(slice(None), ids)
         if needs.normalisations or needs.dgl:
@@ -68,7 +80,7 @@ class Preprocessed:
             size,
             torch.from_numpy(graphs.sizes.astype(dtype)),
             Adjacency.of_segments(graphs.sizes, np.ones(size, dtype)),
-            spectrum=self._spectra.batch(ids) if self._spectra else None,
+            spectrum=spectrum,
             factors=self._factors.batch(ids) if self._factors else None,
             buckets=Buckets.of(graphs.sizes) if needs.all_pairs else None,
             num_edges=int(graphs.edge_counts.sum()),

@@ -27,6 +27,7 @@ class Requirements:
     factors: Factorisation | None = None
     pe: SpectrumOptions | None = None
     rwse_steps: int = 0
+    rwse_probes: int | None = None
     node_types: bool = False
     dgl: Literal["plain", "self-loops"] | None = None
     """A DGL graph, for layers that compute with DGL's own kernels."""

@@ -30,7 +30,7 @@ class Pairs:
 
 def repeats(ascending: np.ndarray) -> np.ndarray:
     """For each value but the last, whether the next one equals it to the solvers' accuracy."""
-    return np.diff(ascending) <= 1e-10 + 1e-5 * np.abs(ascending[1:])
+    return np.diff(ascending) <= 1e-10 + 1e-5 * np.abs(ascending[..., 1:])
 
 
 def whole_count(ascending: np.ndarray, count: int) -> int:

@@ -9,6 +9,8 @@ from zoo.spectral.eigen import Pairs
 
 TEMPERATURE = 1e-7
 WALK_BLOCK_ENTRIES = 4_000_000
+# Up to this many nodes per probe, the encoding is exact.
+EXACT_PER_PROBE = 4
 MOST_WALK_OPERATIONS = 2e12
 
 
@@ -24,20 +26,30 @@ def spectral_encoding(pairs: Pairs) -> np.ndarray:
     return (pairs.vectors * (pattern(pairs.links) @ pairs.vectors).conj()) @ mixing
 
 
-def return_probabilities(matrix: sparse.csr_array, steps: int) -> np.ndarray:
-    """RWSE, [nodes, steps]: the chance that a random walk is back at its start after 1, 2, … steps."""
-    size = matrix.shape[0]
-    if size * matrix.nnz * steps > MOST_WALK_OPERATIONS:
+def return_probabilities(matrix: sparse.csr_array, steps: int, probes: int | None = None) -> np.ndarray:
+    """RWSE, [nodes, steps]: the chance that a random walk is back at its start after 1, 2, … steps.
+
+    Each walk has a column. On a large graph the walks share `probes` columns, each with a random sign (Bekas et al.
+    2007). The others in its column then add noise of mean 0 and a deviation of at most 1/√probes.
+    """
+    size, rng = matrix.shape[0], np.random.default_rng(0)
+    width = probes if probes and size > EXACT_PER_PROBE * probes else size
+    if width * matrix.nnz * steps > MOST_WALK_OPERATIONS:
         raise ZooError(
-            f"The random-walk encoding costs nodes × edges × steps, too much for a graph of {size:,} nodes. "
-            "Set model.rwse_dim=0; model.pe=add is the encoding for large graphs."
+            f"The random-walk encoding costs edges × steps × {width:,}, too much for a graph of {size:,} nodes. "
+            "Lower model.rwse_probes, or set model.rwse_dim=0; model.pe=add is the encoding for large graphs."
         )
-    walk = scaled(matrix, np.ones(size), inverse_power(matrix.sum(axis=0), 1))
-    returns = np.empty((size, steps))
-    width = max(1, WALK_BLOCK_ENTRIES // max(size, 1))
-    for start in range(0, size, width):
-        where = np.eye(size, min(width, size - start), -start)
+    columns, signs, dtype = np.arange(size), np.ones(size), "float64"
+    if width < size:
+        columns, signs, dtype = rng.permutation(size) % width, rng.choice([-1.0, 1.0], size), "float32"
+    # Its rows add up to 1, which bounds the noise, and its powers have the same diagonal as the walk's.
+    walk = scaled(matrix, np.ones(size), inverse_power(matrix.sum(axis=0), 1)).T.tocsr().astype(dtype)
+    returns, block = np.empty((size, steps)), max(16, WALK_BLOCK_ENTRIES // max(size, 1))
+    for start in range(0, width, block):
+        nodes = np.flatnonzero((columns >= start) & (columns < start + block))
+        where = np.zeros((size, min(block, width - start)), dtype)
+        where[nodes, columns[nodes] - start] = signs[nodes]
         for step in range(steps):
             where = walk @ where
-            returns[start : start + width, step] = where.diagonal(-start)
+            returns[nodes, step] = where[nodes, columns[nodes] - start] * signs[nodes]
     return returns

@@ -28,8 +28,8 @@ def laplacian_job(
     }
 
 
-def walk_job(graph: PackedGraphs, steps: int, dtype: str) -> dict[str, np.ndarray]:
-    return {"returns": return_probabilities(graph.matrix(), steps).astype(dtype)}
+def walk_job(graph: PackedGraphs, steps: int, probes: int | None, dtype: str) -> dict[str, np.ndarray]:
+    return {"returns": return_probabilities(graph.matrix(), steps, probes).astype(dtype)}
 
 
 def singular_job(

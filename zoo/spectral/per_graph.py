@@ -1,32 +1,65 @@
 """Matrices computed once per distinct graph structure, packed and cached."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.indices import starts_of
-from zoo.storage.cache import Arrays, cached, concatenate, digest
+from zoo.spectral.solvers import DENSE_NODES
+from zoo.storage.cache import Arrays, cached, concatenate
 from zoo.system.parallel import parallel_map
 
 SPECTRA_FORMAT = 1
 
 
+# Graphs go to a worker in chunks of about this many entries of their dense adjacencies.
+CHUNK_ENTRIES = 400_000
+
+Job = Callable[[PackedGraphs], Arrays]
+StackJob = Callable[[PackedGraphs], Sequence[Arrays | None]]
+
+
+def _compute_chunk(compute: Job, of_stack: StackJob | None, graphs: PackedGraphs) -> Arrays:
+    found: list[Any] = [None] * len(graphs)
+    for size in np.unique(graphs.sizes[graphs.sizes <= DENSE_NODES]) if of_stack else ():
+        ids = np.flatnonzero(graphs.sizes == size)
+        for index, matrices in zip(ids.tolist(), of_stack(graphs.take(ids)) if of_stack else (), strict=True):
+            found[index] = matrices
+    found = [matrices or compute(graphs.take(np.array([index]))) for index, matrices in enumerate(found)]
+    packed = {
+        name: np.concatenate([m[name] for m in found], axis=None) if len(found) > 1 else found[0][name].ravel()
+        for name in found[0]
+    }
+    return packed | {f"{name}_shape": np.array([m[name].shape for m in found], np.int64) for name in found[0]}
+
+
 class PerGraph:
-    """`compute` maps one graph to named matrices; `key` is all else that decides them."""
+    """`compute` maps one graph to named matrices; `key` is all else that decides them.
+
+    `of_stack` does the same for small graphs of one size together.
+    """
 
     def __init__(
-        self, graphs: PackedGraphs, compute: Callable[[PackedGraphs], Arrays], label: str, key: Any, cache: Path | None
+        self,
+        graphs: PackedGraphs,
+        compute: Job,
+        label: str,
+        key: Any,
+        cache: Path | None,
+        of_stack: StackJob | None = None,
     ) -> None:
         def build() -> Iterator[Arrays]:
             firsts, structures = _distinct(graphs)
             yield {"structure": structures}
-            singles = (graphs.take(np.array([index])) for index in firsts)
-            for matrices in parallel_map(compute, singles, len(firsts), label):
-                yield {name: matrix.ravel() for name, matrix in matrices.items()}
-                yield {f"{name}_shape": np.array([matrix.shape], np.int64) for name, matrix in matrices.items()}
+            filled = np.cumsum(np.square(graphs.sizes[firsts].astype(np.int64))) // CHUNK_ENTRIES
+            chunks = np.split(np.array(firsts), np.flatnonzero(np.diff(filled)) + 1)
+            job, per_chunk = partial(_compute_chunk, compute, of_stack), len(firsts) / len(chunks)
+            yield from parallel_map(job, map(graphs.take, chunks), len(chunks), label, per_chunk)
 
         if cache is None:
             self._arrays: Arrays = concatenate(build())
@@ -53,14 +86,13 @@ def _distinct(graphs: PackedGraphs) -> tuple[list[int], np.ndarray]:
     """The first graph of each structure, and each graph's structure."""
     if len(graphs) == 1:
         return [0], np.zeros(1, np.int64)
-    numbers: dict[str, int] = {}
+    numbers: dict[tuple[int, bytes], int] = {}
     firsts: list[int] = []
     structures = np.empty(len(graphs), np.int64)
+    edges = zip(graphs.sizes.tolist(), graphs.edge_starts.tolist(), graphs.edge_counts.tolist(), strict=True)
     columns = [column for column in (graphs.sources, graphs.targets, graphs.weights) if column is not None]
-    for index, (size, start, count) in enumerate(
-        zip(graphs.sizes, graphs.edge_starts, graphs.edge_counts, strict=True)
-    ):
-        key = digest(int(size), *(column[start : start + count] for column in columns))
+    for index, (size, start, count) in enumerate(edges):
+        key = size, xxhash.xxh3_128_digest(b"".join([column[start : start + count].tobytes() for column in columns]))
         structures[index] = numbers.setdefault(key, len(numbers))
         if len(numbers) > len(firsts):
             firsts.append(index)

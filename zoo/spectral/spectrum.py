@@ -11,7 +11,7 @@ from torch import Tensor
 from zoo.graph.adjacency import Adjacency
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.sums import EXACT, NodeSums
-from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.ops.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.spectral.eigen import FALLBACK_NOTE
@@ -19,6 +19,7 @@ from zoo.spectral.jobs import laplacian_job
 from zoo.spectral.options import SpectrumOptions
 from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
+from zoo.spectral.stacked import laplacian_stack
 from zoo.system.console import note
 
 # An eigenvector that barely touches the nodes in hand is not blown up beyond this.
@@ -90,7 +91,14 @@ class DatasetSpectra:
             encode,
             placement.dtype,
         )
-        self._packed = PerGraph(graphs, job, "Spectra", key, placement.cache)
+        self._packed = PerGraph(
+            graphs,
+            job,
+            "Spectra",
+            key,
+            placement.cache,
+            partial(laplacian_stack, options=options, encode=encode, dtype=placement.dtype),
+        )
         self._bounds, fell_back, counts = self._packed.table("facts").T
         if fell_back.any():
             note(FALLBACK_NOTE + (f" This concerns {int(fell_back.sum()):,} graphs." if len(graphs) > 1 else ""))
@@ -115,6 +123,15 @@ class DatasetSpectra:
             vectors = vectors / np.repeat(np.sqrt(squares).clip(SMALLEST_COLUMN_NORM), self._parts)
         return self._assemble(ids, [vectors])
 
+    def flat(self) -> Spectrum:
+        """Of all graphs, with one dense [nodes, k · parts] block in which each graph has the first columns."""
+        ids, width = np.arange(len(self._sizes)), self._options.k * self._parts
+        table, start = np.zeros((self._sizes.sum(), width), self._placement.dtype), 0
+        for block, values in zip(self._packed.get("vectors", ids), self._values(ids), strict=True):
+            table[start : start + len(block), : len(values) * self._parts] = block[:, : len(values) * self._parts]
+            start += len(block)
+        return self._with_basis(ids, self._values(ids), dense_matrix(torch.from_numpy(table)))
+
     def encoding(self, ids: np.ndarray, nodes: np.ndarray | slice = slice(None)) -> Tensor:
         """[nodes, k], or Re P ‖ Im P for the magnetic Laplacian, padded with zeros."""
         blocks = [block[nodes] for block in self._packed.get("encoding", ids)]
@@ -128,10 +145,16 @@ class DatasetSpectra:
             start += len(block)
         return torch.from_numpy(padded).flatten(1)
 
+    def _values(self, ids: np.ndarray) -> list[np.ndarray]:
+        return [row[0, : row[0].searchsorted(self._below)] for row in self._packed.get("values", ids)]
+
     def _assemble(self, ids: np.ndarray, vectors: Sequence[np.ndarray]) -> Spectrum:
-        values = [row[0, : row[0].searchsorted(self._below)] for row in self._packed.get("values", ids)]
+        values = self._values(ids)
+        blocks = [block[:, : len(row) * self._parts] for block, row in zip(vectors, values, strict=True)]
+        return self._with_basis(ids, values, BlockDiagonal.of(blocks, self._placement.device))
+
+    def _with_basis(self, ids: np.ndarray, values: Sequence[np.ndarray], basis: BlockDiagonal) -> Spectrum:
         counts = np.array([len(row) for row in values])
-        blocks = [block[:, : count * self._parts] for block, count in zip(vectors, counts, strict=True)]
         offsets = np.concatenate(values) - self._options.centre
         frequencies = -offsets if self._options.band == "highest" else offsets
         per_pair = frequencies, np.repeat(self._bounds[ids], counts), np.repeat(self._sizes[ids], counts)
@@ -139,6 +162,4 @@ class DatasetSpectra:
         frequency, bound, size = (torch.from_numpy(column.astype(dtype)) for column in per_pair)
         graphs = Adjacency.of_segments(counts, np.ones(counts.sum(), dtype))
         places = torch.from_numpy(ranges(np.arange(len(ids)) * self._options.k, counts))
-        return Spectrum(
-            BlockDiagonal.of(blocks, self._placement.device), self._parts, frequency, bound, size, graphs, places
-        )
+        return Spectrum(basis, self._parts, frequency, bound, size, graphs, places)

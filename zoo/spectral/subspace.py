@@ -4,6 +4,7 @@ A block holds every copy of a repeated eigenvalue at once, and its work is spars
 """
 
 import math
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -25,6 +26,8 @@ Product = Callable[[Tensor], Tensor]
 
 RESIDUAL = 1e-5
 MOST_PRODUCTS = 20_000
+# A solution that will take longer is announced.
+LONG_SECONDS = 20
 ROWS_PER_CHUNK = 8192
 BLOCKS_IN_MEMORY = 6
 # The block of a graph up to this size fits in the cache in any order.
@@ -116,7 +119,7 @@ def largest_pairs(
         device
     )
     floor, ceiling = span
-    products, digits = 0, 0
+    products, digits, started, foretold = 0, 0, time.monotonic(), LONG_SECONDS / 3
     with full_precision(block.device), Progress("Eigenpairs, digits", round(-math.log10(RESIDUAL))) as progress:
         while products < MOST_PRODUCTS:
             values, block, image = _rayleigh_ritz(product, block)
@@ -132,6 +135,11 @@ def largest_pairs(
             # Damp all that lies below the block; the margin keeps a gap where one eigenvalue fills the block's end.
             edge = min(edge, last_wanted - max(worst, 1e-3 * spread))
             edge = max(edge, floor + 1e-3 * (ceiling - floor))
+            left = math.log(worst / tolerance) / _rate(floor, edge, last_wanted)
+            seconds = min(left, MOST_PRODUCTS) * (time.monotonic() - started) / (products + 1)
+            if products and seconds > 3 * foretold:
+                foretold = seconds
+                note(_crowding(values[:count].cpu().numpy(), seconds, setting))
             degree = _degree(floor, edge, last_wanted, top + float(residuals[0]), worst / tolerance)
             block = _filtered(product, block, image, degree, floor, edge, ceiling)
             del image
@@ -196,14 +204,26 @@ def _polished(product: Product, block: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return values.cpu().numpy(), vectors.cpu().numpy()
 
 
+def _rate(floor: float, edge: float, value: float) -> float:
+    """By how much of an e-fold each product lifts the pair at `value` over those in [floor, edge]."""
+    return math.acosh(max((2 * value - edge - floor) / (edge - floor), 1 + 1e-12))
+
+
+def _crowding(values: np.ndarray, seconds: float, setting: str) -> str:
+    """The time left, and a lower count that stops at a gap in the descending `values`, if they have one."""
+    gaps = -np.diff(values)[1:]  # the first pair always stands apart
+    remedy = f"No gap among them marks a smaller {setting}, but halving it saves about half."
+    if len(gaps) > 2 and gaps.max() > 10 * np.median(gaps) and gaps.argmax() + 2 < len(values) / 2:
+        remedy = f"The first {gaps.argmax() + 2} stand apart, so a {setting} below that is much faster."
+    return (
+        f"The eigenvalues lie close together, so this will take about {seconds / 60:.1f} more minutes, once. {remedy}"
+    )
+
+
 def _degree(floor: float, edge: float, last_wanted: float, top: float, reduction: float) -> int:
     """Enough for the reduction that is left, but not so much that the top pair swamps the block in rounding."""
-
-    def rate(value: float) -> float:
-        return math.acosh(max((2 * value - edge - floor) / (edge - floor), 1 + 1e-12))
-
-    enough = math.log(4 * reduction) / rate(last_wanted)
-    return max(2, math.ceil(min(enough, math.log(1e4) / rate(top), 200)))
+    enough = math.log(4 * reduction) / _rate(floor, edge, last_wanted)
+    return max(2, math.ceil(min(enough, math.log(1e4) / _rate(floor, edge, top), 200)))
 
 
 def _filtered(

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +20,8 @@ from zoo.system.console import note
 CACHE_FORMAT = 1
 
 Arrays = Mapping[str, np.ndarray]
+
+_PASSING: ContextVar[Path | None] = ContextVar("passing", default=None)
 
 
 def digest(*parts: Any) -> str:
@@ -67,11 +71,24 @@ class _MappedArrays(Arrays):
         return len(self._index)
 
 
+@contextmanager
+def passing_entries() -> Iterator[None]:
+    """Entries that are built meanwhile are gone afterwards. Those that the cache holds are still used."""
+    with tempfile.TemporaryDirectory(prefix="dgl-zoo-", ignore_cleanup_errors=True) as folder:
+        token = _PASSING.set(Path(folder))
+        try:
+            yield
+        finally:
+            _PASSING.reset(token)
+
+
 def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Iterable[Arrays]]) -> Arrays:
     """The arrays for `key`. If they are missing or damaged, the pieces that `build` yields are joined on disk."""
     folder = cache / kind / digest(CACHE_FORMAT, *key)
     if (arrays := _open(folder)) is not None:
         return arrays
+    if (passing := _PASSING.get()) is not None:
+        folder = passing / kind / folder.name
     with (
         writing_to(folder, "Free some space, or set ZOO_CACHE_DIR to a folder that you can write."),
         taking_turns(folder),

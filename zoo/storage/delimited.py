@@ -1,15 +1,15 @@
 """From a file as editors, spreadsheets and data archives save it, to a table of text."""
 
 import csv
-import io
 import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from zoo.core.errors import ZooError
@@ -19,6 +19,7 @@ from zoo.system.memory import free_memory, gigabytes
 SEPARATORS = ",;\t|"
 # Each cell becomes a Python string.
 MEMORY_PER_BYTE = 25
+MEMORY_PER_BYTE_IN_CHUNKS = 4
 COMMENT = re.compile(r"\s*[#%]")
 # Below the header an id may start with #, so a comment is a lone # or a line of another width.
 LONE_HASH = re.compile(r"\s*#+(\s|$)")
@@ -35,27 +36,49 @@ class _Layout(NamedTuple):
     has_header: bool = True
 
 
+class _Lines(Sequence[str]):
+    """A text's lines with their ends, cut on demand, as a list of them takes several times the text's memory."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text.replace("\r\n", "\n").replace("\r", "\n")
+        self._ends = np.fromiter((line.end() for line in re.finditer(r".*\n|.+", self._text)), np.int64)
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._text[self._ends[index - 1] if index else 0 : self._ends[index]]
+
+
 def read_table(
     path: Path, key: str, remedy: str = "", remarks: Remarks | None = None, headerless: Headerless = lambda cells: None
 ) -> Table:
     """The header is the first line with a column named `key`. What stands above it, and empty rows, are skipped."""
-    remarks = Remarks() if remarks is None else remarks
-    lines = _lines(path, remarks)
+    (table,) = read_chunks(path, key, remedy, Remarks() if remarks is None else remarks, headerless, None)
+    return table
+
+
+def read_chunks(
+    path: Path, key: str, remedy: str, remarks: Remarks, headerless: Headerless, rows: int | None
+) -> Iterator[Table]:
+    """As `read_table`, in tables of so many `rows`."""
+    lines = _lines(path, remarks, MEMORY_PER_BYTE if rows is None else MEMORY_PER_BYTE_IN_CHUNKS)
     try:
         if not (layout := _header(lines, key) or _first_row(lines, headerless)):
             raise ZooError(f"{path} has no header with a column named {key}.{remedy}")
         if not layout.has_header:
             remarks.notes.append(f"{path} has no header, so its columns are read as {', '.join(layout.header)}")
-        return Table(path, _cells(path, lines, layout, remarks), layout.separator, remarks, layout.has_header)
+        for cells in _cells(path, lines, layout, remarks, rows):
+            yield Table(path, cells, layout.separator, remarks, layout.has_header)
     except csv.Error as error:
         raise ZooError(f"Cannot read {path}: {error}. Look for a quotation mark that never closes.") from error
 
 
-def _lines(path: Path, remarks: Remarks) -> list[str]:
+def _lines(path: Path, remarks: Remarks, memory_per_byte: int) -> _Lines:
     import fsspec
     from bs4.dammit import UnicodeDammit
 
-    most = free_memory() // MEMORY_PER_BYTE
+    most = free_memory() // memory_per_byte
     try:
         with fsspec.filesystem("file").open(str(path), compression="infer") as file:
             content = file.read(most + 1)
@@ -73,7 +96,7 @@ def _lines(path: Path, remarks: Remarks) -> list[str]:
         raise ZooError(f"{path} is not a text file. Save it as CSV; a compressed one needs its ending, such as .gz.")
     if decoded.original_encoding not in ("utf-8", None):
         remarks.notes.append(f"{path} is read as {decoded.original_encoding}")
-    return io.StringIO(text, newline=None).readlines()
+    return _Lines(text)
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -86,11 +109,11 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(_reader([line], separator), [])]
 
 
-def _data_lines(lines: list[str], start: int = 0) -> Iterator[int]:
+def _data_lines(lines: Sequence[str], start: int = 0) -> Iterator[int]:
     return (index for index in range(start, len(lines)) if lines[index].strip() and not COMMENT.match(lines[index]))
 
 
-def _header(lines: list[str], key: str) -> _Layout | None:
+def _header(lines: Sequence[str], key: str) -> _Layout | None:
     """Words of a title or of a comment are a header only if the next row has as many cells."""
     candidates = [index for index, line in enumerate(lines) if key in line.lower()]
     for separators in (SEPARATORS, " "):
@@ -106,7 +129,7 @@ def _header(lines: list[str], key: str) -> _Layout | None:
     return None
 
 
-def _first_row(lines: list[str], headerless: Headerless) -> _Layout | None:
+def _first_row(lines: Sequence[str], headerless: Headerless) -> _Layout | None:
     if (start := next(_data_lines(lines), None)) is None:
         return None
     separator = next((separator for separator in SEPARATORS if separator in lines[start]), " ")
@@ -114,7 +137,9 @@ def _first_row(lines: list[str], headerless: Headerless) -> _Layout | None:
     return _Layout(names, separator, start, has_header=False) if names else None
 
 
-def _cells(path: Path, lines: list[str], layout: _Layout, remarks: Remarks) -> pd.DataFrame:
+def _cells(
+    path: Path, lines: Sequence[str], layout: _Layout, remarks: Remarks, most: int | None
+) -> Iterator[pd.DataFrame]:
     header, separator, start, _ = layout
     named, width = [name for name in header if name], len(header)
     if len(set(named)) < len(named):
@@ -135,6 +160,11 @@ def _cells(path: Path, lines: list[str], layout: _Layout, remarks: Remarks) -> p
             else:
                 yield text if text.endswith("\n") else text + "\n"
 
+    def chunk() -> pd.DataFrame:
+        if any(any(row[place] for row in rows.values()) for place, name in enumerate(header) if not name):
+            remarks.notes.append(f"{path}: a column without a name is left out")
+        return pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)[named]
+
     for row in _reader(remaining(), separator):
         if position > line or (row and row[-1].endswith("\n")):
             _check_quotes(f"{path}, line {line}", row, separator, width, at_end=position == len(lines))
@@ -143,6 +173,9 @@ def _cells(path: Path, lines: list[str], layout: _Layout, remarks: Remarks) -> p
                 remedy = "With decimal commas, separate the columns by semicolons." * (separator == ",")
                 raise ZooError(f"{path}, line {line}: it has more cells than the header. {remedy}".strip())
             short += [line] * (len(cells) < filled)
+            if len(rows) == most:
+                yield chunk()
+                rows.clear()
             rows[line] = (cells + [""] * width)[:width]
         line = position + 1
     if not rows:
@@ -153,9 +186,7 @@ def _cells(path: Path, lines: list[str], layout: _Layout, remarks: Remarks) -> p
         remarks.warnings.append(
             f"{path}, {lines_named(short)}: fewer cells than the header, so the last ones count as empty."
         )
-    if any(any(row[place] for row in rows.values()) for place, name in enumerate(header) if not name):
-        remarks.notes.append(f"{path}: a column without a name is left out")
-    return pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)[named]
+    yield chunk()
 
 
 def _check_quotes(place: str, row: list[str], separator: str, width: int, at_end: bool) -> None:

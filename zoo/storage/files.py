@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,13 @@ def writing_to(path: Path, remedy: str) -> Iterator[None]:
         raise ZooError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes | Iterable[bytes]) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with writing_to(path, "Free some space or choose another --out; what was saved before is intact."):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content)
+                file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

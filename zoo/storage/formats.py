@@ -48,6 +48,8 @@ def implied_settings(record: Mapping[str, Any]) -> dict[str, Any]:
         return implied
     if train["mode"] in ("neighbor", "partition"):
         implied["train.estimator"] = "rescaled"
+    if settings["model"].get("rwse_dim") and not record["dataset"].startswith(("peptides", "pcqm")):  # small graphs
+        implied["model.rwse_probes"] = None
     if record["dataset"] == "own-data":
         implied["data.rules"] = 1
         if "spectral_after" in settings["model"] and "whole_eigenspaces" in settings["model"]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +58,10 @@ class Table:
 
     def rows(self, chosen: np.ndarray) -> Self:
         return replace(self, cells=self.cells.iloc[chosen])
+
+    def chunks(self, rows: int | None) -> Iterator[Self]:
+        step = rows or len(self)
+        return (replace(self, cells=self.cells.iloc[start : start + step]) for start in range(0, len(self), step))
 
     def text(self, column: str) -> np.ndarray:
         if column not in self:
@@ -188,5 +192,7 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
-    return csv_text([table.columns, *zip(*(table[name].to_numpy() for name in table), strict=True)]).encode()
+def csv_bytes(table: pd.DataFrame, header: bool = True) -> bytes:
+    return csv_text(
+        [*[table.columns] * header, *zip(*(table[name].to_numpy() for name in table), strict=True)]
+    ).encode()

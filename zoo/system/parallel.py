@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from zoo.system.console import track
 
@@ -35,14 +35,24 @@ def _call_in_worker(parent: int, function: Callable[[Item], Result], item: Item)
     return function(item)
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], total: int, label: str) -> Iterator[Result]:
-    """`function` of each item, in order, with a progress bar."""
-    if total == 1:
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes milliseconds."""
+    return ThreadpoolController()
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], total: int, label: str, weight: float = 1
+) -> Iterator[Result]:
+    """`function` of each item, in order, with a progress bar. An item stands for `weight` small graphs or molecules."""
+    if total == 1 and weight <= 1:
         yield from map(function, items)
-    elif total < FEWEST_ITEMS_FOR_WORKERS:
-        with threadpool_limits(1, "blas"):  # threads only slow small matrices down
-            yield from track(map(function, items), label, total)
+    elif total * weight < FEWEST_ITEMS_FOR_WORKERS or total < 8:
+        with _thread_pools().limit(limits=1, user_api="blas"):  # threads only slow small matrices down
+            yield from track(map(function, items), label, total) if total >= 8 else map(function, items)
     else:
         # A small bound on the tasks in flight keeps finished results from piling up in memory.
-        pool = Parallel(min(cpu_count(), 32), return_as="generator", max_nbytes=None, batch_size=32)
+        pool = Parallel(
+            min(cpu_count(), 32), return_as="generator", max_nbytes=None, batch_size=max(1, int(32 / weight))
+        )
         yield from track(pool(delayed(_call_in_worker)(os.getpid(), function, item) for item in items), label, total)
