@@ -26,6 +26,10 @@ class BatchSource(Source):
         self._resident: dict[bytes, TensorContainer] = {}
         self._room = context.room()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker only makes steps, so it gets nothing that lies on the device."""
+        return vars(self) | {"_resident": {}}
+
     def step(self, epoch: int, index: int) -> Step:
         context = self.context
         ids, counts = self.share(context.split.train, self._size, epoch, index)

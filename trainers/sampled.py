@@ -51,6 +51,15 @@ class SampledSource(NodeSource):
         fits = context.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < context.room()
         self._resident = dataset.x.to(context.device) if fits else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker only makes steps, so it gets neither the model nor what lies on the device."""
+        on_device = None if self._resident is None else torch.empty(0)
+        return (
+            vars(self)
+            | dict.fromkeys(["_exact_graph", "_estimator", "_remembering", "_recorded"])
+            | {"_resident": on_device}
+        )
+
     def begin_epoch(self, model: nn.Module) -> None:
         """The first rank's exact pass serves all ranks. The validation before it was such a pass."""
 

@@ -1,5 +1,6 @@
 """A model zoo for long-range graph learning. Importing it is light; the first use imports PyTorch and DGL."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.core.compat import install_import_hook
@@ -77,3 +78,6 @@ __getattr__ = lazy_names(
 )
 
 install_import_hook()
+
+if not Path(__file__).with_name("datasets").is_dir():  # a clone without symbolic links, where they lie beside it
+    __path__.append(str(Path(__file__).parents[1]))

@@ -1,51 +1,76 @@
-"""One download, with a progress bar and a checksum."""
+"""One download, with a progress bar and a checksum. It retries, and goes on from the bytes that have arrived."""
 
-import logging
-from contextlib import ExitStack
+import hashlib
 from pathlib import Path
 
-import pooch
 import requests
+import tenacity
 
 from zoo.system.console import Progress, note
 
 STALL_SECONDS = 30
+ATTEMPTS = 5
+FIRST_WAIT_SECONDS = 1.0
 KILOBYTE = 1000
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
-class _Bar:
-    """The progress interface that pooch expects."""
-
-    def __init__(self, stack: ExitStack) -> None:
-        self.total, self._stack = 0, stack
-        self._progress: Progress | None = None
-
-    def update(self, size: int) -> None:
-        self._progress = self._progress or self._stack.enter_context(
-            Progress("Downloading, kB", self.total // KILOBYTE)
-        )
-        self._progress.advance(size // KILOBYTE)
-
-    def reset(self) -> None:
-        """pooch resets a finished bar and fills it again; ours disappears instead."""
-
-    def close(self) -> None:
-        self._stack.close()
+class Unfinished(Exception):
+    """The transfer broke off, and what has arrived is kept."""
 
 
 def download(url: str, folder: Path, checksum: str | None) -> Path:
-    """Raises ValueError if the file does not arrive whole."""
+    """`checksum` is ``algorithm:digits``. Raises ValueError if the server refuses, or sends another file."""
     note(f"Downloading {url}")
-    pooch.get_logger().setLevel(logging.WARNING)
-    with ExitStack() as stack:
-        downloader = pooch.HTTPDownloader(progressbar=_Bar(stack), chunk_size=64 * KILOBYTE, timeout=STALL_SECONDS)
-        try:
-            return Path(pooch.retrieve(url, checksum, "download", folder, downloader=downloader))
-        except requests.HTTPError as error:
-            raise ValueError(
-                f"the server answered {getattr(error.response, 'status_code', 'with an error')}"
-            ) from error
-        except requests.RequestException as error:
-            raise ValueError(f"the connection failed, stalled or was cut off ({type(error).__name__})") from error
-        except ValueError as error:
-            raise ValueError("what arrived has the wrong checksum") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    path, sizes = folder / "download", [0]
+
+    def fruitless(_: tenacity.RetryCallState) -> int:
+        """The attempts since the file was last longer than ever before."""
+        return len(sizes) - 1 - sizes.index(max(sizes))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unfinished),
+        after=lambda _: sizes.append(path.stat().st_size if path.exists() else 0),
+        stop=lambda state: fruitless(state) >= ATTEMPTS,
+        wait=lambda state: FIRST_WAIT_SECONDS * 2 ** max(fruitless(state) - 1, 0),
+        before_sleep=lambda state: note(f"Trying again from {sizes[-1] // KILOBYTE:,} kB."),
+        reraise=True,
+    )
+    retrying(_transfer, url, path, checksum is not None)
+    if checksum:
+        algorithm, _, digits = checksum.partition(":")
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, algorithm).hexdigest() != digits:
+                raise ValueError("what arrived has the wrong checksum")
+    return path
+
+
+def _transfer(url: str, path: Path, is_checked: bool) -> None:
+    """The rest is asked for only if a checksum, or the server's name for the version, would show a changed file."""
+    named = path.with_name("version")
+    version = named.read_text(encoding="utf-8") if named.exists() else ""
+    start = path.stat().st_size if path.exists() and (version or is_checked) else 0
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    headers |= {"If-Range": version} if start and version else {}
+    try:
+        with requests.get(url, headers=headers, stream=True, timeout=STALL_SECONDS) as response:
+            status, found = response.status_code, response.headers
+            if status == 416 and found.get("Content-Range") == f"bytes */{start}":
+                return
+            if status == 416 or (status == 206 and not found.get("Content-Range", "").startswith(f"bytes {start}-")):
+                path.unlink(missing_ok=True)
+                raise Unfinished("the server could not go on from there")
+            if not response.ok:
+                raise (Unfinished if status in PASSING_STATUSES else ValueError)(f"the server answered {status}")
+            start, tag = start * (status == 206), found.get("ETag", "W/")
+            total = (start + int(found.get("Content-Length", 0))) // KILOBYTE
+            with (
+                path.open("ab" if start else "wb") as file,
+                Progress("Downloading, kB", total, start // KILOBYTE) as bar,
+            ):
+                named.write_text(found.get("Last-Modified", "") if tag.startswith("W/") else tag, encoding="utf-8")
+                for block in response.iter_content(16 * KILOBYTE):
+                    bar.advance(file.write(block) // KILOBYTE)
+    except requests.RequestException as error:
+        raise Unfinished(f"the connection failed, stalled or was cut off ({type(error).__name__})") from error

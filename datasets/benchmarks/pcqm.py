@@ -22,7 +22,7 @@ PCQM4MV2_MD5 = "65b742bafca5670be4497499db7d361b"
 TRAINING_MOLECULES = 3_378_606
 VALIDATION_MOLECULES = 150_000
 
-CONTACT = "https://datasets-public-research.s3.us-east-2.amazonaws.com/PCQM4M/pcqm4m-contact.tsv.gz"
+CONTACT = "https://zenodo.org/records/6975830/files/pcqm4m-contact.tsv.gz"
 CONTACT_MD5 = "f7ffb27942145a2e72f6f5f51716d3bc"
 CONTACT_STRIDE = 6
 CONTACT_EMBEDDING = 128

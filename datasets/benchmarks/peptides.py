@@ -23,6 +23,8 @@ from zoo.system.parallel import parallel_map
 FUNCTIONAL_SPLIT = "peptides-functional/splits_random_stratified_peptide.pickle"
 SPLIT_MD5 = "5a0114bdadc80b94fc7ae974f13ef061"
 STRUCTURE_MD5 = "9786061a34298a0684150f2e4ff13f47"
+# The same targets, standardised already, so that standardising them changes nothing.
+NORMALISED, NORMALISED_MD5 = "peptide_structure_normalized_dataset.csv.gz", "c240c1c15466b5c907c63e180fa8aa89"
 FUNCTIONS = (
     *("antifungal", "cell_cell_communication", "anticancer", "drug_delivery_vehicle", "antimicrobial", "antiviral"),
     *("antihypertensive", "antibacterial", "antiparasitic", "toxic"),
@@ -55,8 +57,10 @@ def structural(name: str, options: DataOptions, files: RawFiles) -> Dataset:
         return ((targets - targets.mean()) / targets.std()).to_numpy()
 
     file, split_file = "peptide_structure_dataset.csv.gz", "splits_random_stratified_peptide_structure.pickle"
-    also = [f"peptides-structural/raw/{file}"]
-    table = files.file(f"peptides-structural/{file}", dropbox("464u3303eu2u4zp", file), md5=STRUCTURE_MD5, also=also)
+    name, *also = (f"peptides-structural/{raw}{kind}" for kind in (file, NORMALISED) for raw in ("", "raw/"))
+    table = files.file(
+        name, dropbox("464u3303eu2u4zp", file), md5=STRUCTURE_MD5, also=also, others={NORMALISED: NORMALISED_MD5}
+    )
     url = dropbox("9dfifzft1hqgow6", split_file)
     split = files.file(f"peptides-structural/{split_file}", url, md5=SPLIT_MD5, also=[FUNCTIONAL_SPLIT])
     return _peptides(table, split, SHAPE_TARGETS, standardised, Regression("graph", len(SHAPE_TARGETS), "mae", "l1"))

@@ -7,13 +7,13 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path, PurePosixPath
 
 from zoo.core.errors import ZooError
-from zoo.datasets.benchmarks.download import download
+from zoo.datasets.benchmarks.download import Unfinished, download
 from zoo.storage.files import taking_turns, writing_to
 from zoo.storage.folders import is_offline
 from zoo.system.console import note
@@ -39,8 +39,12 @@ class RawFiles:
         md5: str | None = None,
         also: Sequence[str] = (),
         check: Callable[[Path], object] | None = None,
+        others: Mapping[str, str] | None = None,
     ) -> Path:
-        """The file `name`, or one of `also`. Without a known checksum, a download must pass `check`."""
+        """The file `name`, or one of `also`. Without a known checksum, a download must pass `check`.
+
+        `others` has the md5 sums of those of `also` that are published files of their own, by their names.
+        """
         algorithm, checksum = ("sha256", self._checksums[name]) if name in self._checksums else ("md5", md5)
 
         def fetch(staging: Path) -> Path:
@@ -50,6 +54,8 @@ class RawFiles:
             return path
 
         path = self._find(name, also) or self._fetch(name, url, "put it at", fetch)
+        if others and path.name in others:
+            algorithm, checksum = "md5", others[path.name]
         if checksum:
             with path.open("rb") as file:
                 self.expect(
@@ -67,6 +73,21 @@ class RawFiles:
             return staging / "unpacked" / inner
 
         return self._find(name, also) or self._fetch(name, url, f"unpack it, and move its folder {inner} to", fetch)
+
+    @contextmanager
+    def downloading(self, name: str) -> Iterator[None]:
+        """Around the downloads of one set, so that `is_unfinished` can tell if they broke off."""
+        mark = self.folder / f".{name}.unfinished"
+        if not is_offline():
+            with writing_to(mark, "Point --data-dir or ZOO_DATA_DIR at a folder that you can write."):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        yield
+        with suppress(OSError):  # the folder may have become read-only
+            mark.unlink()
+
+    def is_unfinished(self, name: str) -> bool:
+        return (self.folder / f".{name}.unfinished").exists()
 
     def expect(self, as_published: bool, finding: str) -> None:
         if not as_published and UNOFFICIAL not in self.departures:
@@ -111,16 +132,21 @@ class RawFiles:
             raise ZooError(f"{name} is missing, and ZOO_OFFLINE forbids downloads. {by_hand}")
         with writing_to(path, by_hand), taking_turns(path):
             staging = path.with_name(f".{path.name}.partial")
-            shutil.rmtree(staging, ignore_errors=True)
+            shutil.rmtree(staging / "unpacked", ignore_errors=True)
             try:
                 if not path.exists():
                     fetch(staging).rename(path)
+            except Unfinished as error:
+                raise ZooError(
+                    f"{name} is missing, and its download failed: {error}. The same command goes on from there. "
+                    f"Or: {by_hand}"
+                ) from error
             except (ValueError, KeyError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
+                shutil.rmtree(staging, ignore_errors=True)
                 raise ZooError(
                     f"{name} is missing, and its download failed: {error}. Try again. Or: {by_hand}"
                 ) from error
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+            shutil.rmtree(staging, ignore_errors=True)
         return self.opened(path)
 
 

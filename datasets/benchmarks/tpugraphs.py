@@ -6,6 +6,7 @@ Edges are as published, from the consumer of a value to its producer. The first 
 import json
 import zipfile
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from zoo.datasets.options import LayoutOptions, TileOptions
 from zoo.datasets.pieces import Piece, piece
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
+from zoo.storage.folders import cache_folder, is_offline
 from zoo.system.console import note, track
 
 ARCHIVES = "http://download.tensorflow.org/data/tpu_graphs/v0"
@@ -68,15 +69,18 @@ def _folder(collection: str, part: str) -> str:
 
 
 def _list(collections: list[str], files: RawFiles) -> list[GraphFile]:
-    """The files at hand, training ones first. Only where there is none to train on are the collections downloaded."""
+    """The files at hand, training ones first. A user's own selection of files starts no download."""
 
     def present(collection: str, part: str) -> list[Path]:
         roots = (files.folder / root / _folder(collection, part) for root in ("tpugraphs", "tpugraphs/npz_all"))
         return next((sorted(folder.glob("*.npz")) for folder in roots if folder.is_dir()), [])
 
-    if not any(present(collection, "train") for collection in collections):
-        for collection in collections:
-            for part in reversed(PARTS):  # training files come last, so they mark a whole collection
+    lacking = [collection for collection in collections if not present(collection, "train")]
+    has_whole = any(len(present(c, "test")) == TEST_FILES[c] for c in collections if c not in lacking)
+    name = "+".join(collections).replace(":", "-")
+    if lacking == collections or files.is_unfinished(name) or (lacking and has_whole and not is_offline()):
+        with files.downloading(name):
+            for collection, part in product(lacking, reversed(PARTS)):  # training files come last, and mark the end
                 url = f"{ARCHIVES}/npz_{collection.replace(':', '_')}_{part}.tar"
                 files.unpacked(f"tpugraphs/{_folder(collection, part)}", url, _folder(collection, part))
     listed = []

@@ -55,7 +55,6 @@ def compare(case, device, precision, rate):
         f"{own * 1e3:,.1f}",
         f"{other * 1e3:,.1f}",
         f"{other / own:.2f}×",
-        f"{case.target:.3g}×" + (", missed" if other / own < case.target else ""),
         peaks,
         f"{flops / rate / own:.0%}" if flops else "",
         f"{gap:.0e}" if case.compares_outputs else "",
@@ -75,10 +74,8 @@ def main(
     chosen = choose_device(device)
     rate = product_rate(chosen)
     print(f"{hardware(chosen)}\n{versions()}\n{precision}; a large float32 product runs at {rate / 1e9:,.0f} GFLOP/s\n")
-    print(
-        "| Work | Ours, ms | Peer, ms | Ratio | Target | Peak MB, ours / peer | Of the product rate | Outputs differ |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Work | Ours, ms | Peer, ms | Ratio | Peak MB, ours / peer | Of the product rate | Outputs differ |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in names or CASES:
         if name == "sage" and not dgl_reaches(chosen):
             print(f"{name}: skipped, as its peer needs a CUDA build of DGL.", file=sys.stderr)

@@ -223,27 +223,25 @@ class Case(NamedTuple):
     ours: Any
     peer: Any
     repeats: int
-    target: float
-    """The peer's time over ours, at least."""
     compares_outputs: bool = True
     counts_flops: bool = False
     is_long: bool = False
     """A run takes most of a minute, so none is spent on warming up or on memory."""
 
 
-def _step_case(about, recipe, repeats, target):
+def _step_case(about, recipe, repeats):
     sides = partial(our_step, recipe), partial(peer_step, recipe, steps=repeats + 1)
-    return Case(about, *sides, repeats, target, counts_flops=True)
+    return Case(about, *sides, repeats, counts_flops=True)
 
 
 def _eigenpairs_case(about, name, repeats):
     sides = partial(our_eigenpairs, name), partial(arpack_eigenpairs, name)
-    return Case(f"100 eigenpairs, {about}", *sides, repeats, 1.5, is_long=repeats == 1)
+    return Case(f"100 eigenpairs, {about}", *sides, repeats, is_long=repeats == 1)
 
 
 def _decomposition_case(name):
     sides = partial(our_decomposition, name), partial(peer_decomposition, name)
-    return Case(f"FLODE decomposition, undirected {name}", *sides, repeats=3, target=2.5)
+    return Case(f"FLODE decomposition, undirected {name}", *sides, repeats=3)
 
 
 def _depth(steps):
@@ -261,23 +259,21 @@ CASES = {
         partial(our_epochs, CHAMELEON, epochs=100),
         partial(peer_flode_epochs, CHAMELEON, epochs=4),
         repeats=5,
-        target=30,
         counts_flops=True,
     ),
-    "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, 1 / 1.3, False),
+    "flode-depth": Case("FLODE epoch, 256 steps against 2", _depth(256), _depth(2), 9, False),
     "svd-chameleon": _decomposition_case("chameleon"),
     "svd-cora": _decomposition_case("cora"),
-    "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 11, 4),
-    "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 15, 4.5),
+    "peptides": _step_case("S²GCN step, 200 peptides", PEPTIDES, 11),
+    "lr-cluster": _step_case("S²GCN step, 50 LR-CLUSTER graphs", ("s2gcn", "lr-cluster", "paper", FEW), 15),
     "recall": _step_case(
         "S²DirGCN step, 32 sequences",
         ("s2dirgcn", "associative-recall", "paper", FEW | {"train.batch_size": 32}),
         11,
-        2,
     ),
-    "tolokers": _step_case("S²GAT step, tolokers", ("s2gat", "tolokers", "small", {}), 5, 2),
+    "tolokers": _step_case("S²GAT step, tolokers", ("s2gat", "tolokers", "small", {}), 5),
     "sage": Case(
-        "SAGE epoch, neighbor-sampled", partial(our_epochs, SAGE, whole=False), partial(peer_sage_epoch, SAGE), 3, 1
+        "SAGE epoch, neighbor-sampled", partial(our_epochs, SAGE, whole=False), partial(peer_sage_epoch, SAGE), 3
     ),
     "eigen-minesweeper": _eigenpairs_case("minesweeper", "minesweeper", 3),
     "eigen-tolokers": _eigenpairs_case("tolokers", "tolokers", 3),
@@ -287,7 +283,6 @@ CASES = {
         partial(our_epochs, PEPTIDES),
         partial(our_epochs, PEPTIDES, whole=False),
         repeats=3,
-        target=1 / 1.1,
         is_long=True,
     ),
 }

@@ -15,6 +15,7 @@ import torch
 
 import zoo
 from tests import upstream
+from zoo.datasets.benchmarks import tpugraphs
 from zoo.datasets.benchmarks.pickles import read_object_array, read_pickle, read_saved_arrays
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
@@ -22,16 +23,24 @@ from zoo.datasets.catalog import dataset_entry
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Starts a server that answers requests in turn with (status, promised length, body); a body of None stalls."""
+    """Starts a server that answers requests in turn with (status, promised length, body); a body of None stalls.
+
+    An answer may be a function of the request that gives those three, and headers.
+    """
     monkeypatch.setenv("ZOO_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("zoo.datasets.benchmarks.download.STALL_SECONDS", 1)
+    monkeypatch.setattr("zoo.datasets.benchmarks.download.STALL_SECONDS", 0.5)
+    monkeypatch.setattr("zoo.datasets.benchmarks.download.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("zoo.datasets.benchmarks.download.ATTEMPTS", 1)
     answers, over = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, length, body = answers.pop(0)
+            answer = answers.pop(0)
+            status, length, body, *headers = answer(self) if callable(answer) else answer
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.send_header("Content-Length", str(length))
             self.end_headers()
             over.wait() if body is None else self.wfile.write(body)
@@ -92,6 +101,49 @@ def test_a_bad_download_is_never_accepted_and_the_retry_needs_no_clean_up(serve,
         RawFiles(tmp_path).unpacked("set", url, "inner", md5=md5)
     assert not (tmp_path / "set").exists()
     assert (RawFiles(tmp_path).unpacked("set", url, "inner", md5=md5) / "file.txt").read_text() == "content"
+
+
+def ranged(content, most, version='"1"'):
+    """Sends at most `most` bytes of what is asked for, and drops the connection."""
+
+    def answer(request):
+        start = int(request.headers["Range"][6:-1]) if request.headers["If-Range"] == version else 0
+        extent = "Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}"
+        return 206 if start else 200, len(content) - start, content[start : start + most], extent, ("ETag", version)
+
+    return answer
+
+
+LARGE, CHANGED = (np.random.default_rng(seed).bytes(200_000) for seed in range(2))
+
+
+def test_a_dropped_connection_is_resumed_also_by_the_next_command(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.datasets.benchmarks.download.ATTEMPTS", 2)
+    piece, busy = ranged(LARGE, 64_000), (503, 0, b"")
+    url = serve(piece, busy, piece, busy, busy, piece, piece)
+    with pytest.raises(zoo.ZooError, match=r"answered 503\. The same command goes on"):
+        RawFiles(tmp_path).file("large", url)
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE
+    assert not list(tmp_path.glob("*.partial"))
+
+
+def test_a_file_that_changes_meanwhile_is_not_spliced(serve, tmp_path):
+    url = serve(ranged(LARGE, 64_000), ranged(CHANGED, 10**6, '"2"'))
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == CHANGED
+
+
+def test_the_collections_of_tpugraphs_are_finished_after_a_break(serve, tmp_path, monkeypatch):
+    def archive(request):
+        folder = request.path[1:].removesuffix(".tar").replace("_", "/")
+        return whole(tarred(f"{folder}/graph.npz"))
+
+    url = serve(*[archive] * 3, (404, 0, b""), *[archive] * 9, *[whole(b"{}")] * 4)
+    monkeypatch.setattr(tpugraphs, "ARCHIVES", url)
+    monkeypatch.setattr(tpugraphs, "EVAL_INDICES", url)
+    collections, (files := RawFiles(tmp_path))._checksums = list(tpugraphs.TEST_FILES)[:4], {}
+    with pytest.raises(zoo.ZooError, match="404"):
+        tpugraphs._list(collections, files)
+    assert len(tpugraphs._list(collections, files)) == 12
 
 
 @pytest.mark.parametrize(("suffix", "pack"), [("zip", zipped), ("tar", tarred)])

@@ -1,10 +1,12 @@
 """The readers on small files in the upstream formats."""
 
+import hashlib
 import subprocess
 import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from ogb.utils import smiles2graph
@@ -12,6 +14,7 @@ from ogb.utils import smiles2graph
 import zoo
 from tests import upstream
 from tests.graphs import adjacency, assert_close
+from zoo.datasets.benchmarks import peptides
 from zoo.datasets.molecules import molecule_graph
 
 
@@ -175,3 +178,16 @@ def test_a_benchmarks_molecule_that_rdkit_refuses_keeps_its_row():
     graph, plain = (molecule_graph(("here", smiles)) for smiles in ("c1ccccc1[Si](C)(O)(F)Cl", "c1ccccc1[Si](C)(O)F"))
     assert (graph["sizes"].tolist(), graph["edge_counts"].tolist()) == ([11], [22])
     assert np.array_equal(graph["node_values"][:6], plain["node_values"][:6])
+
+
+def test_the_normalised_peptides_file_gives_the_same_targets(tmp_path, monkeypatch, capsys):
+    upstream.peptides_struct(tmp_path)
+    wanted, plain = load("peptides-struct", tmp_path).labels, next(tmp_path.rglob("*.csv.gz"))
+    table = pd.read_csv(plain)
+    table[upstream.SHAPE_COLUMNS] = wanted
+    table.to_csv(normalised := plain.with_name(peptides.NORMALISED))
+    plain.unlink()
+    monkeypatch.setattr(peptides, "NORMALISED_MD5", hashlib.md5(normalised.read_bytes()).hexdigest())
+    capsys.readouterr()
+    np.testing.assert_allclose(zoo.load_dataset("peptides-struct", data_dir=tmp_path).labels, wanted, atol=1e-5)
+    assert normalised.name not in capsys.readouterr().err

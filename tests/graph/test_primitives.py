@@ -6,12 +6,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import zoo
 from tests.graphs import adjacency, assert_close, graph_of, path
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.ops.graph_attention import graph_attention
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -53,3 +55,16 @@ def test_bad_weights_are_refused(weight):
     graph.edata["weight"] = torch.tensor([1.0, weight])
     with pytest.raises(zoo.ZooError, match="finite number per edge"):
         PackedGraphs.from_dgl(graph)
+
+
+@pytest.mark.parametrize("size", [1, 300], ids=["small scores", "scores whose exponentials overflow"])
+def test_graph_attention_is_a_masked_softmax(size):
+    weights = torch.rand(9, 9, dtype=torch.float64) * (torch.rand(9, 9) < 0.4) + torch.eye(9)
+    matrix = Adjacency.of(sparse.csr_array(weights.float().numpy()), edgewise=True)
+    x, s, t = inputs = [
+        torch.randn(shape).mul(scale).requires_grad_() for shape, scale in [((9, 3), 1), (9, size), (9, size)]
+    ]
+    dense = (torch.nn.functional.leaky_relu(s + t[:, None], 0.2) + weights.log()).softmax(1).float() @ x
+    found, direction = graph_attention(matrix, x, s, t, None), torch.randn(9, 3)
+    ours, theirs = ([y, *torch.autograd.grad(y, inputs, direction)] for y in (found, dense))
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)

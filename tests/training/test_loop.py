@@ -1,19 +1,23 @@
 import json
 import math
 import os
+import pickle
 import signal
 import statistics
+from functools import partial
 from pathlib import Path
 
 import dgl
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.data import DataLoader
 
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, supports, weights_of
 from zoo.nn.model import Model
 from zoo.storage.tensors import read_tensors
+from zoo.trainers import feed
 from zoo.trainers.loop import Trainer
 from zoo.trainers.optimisation import learning_rate
 from zoo.trainers.options import TrainOptions
@@ -70,8 +74,18 @@ def test_a_signal_stops_a_long_epoch_at_the_next_update(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["batch", "neighbor", "metis"])
-def test_workers_do_not_change_the_result(mode):
+@pytest.mark.parametrize("start", ["fork", "pickled as for spawn"])
+def test_workers_do_not_change_the_result(mode, start, monkeypatch):
+    if start != "fork":
+        monkeypatch.setattr(
+            feed, "DataLoader", lambda steps, **options: DataLoader(pickle.loads(pickle.dumps(steps)), **options)
+        )
     assert_same_run(train(mode, "workers", **NOISY, **{"train.workers": 2}), train(mode, "alone", **NOISY))
+
+
+def test_spawned_workers(monkeypatch):
+    monkeypatch.setattr(feed, "DataLoader", partial(DataLoader, multiprocessing_context="spawn"))
+    assert_same_run(train("neighbor", "workers", **{"train.workers": 1}), train("neighbor", "alone"))
 
 
 @pytest.mark.parametrize(

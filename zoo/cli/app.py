@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import cache, compare, doctor, evaluate, leaderboard, listing, plot, predict, prepare, run, sweep
+from zoo.cli import cache, compare, doctor, evaluate, install, leaderboard, listing, plot, predict, prepare, run, sweep
 from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
@@ -27,6 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "cache": cache.cache,
     "list": listing.list_things,
     "doctor": doctor.doctor,
+    "install-dgl": install.install_dgl,
 }
 
 

@@ -2,6 +2,7 @@
 
 DGL loads GraphBolt, a library built for a few old PyTorch releases, and fails without it. The hook acts only
 while DGL or ogb is being imported, so ``import zoo`` stays light and a user's own ``import dgl`` after it works.
+For an ``import dgl`` before it, the installed file dgl_zoo.pth imports this module first.
 """
 
 import ctypes
@@ -15,6 +16,8 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+
+from zoo.core.errors import ZooError
 
 # The calling thread's pcg32 generator in DGL's library: dmlc::ThreadLocalStore<dgl::RandomEngine>::Get()::inst.
 DGL_GENERATOR, DGL_GENERATOR_BYTES = "_ZZN4dmlc16ThreadLocalStoreIN3dgl12RandomEngineEE3GetEvE4inst", 16
@@ -40,11 +43,20 @@ def _has_data_pipes() -> bool:
     return spec is not None and any(Path(path, "datapipes").is_dir() for path in spec.submodule_search_locations or ())
 
 
+def quieten_dgl() -> None:
+    os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints its choice and writes it to ~/.dgl
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bdgl\b")  # its docstrings' escapes
+
+
+def require_dgl() -> None:
+    if "dgl" not in sys.modules and importlib.util.find_spec("dgl") is None:
+        raise ZooError("DGL is not installed. Add its own wheel with: python -m zoo install-dgl")
+
+
 class _ImportHook(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name == "dgl":
-            os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints its choice and writes it to ~/.dgl
-            warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bdgl\b")  # its docstrings' escapes
+            quieten_dgl()
         elif name == "dgl.graphbolt" and path and graphbolt_is_broken(Path(path[0], "graphbolt")):
             return ModuleSpec(name, _EmptyLoader())
         elif name == "outdated" and "ogb.version" in sys.modules and not hasattr(sys.modules["ogb"], "__version__"):

@@ -68,14 +68,3 @@ def sum_incoming(adjacency: Adjacency, on_edges: Tensor) -> Tensor:
     """For each target, the sum of `on_edges` over its edges."""
     assert adjacency.targets is not None
     return segment_sum(on_edges, adjacency.targets, adjacency.rows.offsets)
-
-
-def softmax_numerators(adjacency: Adjacency, scores: Tensor) -> Tensor:
-    """The numerators of a softmax over each target's edges, where an edge of weight w counts w times.
-
-    Dividing what they gather by their `sum_incoming` costs less than dividing each of them.
-    """
-    assert adjacency.targets is not None
-    peaks = scores.new_zeros(len(adjacency))
-    peaks = peaks.scatter_reduce(0, adjacency.targets.long(), scores.detach(), "amax", include_self=False)
-    return (scores - at_targets(adjacency, peaks)).exp_() * adjacency.rows.weights

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from zoo.core.errors import ZooError
-from zoo.graph.adjacency import aggregate, at_sources, at_targets, softmax_numerators, sum_incoming
+from zoo.graph.adjacency import at_sources, at_targets, sum_incoming
 from zoo.graph.operators import EDGES, EDGES_AND_LOOPS
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
 from zoo.nn.layer import Aggregate, Gathering, Layer
 from zoo.ops.dense import linear
+from zoo.ops.graph_attention import graph_attention
 from zoo.ops.sparse import along
 from zoo.prepared.graph import PreparedGraph, first
 from zoo.prepared.requirements import Requirements
@@ -100,11 +100,9 @@ class GAT(Gathering, Layer):
         z = z if degrees is None else z * along(degrees.rsqrt(), z)
         sent = graph.sources(*_by_head(z.flatten(1, -2)), *_by_head((z * self.source_attention).sum(-1).flatten(1)))
 
-        adjacency, heads = graph.adjacency(self.kind), []
-        for values, source, target in zip(sent, sent[len(as_target) :], as_target, strict=False):
-            scores = functional.leaky_relu(at_sources(adjacency, source) + at_targets(adjacency, target), 0.2)
-            shares = softmax_numerators(adjacency, scores)
-            heads.append(aggregate(adjacency, values, self.dropout(shares)) / sum_incoming(adjacency, shares)[:, None])
+        adjacency, dropout = graph.adjacency(self.kind), self.dropout if self.training and self.dropout.p else None
+        by_head = zip(sent, sent[len(as_target) :], as_target, strict=False)
+        heads = [graph_attention(adjacency, values, source, target, dropout) for values, source, target in by_head]
         out = torch.cat(heads, 1).view(graph.num_targets, *x.shape[1:-1], len(self.weight))
         out = out if degrees is None else out * along(graph.targets(degrees).sqrt(), out)
         return out if self.bias is None else out + self.bias

@@ -148,6 +148,9 @@ class _SegmentSum(torch.autograd.Function):
         ctx.segments = index, offsets, order
         if not values.numel():
             return values.new_zeros(len(offsets) - 1, *values.shape[1:])
+        if values.dim() == 1:  # a bag of scalars would keep one thread of a GPU's warp busy
+            ordered = values.detach() if order is None else values.detach().index_select(0, order)
+            return torch.segment_reduce(ordered, "sum", offsets=offsets, unsafe=True)
         order = torch.arange(len(values), dtype=offsets.dtype, device=offsets.device) if order is None else order
         table = values.detach().reshape(len(values), -1).contiguous()
         sums = functional.embedding_bag(order, table, offsets, mode="sum", include_last_offset=True)

@@ -55,6 +55,10 @@ class Preprocessed:
             )
             self._walks = PerGraph(graphs, job, "Random walks", key, placement.cache, of_stack)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker makes its own sampler, which holds DGL's objects."""
+        return {name: value for name, value in vars(self).items() if name != "_sampler"}
+
     def batch(self, ids: np.ndarray) -> PreparedGraph:
         """The whole graphs `ids`."""
         return self._batch(ids, self._spectra.batch(ids) if self._spectra else None)

@@ -1,0 +1,49 @@
+"""python -m tests.benchmarks.growth: preprocessing at ten times the nodes, and the host's time for one batch."""
+
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+import torch
+import typer
+from scipy import sparse
+
+from tests.benchmarks.cases import PEPTIDES, Workload
+from zoo.spectral.eigen import decompose
+from zoo.spectral.encodings import return_probabilities
+from zoo.spectral.options import SpectrumOptions
+from zoo.system.allocator import keep_freed_memory
+from zoo.trainers.batches import BatchSource
+
+
+def seconds(work, *arguments):
+    started = perf_counter()
+    work(*arguments)
+    return perf_counter() - started
+
+
+def random_graph(size):
+    matrix = sparse.csr_array(
+        (np.ones(5 * size), tuple(np.random.default_rng(0).integers(size, size=(2, 5 * size)))), (size,) * 2
+    )
+    return (matrix + matrix.T).tocsr()
+
+
+def main(nodes: int = 10_000, device: str = "meta"):
+    """On the meta device no kernel runs, so a batch's time is the host's alone."""
+    keep_freed_memory()
+    graphs = [random_graph(size) for size in (nodes, 10 * nodes)]
+    works = {
+        "Random-walk encoding": lambda matrix: return_probabilities(matrix, 20, 1024),
+        "32 eigenpairs": lambda matrix: decompose(matrix, True, SpectrumOptions()),
+    }
+    for name, work in works.items():
+        print(f"| {name} | {' | '.join(f'{seconds(work, matrix):.1f} s' for matrix in graphs)} |", flush=True)
+    work = Workload(PEPTIDES, torch.device(device), "float32")
+    for name, source in ("cut on the device", work.source), ("assembled on the host", BatchSource(work.source.context)):
+        times = [seconds(lambda n, s=source: s.on_device(s.step(0, n)), n) for n in range(30)]
+        print(f"| A batch of 200 peptides, {name} | {1e3 * median(times):.1f} ms |")
+
+
+if __name__ == "__main__":
+    typer.run(main)
