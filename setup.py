@@ -1,5 +1,7 @@
 """What setup.cfg cannot say: the packages that lie beside zoo/, and the file that Python reads at its start."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -14,6 +16,9 @@ class BuildWithHook(build_py):
         super().run()
         folder = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
         self.copy_file("dgl_zoo.pth", str(Path(folder, "dgl_zoo.pth")))
+        if not self.editable_mode and Path(".git").exists() and shutil.which("git"):  # results record the commit
+            found = subprocess.run(["git", "describe", "--always", "--dirty", "--exclude=*"], capture_output=True)
+            Path(folder, "zoo", "commit.txt").write_bytes(found.stdout)
 
 
 inside = ["zoo", "zoo.pretrained", "zoo.leaderboard.results", *(f"zoo.{name}" for name in find_packages("zoo"))]

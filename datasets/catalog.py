@@ -151,6 +151,9 @@ _DATASETS = {
         "over_squashing", "graphs", "accuracy", "a far node's class", kinds.OverSquashingOptions
     ),
     "dsbm": _generated("dsbm", "nodes", "accuracy", "clusters that differ in edge direction", kinds.DSBMOptions),
+    "lrim": DatasetEntry(
+        "generated.lrim:lrim", "nodes of graphs", "log-mse", "Generated: long-range Ising energies", kinds.LRIMOptions
+    ),
     "regions": DatasetEntry(
         "generated.regions:regions",
         "nodes",
@@ -161,7 +164,14 @@ _DATASETS = {
 }
 
 # The first release left these names free, so a user's dataset of the same name takes the built-in one's place.
-_LATER = ("city-networks", "regions", "moleculeace", "molecules", *(name for name in _DATASETS if "ogbg-" in name))
+_LATER = (
+    "city-networks",
+    "regions",
+    "lrim",
+    "moleculeace",
+    "molecules",
+    *(name for name in _DATASETS if "ogbg-" in name),
+)
 
 
 def list_datasets() -> list[str]:

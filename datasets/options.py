@@ -163,6 +163,14 @@ class RecallOptions(CollectionOptions):
     """Lengths of the test sequences; none means the same."""
 
 
+class LRIMOptions(CollectionOptions):
+    train_graphs: Count = 8000
+    size: Literal[16, 32, 64, 128] = 16
+    """The side L of the torus."""
+    variant: Literal["hard", "easy"] = "hard"
+    """The couplings fall off with σ = 0.6, or more quickly with σ = 1.5."""
+
+
 class DistanceOptions(CollectionOptions):
     train_graphs: Count = 50_000
     val_graphs: Count = 2500

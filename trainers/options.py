@@ -41,7 +41,9 @@ class TrainOptions(Options):
     select: Literal["metric", "loss", "metric-then-loss"] = "metric"
     """The validation figure that picks the best epoch. Of equals the first is kept, unless the loss breaks ties."""
     loss: Literal["auto", "ce", "weighted-ce", "log-ce", "bce", "l1", "mse", "hinge"] = "auto"
-    """The loss; auto takes the dataset's own."""
+    """auto takes the dataset's own. ce is cross-entropy; weighted-ce favours the classes that are rare in a batch,
+    and log-ce takes its logarithm, which tempers large errors. bce is for yes-or-no labels, l1 and mse are the
+    absolute and the squared error, and hinge ranks pairs of configurations."""
     batch_size: Count | None = None
     """Graphs or seed nodes per step and rank; none means 32 graphs or 1,024 nodes."""
     fanouts: Annotated[tuple[Annotated[int, AfterValidator(_count_or_all)], ...], Field(min_length=1)] = (10,)

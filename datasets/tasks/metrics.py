@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-LOWER_IS_BETTER = {"mae", "rmse", "top5-slowdown"}
+LOWER_IS_BETTER = {"mae", "rmse", "log-mse", "top5-slowdown"}
 
 Metric = Callable[[np.ndarray, np.ndarray], float | None]
 
@@ -57,6 +57,12 @@ def root_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | 
     return float(np.sqrt(np.square(labels.astype(np.float64) - outputs).mean())) if len(labels) else None
 
 
+def log_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
+    """To the base 10."""
+    error = root_mean_squared_error(labels, outputs)
+    return None if error is None else 2 * float(np.log10(max(error, 1e-30)))
+
+
 def r2(labels: np.ndarray, outputs: np.ndarray) -> float | None:
     from sklearn.metrics import r2_score
 
@@ -82,4 +88,9 @@ OF_CLASSES: dict[str, Metric] = {
     "roc-auc": roc_auc,
 }
 OF_LABELS: dict[str, Metric] = {"ap": average_precision, "roc-auc": roc_auc}
-OF_VALUES: dict[str, Metric] = {"mae": mean_absolute_error, "rmse": root_mean_squared_error, "r2": r2}
+OF_VALUES: dict[str, Metric] = {
+    "mae": mean_absolute_error,
+    "rmse": root_mean_squared_error,
+    "log-mse": log_mean_squared_error,
+    "r2": r2,
+}

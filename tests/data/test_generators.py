@@ -90,3 +90,16 @@ def test_dsbm_direction_is_the_only_signal():
 def test_a_set_that_cannot_fit_is_refused():
     with pytest.raises(zoo.ZooError, match="GB"):
         zoo.load_dataset("dsbm", cluster_nodes=10**7)
+
+
+def test_lrim_has_its_formula_and_the_published_oracles_scores():
+    data = zoo.load_dataset("lrim", train_graphs=300, val_graphs=1, test_graphs=1)
+    spins, labels = (table.reshape(-1, 256).astype(float) for table in (data.node_values, data.labels))
+    places = np.stack(np.divmod(np.arange(256), 16), 1)
+    offsets = np.abs(places[:, None] - places)
+    offsets = np.minimum(offsets, 16 - offsets)
+    hops, couplings = offsets.sum(2), (np.linalg.norm(offsets, axis=2) + np.eye(256)) ** -2.6 - np.eye(256)
+    np.testing.assert_allclose(labels, -spins * (spins @ couplings), atol=1e-5)
+    np.testing.assert_array_equal(data.graphs.take(np.array([7])).matrix().toarray(), hops == 1)
+    cut = [np.log10(np.square(spins @ (couplings * (hops > most))).mean()) for most in (1, 2, 4, 8)]
+    assert cut == pytest.approx([0.99, 0.57, -0.03, -1.21], abs=0.1)

@@ -63,6 +63,13 @@ def test_protocols_are_never_ranked_together(command):
     assert [[row["rank"] for row in rows] for rows in own_boards(command).values()] == [[1]] * 5
 
 
+def test_moleculeace_is_a_mean_over_the_same_sets(command):
+    for model, target, score in [("gcn", "204_Ki", 0.5), ("gcn", "214_Ki", 0.7), ("gat", "204_Ki", 0.1)]:
+        write(model + target, [score], model, "moleculeace", {"data.target": target})
+    boards = {title: [row["mean"] for row in rows] for title, rows in own_boards(command).items()}
+    assert boards == {"": [0.1], "mean of 2 sets (CHEMBL204_Ki, CHEMBL214_Ki)": [pytest.approx(0.6)]}
+
+
 def test_a_published_score_stands_beside_its_unchanged_recipe_only(command):
     write("paper", [0.5], "flode-schrodinger")
     write("changed", [0.6], "flode-schrodinger", settings={"train.epochs": 2})
@@ -85,7 +92,11 @@ def test_a_rows_command_gives_its_settings(command):
     assert [(run["split"], run["seed"]) for run in again["runs"]] == [(3, 4)]
 
 
-@pytest.mark.parametrize("record", shipped_records(), ids=lambda record: f"{record.model}.{record.dataset}")
+@pytest.mark.parametrize(
+    "record",
+    [record for record in shipped_records() if not record.compared_by],
+    ids=lambda record: f"{record.model}.{record.dataset}",
+)
 def test_a_shipped_results_command_gives_its_settings(command, record):
     printed = tomllib.loads(command(*shlex.split(record.command())[1:], "--print-config"))
     for group, values in record.settings.items():

@@ -15,8 +15,8 @@ REAL_FILES = {
 @pytest.mark.parametrize("name", zoo.list_pretrained())
 def test_a_cards_scores_recompute(command, real_data, name):
     card = pretrained_card(name)
-    if card["dataset"] == "peptides-func":
-        pytest.skip("preparing 15,535 peptides takes minutes: run zoo eval s2gcn.peptides-func")
+    if card["dataset"] in ("peptides-func", "molecules"):
+        pytest.skip(f"preparing its molecules takes minutes: run zoo eval {name}")
     file = REAL_FILES.get(card["dataset"])
     data = ["--data-dir", real_data(file)] if file else []
     report = json.loads(command("eval", name, "--json", *data))

@@ -2,14 +2,17 @@
 
 import json
 import time
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from zoo.cli import arguments
 from zoo.comparison.text import as_text
+from zoo.core.errors import ZooError
 from zoo.system.console import note
 
+SUITE_HELP = "Many datasets under one protocol: long-range, heterophily, lrgb or molecules."
 MODELS_HELP = "Models, baselines and pretrained names to fine-tune; by default those that suit the data."
 # Python's start and the imports before the command.
 STARTING_SECONDS = 0.7
@@ -17,6 +20,7 @@ STARTING_SECONDS = 0.7
 
 def compare(
     dataset: arguments.Dataset = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help=SUITE_HELP)] = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
     smiles: arguments.Smiles = None,
@@ -45,8 +49,10 @@ def compare(
     from zoo.experiment.request import shortcuts
 
     loaded = arguments.load_plugins(plugins)
+    if (data := arguments.parse_data(dataset, nodes, edges, smiles)) and suite:
+        raise ZooError("Give --suite or one dataset, not both.")
     asked = Comparison(
-        arguments.parse_data(dataset, nodes, edges, smiles),
+        suite or data,
         (models and [name.strip() for name in models.split(",")]) or None,
         minutes,
         trials,
@@ -56,6 +62,14 @@ def compare(
         arguments.parse_numbers("--seeds", seeds),
         loaded,
     )
+    if suite:
+        from zoo.comparison.suite import LATEX_FILE, run_suite
+        from zoo.leaderboard.tables import suite_text
+
+        ranking, folder = run_suite(asked, device, out, data_dir)
+        note(f"The table for a paper is {folder / LATEX_FILE}, and each dataset's folder has its report.")
+        print(json.dumps(asdict(ranking), indent=2) if as_json else suite_text(ranking))
+        return
     table = run_comparison(asked, device, out, data_dir, started)
     note(f"The report is {table['folder']}/{REPORT_FILE}, and zoo predict takes its folder.")
     print(json.dumps(table, indent=2) if as_json else as_text(table))

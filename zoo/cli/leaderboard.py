@@ -18,6 +18,7 @@ class Format(StrEnum):
     json = "json"
     html = "html"
     ogb = "ogb"
+    latex = "latex"
 
 
 def leaderboard(
@@ -25,7 +26,9 @@ def leaderboard(
         list[Path] | None, typer.Argument(help="Your own runs' folders, or folders that hold them.")
     ] = None,
     dataset: arguments.Dataset = None,
-    form: Annotated[Format, typer.Option("--format", help="ogb gives the fields of a submission.")] = Format.table,
+    form: Annotated[
+        Format, typer.Option("--format", help="ogb gives a submission's fields, and latex the suites.")
+    ] = Format.table,
     plugins: arguments.Plugins = None,
 ) -> None:
     """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
@@ -33,16 +36,23 @@ def leaderboard(
     from zoo.leaderboard import page, submission, tables
     from zoo.leaderboard.boards import make_boards
     from zoo.leaderboard.records import records_under, shipped_records
+    from zoo.leaderboard.suites import as_latex, suite_tables
 
     arguments.load_plugins(plugins)
     own = list(records_under(runs or ()))
     if dataset and all(record.dataset != dataset for record in own):
         data_options(dataset)
-    if form == Format.ogb:
+    shipped = shipped_records()
+    suites = [] if dataset else list(suite_tables([*shipped, *own]))
+    if form == Format.latex:
+        if not suites:
+            raise ZooError("LaTeX is for suites. Give the folder of `zoo compare --suite`, and no --dataset.")
+        text = as_latex(suites)
+    elif form == Format.ogb:
         text = submission.as_submissions([record for record in own if dataset in (None, record.dataset)])
-    elif boards := make_boards(shipped_records(), own, dataset):
-        texts = {"table": tables.as_table, "markdown": tables.as_markdown, "csv": tables.as_csv, "json": tables.as_json}
-        text = (texts | {"html": page.as_html})[form](boards)
+    elif boards := make_boards(shipped, own, dataset):
+        texts = {"table": tables.as_table, "markdown": tables.as_markdown, "json": tables.as_json, "html": page.as_html}
+        text = tables.as_csv(boards) if form == Format.csv else texts[form](boards, suites)
     else:
         raise ZooError(f"There is no result on {dataset} yet. Train a model on it, and give its run's folder.")
     sys.stdout.buffer.write(text.encode())

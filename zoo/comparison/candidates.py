@@ -40,6 +40,7 @@ WHOLE_NODES, FULL_RANK_NODES, LOW_RANK = 300_000, 3000, 256
 # The last fit has no validation to stop it, so it runs this much longer than the folds' best epochs.
 FINAL_EPOCHS = 1.25
 BUDGET_TOLERANCE = 0.1
+VIRTUAL_NODE = "+virtual-node"
 
 
 @dataclass
@@ -116,6 +117,8 @@ class Common:
     """Settings of the model and the trainer. Each model takes those that it has, and no trial changes them."""
     parameters: int | None
     device: torch.device
+    start: Mapping[str, Any]
+    """Where trials begin, as groups of settings for ``all`` models, the ``spectral`` ones, or one by its name."""
 
 
 class NetworkCandidate(Candidate):
@@ -126,7 +129,7 @@ class NetworkCandidate(Candidate):
     def __init__(self, name: str, protocol: Protocol, common: Common) -> None:
         self.name, self._protocol, self._common = name, protocol, common
         self._start = Checkpoint.open(name) if name in list_pretrained() else None
-        self._model = self._start.settings.model_name if self._start else name
+        self._model = self._start.settings.model_name if self._start else name.removesuffix(VIRTUAL_NODE)
         self.fields = model_entry(self._model).options.model_fields
         self._fixed = {
             key: value
@@ -148,6 +151,13 @@ class NetworkCandidate(Candidate):
             base["model.rank"] = LOW_RANK
         if dataset.is_one_graph and dataset.graphs.num_nodes > WHOLE_NODES:
             base |= {"train.mode": "partition", "train.epochs": 30, "train.warmup": 1}
+        for who in "all", *["spectral"] * ("spectral_after" in self.fields), self._model:
+            for group, values in self._common.start.get(who, {}).items():
+                base |= {
+                    f"{group}.{key}": value for key, value in values.items() if group == "train" or key in self.fields
+                }
+        if self.name.endswith(VIRTUAL_NODE):
+            base |= {"model.virtual_node": True, "model.virtual_pooling": "mean"}
         return base
 
     def parsed(self, settings: Mapping[str, Any]) -> Settings:

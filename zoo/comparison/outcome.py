@@ -52,6 +52,7 @@ class Outcome:
     trials: int | None
     models: Sequence[str] | None
     plugins: tuple[str, ...]
+    suite: str | None
 
     @cached_property
     def chosen(self) -> Row:
@@ -89,7 +90,8 @@ class Outcome:
         }
         result = self._result(self.chosen) | {
             "model": "zoo compare",
-            "recipe": f"{self._budget}, chose {self.chosen.model}",
+            "suite": None,
+            "recipe": self._budget,
         }
         write_record(folder / RESULT_FILE, "result", result | table)
         write_bytes(folder / REPORT_FILE, as_html(table, self.chosen, self._command).encode())
@@ -166,6 +168,7 @@ class Outcome:
             "recipe": self._budget,
             "modified": [],
             "command": self._command,
+            "suite": self.suite,
             "metric": dataset.metric,
             "parameters": row.parameters,
             **test_summary(runs),
@@ -192,6 +195,11 @@ class Outcome:
         data = {
             f"data.{key}": value for key, value in common.data.model_dump(mode="json", exclude_defaults=True).items()
         }
+        if self.suite:  # its title has what was changed
+            changes = (change.split("=", 1) for change in self.suite.split("; ")[1:])
+            pairs = [("set", f"{key}={value}") if "." in key else (key, value.strip("[]")) for key, value in changes]
+            pairs = [("suite", self.suite.partition(";")[0]), *(("plugin", path) for path in self.plugins), *pairs]
+            return shlex.join(["zoo", "compare", *(word for flag, value in pairs for word in (f"--{flag}", value))])
         flags = [
             *data_flags(common.dataset, common.files).items(),
             *(("plugin", path) for path in self.plugins),

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from zoo.comparison.baselines.catalog import BASELINES, CORRECTED, ENSEMBLE
-from zoo.comparison.candidates import BaselineCandidate, Candidate, Common, NetworkCandidate
+from zoo.comparison.candidates import VIRTUAL_NODE, BaselineCandidate, Candidate, Common, NetworkCandidate
 from zoo.comparison.clock import Clock
 from zoo.comparison.combinations import correct_and_smooth, ensemble
 from zoo.comparison.outcome import Outcome
@@ -46,6 +46,9 @@ class Comparison:
     splits: Sequence[int] | str | None = None
     seeds: Sequence[int] | None = None
     plugins: tuple[str, ...] = ()
+    suite: str | None = None
+    """The title of the suite that it is a part of. Then the official splits hold, and no model stops early."""
+    start: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.data is None:
@@ -58,7 +61,9 @@ class Comparison:
         if self.parameters and "model.hidden" in self.overrides:
             raise ZooError("--parameters sets each model's width, so leave out model.hidden.")
         for name in self.models or ():
-            if name not in (known := [*BASELINES, CORRECTED, ENSEMBLE, *list_models(), *list_pretrained()]):
+            if name.removesuffix(VIRTUAL_NODE) not in (
+                known := [*BASELINES, CORRECTED, ENSEMBLE, *list_models(), *list_pretrained()]
+            ):
                 raise unknown("model", name, known)
 
 
@@ -104,9 +109,11 @@ def run_comparison(
     dataset.check()
     runs = Recipe.parse({"splits": "all" if asked.splits is None else asked.splits, "seeds": asked.seeds or (0,)})
     splits = range(len(dataset.splits)) if runs.splits == "all" else dict.fromkeys(runs.splits)
-    protocol = Protocol.of(dataset, list(splits), list(dict.fromkeys(runs.seeds)))
+    protocol = Protocol.of(dataset, list(splits), list(dict.fromkeys(runs.seeds)), may_fold=not asked.suite)
     others = {key: value for key, value in asked.overrides.items() if key not in of_data}
-    common = Common(plan.settings.dataset_name, plan.settings.data, plan.files, others, asked.parameters, chosen)
+    common = Common(
+        plan.settings.dataset_name, plan.settings.data, plan.files, others, asked.parameters, chosen, asked.start
+    )
     names = list(dict.fromkeys(asked.models or suited_models(dataset)))
     candidates = _candidates(names, protocol, common)
     design = {
@@ -115,6 +122,7 @@ def run_comparison(
         "settings": others,
         "parameters": asked.parameters,
         "runs": [list(run) for run in protocol.runs],
+        "suite": asked.suite,
         "budget": "trials" if asked.trials else "minutes",
     }
     folder = RunFolder(out or Path("runs", f"compare-{common.dataset}-{digest(design)[:8]}"))
@@ -132,10 +140,12 @@ def run_comparison(
         models = [Trials(c, protocol, folder.path, trials.setdefault(c.name, []), save) for c in candidates]
         search = Search(models, protocol, clock)
         if asked.trials:
-            search.with_trials(asked.trials)
+            search.with_trials(asked.trials, stops_early=not asked.suite)
         elif record.get("finished") != [minutes, names]:
             search.with_minutes()
-        outcome = Outcome(_rows(models, names, folder.path), common, minutes, asked.trials, asked.models, asked.plugins)
+        outcome = Outcome(
+            _rows(models, names, folder.path), common, minutes, asked.trials, asked.models, asked.plugins, asked.suite
+        )
         result = outcome.write(folder.path)
         record |= outcome.stored() | {"finished": [minutes, names]}
         save()

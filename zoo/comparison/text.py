@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from zoo.datasets.tasks.metrics import OF_VALUES
 from zoo.system.console import aligned, printable, shown
 
 HEADER = ("Model", "Validation", "Test", "Against the chosen", "Trials", "Parameters", "Seconds", "Note")
@@ -31,7 +32,7 @@ def remarks(table: Mapping[str, Any]) -> Iterator[str]:
     how = f"{table['folds']}-fold cross-validation" if table["folds"] else "the validation part"
     yield f"Scores are {table['metric']} with 95% intervals. Only {how} chooses, and tells what is within noise."
     if coverage := table["coverage"]:
-        kind = "intervals are {:.3g} wide" if table["metric"] in ("mae", "rmse", "r2") else "sets hold {:.2f} answers"
+        kind = "intervals are {:.3g} wide" if table["metric"] in OF_VALUES else "sets hold {:.2f} answers"
         yield (
             f"The chosen model's {coverage['asked']:.0%} {kind.format(coverage['size'])} on average, and cover "
             f"{coverage['covered']:.1%} of the test labels."

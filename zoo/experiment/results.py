@@ -1,7 +1,10 @@
 """The result of an experiment, as result.json holds it."""
 
+import functools
 import platform
+import shutil
 import statistics
+import subprocess
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -102,7 +105,20 @@ def versions() -> dict[str, str]:
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         **libraries,
+        **({"commit": commit} if (commit := _commit()) else {}),
     }
+
+
+@functools.cache
+def _commit() -> str:
+    """As setup.py has noted it, or as the clone has it. It ends in -dirty if files had changed."""
+    package = Path(zoo.__file__).parent
+    if (noted := package / "commit.txt").exists():
+        return noted.read_text(encoding="utf-8").strip()
+    if not (package.parent / ".git").exists() or not shutil.which("git"):
+        return ""
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    return subprocess.run(command, cwd=package.parent, capture_output=True, text=True, check=False).stdout.strip()
 
 
 def hardware(device: torch.device) -> dict[str, Any]:

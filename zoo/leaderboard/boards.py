@@ -1,14 +1,18 @@
 """One board per dataset and protocol. Scores are never ranked across boards."""
 
+import functools
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from zoo.datasets.catalog import OWN_DATA, dataset_entry, list_datasets
+from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry, list_datasets
+from zoo.datasets.options import PINNED_TARGETS
 from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.leaderboard.records import Record, setting_text
+from zoo.recipes.book import Recipe, shipped_recipes
 
 PUBLISHED = Path(__file__).parent / "published.toml"
 # These data settings steer training and leave what is scored alone.
@@ -52,6 +56,9 @@ class Row:
     published_std: float | None = None
     source: str = ""
     command: str = ""
+    ablation: bool = False
+    commit: str = ""
+    """Of the code that gave the result, if it is known."""
 
 
 @dataclass
@@ -62,6 +69,8 @@ class Board:
     metric: str
     scored_on: str = "test"
     rows: list[Row] = field(default_factory=list)
+    heading: str = ""
+    """The protocol in words."""
 
     @property
     def lower_is_better(self) -> bool:
@@ -69,7 +78,7 @@ class Board:
 
     @property
     def title(self) -> str:
-        return f"{self.dataset}: {self.protocol}" if self.protocol else self.dataset
+        return f"{self.dataset}: {self.heading or self.protocol}" if self.protocol else self.dataset
 
     @property
     def caption(self) -> str:
@@ -79,7 +88,25 @@ class Board:
         )
 
 
-def protocol_of(record: Record) -> str:
+@functools.cache
+def _recipes(dataset: str) -> list[Recipe]:
+    return list(shipped_recipes(dataset))
+
+
+def _in_words(record: Record, parts: list[str]) -> list[str]:
+    """The heading of a recipe with these data settings, and the draw of the data."""
+    draws = [f"draw {int(part[5:]) + 1}" for part in parts if part.startswith("seed=")]
+    own = {key: value for key, value in record.settings["data"].items() if key != "seed"} if parts else {}
+    for recipe in _recipes(record.dataset) if parts and record.dataset in list_datasets() else ():
+        if (
+            recipe.heading
+            and own.items() <= data_options(record.dataset).parse(recipe.data).model_dump(mode="json").items()
+        ):
+            return [recipe.heading, *draws]
+    return [part.partition("=")[2] if part.startswith(("city=", "target=")) else part for part in parts]
+
+
+def protocol_of(record: Record, in_words: bool = False) -> str:
     fields = dataset_entry(record.dataset).options.model_fields if record.dataset in list_datasets() else {}
     defaults = {key: setting_text(info.default) for key, info in fields.items()}
     given = {key: setting_text(value) for key, value in record.settings.get("data", {}).items()}
@@ -87,12 +114,40 @@ def protocol_of(record: Record) -> str:
     parts = [f"{key}={text}" for key, text in given.items() if key not in unsaid and text != defaults.get(key)]
     if record.dataset == OWN_DATA:  # the content's digest covers what its settings do
         parts = []
+    parts = _in_words(record, parts) if in_words else parts
     splits = sorted({run.split for run in record.runs})
     if len(splits) < record.official_splits:
         parts.append(f"split{'s' * (len(splits) > 1)} {', '.join(map(str, splits))} of {record.official_splits}")
     return "; ".join(
         [*record.departures, *parts, *([f"content {record.data_digest[:8]}"] if record.data_digest else [])]
     )
+
+
+def over_sets(records: Iterable[Record], keeps_each: bool) -> Iterator[Record]:
+    """MoleculeACE is reported as a mean over its sets, so one method's results on several become one."""
+    methods: dict[Any, dict[str, Record]] = {}
+    for record in records:
+        if record.dataset != "moleculeace" or record.summary("test")[0] is None:
+            yield record
+            continue
+        command = record.command().replace(f" --set data.target={(target := record.settings['data']['target'])}", "")
+        methods.setdefault((record.model, command, record.departures), {})[target] = record
+    for (_, command, departures), sets in methods.items():
+        first, *others = sets.values()
+        yield from sets.values() if keeps_each or not others else ()
+        if others:
+            means = {part: fmean(record.summary(part)[0] or 0 for record in sets.values()) for part in ("val", "test")}
+            run = first.finished[0].model_copy(
+                update=means | {"seconds": fmean(r.finished[0].seconds or 0 for r in sets.values())}
+            )
+            names = "" if set(sets) == set(PINNED_TARGETS) else f" ({', '.join(sorted(sets))})"
+            merged: dict[str, Any] = {
+                "runs": (run,),
+                "settings": {},
+                "departures": (f"mean of {len(sets)} sets{names}", *departures),
+            }
+            merged |= {"modified": tuple(key for key in first.modified if key != "data.target")}
+            yield first.model_copy(update=merged | {"compared_by": command and f"{command} --set data.target=SET"})
 
 
 def published_scores() -> list[Published]:
@@ -104,7 +159,7 @@ def make_boards(shipped: Iterable[Record], own: Iterable[Record], dataset: str |
     """Boards that hold only published scores appear when their `dataset` is asked for."""
     groups: dict[tuple[str, str], dict[str, tuple[Record, bool]]] = {}
     for records, yours in ((shipped, False), (own, True)):
-        for record in records:
+        for record in over_sets(records, keeps_each=dataset == "moleculeace"):
             groups.setdefault((record.dataset, protocol_of(record)), {})[record.model_dump_json()] = record, yours
     published = published_scores()
     for score in published:
@@ -121,15 +176,16 @@ def make_boards(shipped: Iterable[Record], own: Iterable[Record], dataset: str |
 
 def _board(dataset: str, protocol: str, records: list[tuple[Record, bool]], published: list[Published]) -> Board:
     board = Board(dataset, protocol, records[0][0].metric if records else dataset_entry(dataset).metric)
+    board.heading = protocol_of(records[0][0], in_words=True) if records else ""
     if any(record.finished for record, _ in records) and all(r.summary("test")[0] is None for r, _ in records):
         board.scored_on = "validation"
     sign = 1 if board.lower_is_better else -1
     rows, unmatched = [_measured(record, yours, board) for record, yours in records], list(published)
     # A mean over the runs that happened to survive is no score to rank by.
-    ranked = [sign * row["mean"] for row in rows if row["mean"] is not None and not row["failed"]]
+    ranked = [row for row in rows if row["mean"] is not None and not row["failed"] and not row["ablation"]]
+    for row in ranked:
+        row["rank"] = 1 + sum(sign * other["mean"] < sign * row["mean"] for other in ranked)
     for row in rows:
-        if row["mean"] is not None and not row["failed"]:
-            row["rank"] = 1 + sum(other < sign * row["mean"] for other in ranked)
         for score in published:
             if (score.model, score.recipe) == (row["model"], row["recipe"]) and not row["modified"]:
                 row |= _published_columns(score)
@@ -152,6 +208,8 @@ def _measured(record: Record, yours: bool, board: Board) -> dict[str, Any]:
         "seconds": round(sum(times) / len(times), 1) if times else None,
         "hardware": str(record.hardware or ""),
         "command": record.command(),
+        "ablation": any(recipe.ablation and recipe.name == record.recipe for recipe in _recipes(record.dataset)),
+        "commit": record.versions.get("commit", ""),
     }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from string import Template
 
 from zoo.leaderboard.boards import Board, Row
+from zoo.leaderboard.suites import CAPTION, SuiteTable
 from zoo.leaderboard.tables import HEADER, INTRODUCTION, cells
 
 TEMPLATE = Path(__file__).parent / "page.html"
@@ -13,12 +14,22 @@ PLOT_WIDTH = 200
 PLOT_AFTER = HEADER.index("Measured")
 
 
-def as_html(boards: Sequence[Board]) -> str:
+def as_html(boards: Sequence[Board], suites: Sequence[SuiteTable]) -> str:
     firsts = {board.dataset: number for number, board in reversed(list(enumerate(boards)))}
     links = " ".join(f'<a href="#board{firsts[name]}">{escape(name)}</a>' for name in sorted(firsts))
-    sections = "\n".join(_section(number, board) for number, board in enumerate(boards))
+    sections = "\n".join([*map(_suite, suites), *(_section(number, board) for number, board in enumerate(boards))])
     page = Template(TEMPLATE.read_text(encoding="utf-8"))
     return page.substitute(introduction=escape(INTRODUCTION), links=links, sections=sections)
+
+
+def _suite(table: SuiteTable) -> str:
+    header, *body = table.grid()
+    head = "".join(f"<th><button>{escape(name)}</button></th>" for name in header)
+    rows = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in body)
+    return (
+        f"<section><h2>Suite {escape(table.title)}</h2><p>{escape(CAPTION)}</p>"
+        f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></section>"
+    )
 
 
 def _intervals(row: Row) -> dict[str, tuple[float, float]]:

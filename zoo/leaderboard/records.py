@@ -62,6 +62,7 @@ class Record(_Stored):
     settings: dict[str, dict[str, Any]]
     versions: dict[str, str]
     hardware: Hardware | None
+    suite: str | None = None
     compared_by: str | None = Field(None, alias="command")
     """For a row of a comparison, its command."""
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 
 from zoo.leaderboard.boards import Board, Row
+from zoo.leaderboard.suites import CAPTION, SuiteTable
 from zoo.storage.tables import csv_text
 from zoo.system.console import aligned, printable
 
@@ -25,7 +26,7 @@ def score_text(mean: float | None, std: float | None) -> str:
 def cells(row: Row) -> list[str]:
     measured, trained = bool(row.runs or row.failed), row.parameters is not None
     return [
-        str(row.rank or ""),
+        "ablation" if row.ablation else str(row.rank or ""),
         row.model + " (yours)" * row.yours,
         (row.recipe or ("defaults" if trained else "predictions" * measured))
         + "*" * bool(row.modified)
@@ -40,13 +41,19 @@ def cells(row: Row) -> list[str]:
     ]
 
 
-def as_table(boards: Sequence[Board]) -> str:
+def suite_text(table: SuiteTable) -> str:
+    return "\n".join(
+        [f"Suite {printable(table.title)}", CAPTION, aligned([list(map(printable, row)) for row in table.grid()])]
+    )
+
+
+def as_table(boards: Sequence[Board], suites: Sequence[SuiteTable]) -> str:
     def section(board: Board) -> str:
         table = aligned([HEADER, *([printable(cell) for cell in cells(row)] for row in board.rows)])
         commands = (f"{row.rank or '-':>4}  {printable(row.command)}" for row in board.rows if row.command)
         return "\n".join([printable(board.title), printable(board.caption), table, *commands])
 
-    return "\n\n".join(map(section, boards)) + "\n"
+    return "\n\n".join([*map(suite_text, suites), *map(section, boards)]) + "\n"
 
 
 def _markdown(text: str) -> str:
@@ -58,8 +65,12 @@ def _code(text: str) -> str:
     return text and f"{ticks}{printable(text)}{ticks}".replace("|", "\\|")
 
 
-def as_markdown(boards: Sequence[Board]) -> str:
+def as_markdown(boards: Sequence[Board], suites: Sequence[SuiteTable]) -> str:
     lines = ["# Leaderboard", "", f"{_markdown(INTRODUCTION)} `zoo leaderboard --format markdown` writes this page."]
+    for table in suites:
+        header, *body = (list(map(_markdown, row)) for row in table.grid())
+        lines += ["", f"## Suite {_markdown(table.title)}", "", _markdown(CAPTION), ""]
+        lines += [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
     for board in boards:
         lines += ["", f"## {_markdown(board.title)}", "", _markdown(board.caption), ""]
         rows = ([*map(_markdown, cells(row)), _code(row.command)] for row in board.rows)
@@ -76,6 +87,9 @@ def as_csv(boards: Sequence[Board]) -> str:
     return csv_text(rows)
 
 
-def as_json(boards: Sequence[Board]) -> str:
+def as_json(boards: Sequence[Board], suites: Sequence[SuiteTable]) -> str:
     listed = [{"lower_is_better": board.lower_is_better, "note": board.caption, **asdict(board)} for board in boards]
-    return json.dumps({"format": LEADERBOARD_FORMAT, "boards": listed}, indent=2) + "\n"
+    return (
+        json.dumps({"format": LEADERBOARD_FORMAT, "suites": list(map(asdict, suites)), "boards": listed}, indent=2)
+        + "\n"
+    )

@@ -27,13 +27,16 @@ class SpectralOptions(SpectrumOptions):
     cutoff: Positive | None = None
     """The frequency where the window closes, after rescaling."""
     window: Literal["tukey", "exp", "none", "tukey-periodic"] = "tukey"
-    """Taper of the filter. tukey-periodic reopens beyond twice the cutoff, as in the paper's code."""
+    """Taper of the filter. tukey falls to 0 along a cosine, exp decays exponentially, and none leaves it alone.
+    tukey-periodic reopens beyond twice the cutoff, as in the paper's code."""
     rescale: Literal["none", "acos", "nacos"] = "none"
-    """Replace λ by arccos(1 − λ)/π, or by that times the number of nodes."""
+    """acos replaces λ by arccos(1 − λ)/π, which spaces a path's eigenvalues evenly. nacos multiplies that by the
+    number of nodes, so that graphs of any size have the same lowest frequencies."""
     spectral_norm: bool = False
     """Learned normalisation of each channel over the eigenpairs."""
     spectral_net: Literal["none", "lin", "silu", "silu_mix"] = "none"
-    """A network on the coefficients that mixes channels and is indifferent to the eigenvectors' basis."""
+    """A network on the coefficients that mixes channels and is indifferent to the eigenvectors' basis. lin is a
+    linear map; silu gates each channel by its norm over the eigenpairs, and silu_mix by a linear map of those norms."""
     spectral_net_layers: Count = 1
     """Blocks of the spectral network."""
 
@@ -68,7 +71,7 @@ class ODEOptions(Options):
     learn_step: bool = True
     """Whether h is trained."""
     mixing: Literal["diagonal", "symmetric", "full"] = "diagonal"
-    """Form of the channel-mixing matrix W."""
+    """The channel-mixing matrix W has one weight per channel, or is a symmetric matrix, or any matrix."""
     shared: bool = True
     """All steps share α, h and W."""
     row_norm: bool = False

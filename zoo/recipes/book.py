@@ -27,6 +27,10 @@ Numbers = Annotated[tuple[Annotated[Natural, Field(lt=2**63)], ...], Field(min_l
 class Recipe(Options):
     name: str | None = None
     about: str = ""
+    heading: str | None = None
+    """What the leaderboard calls its data settings."""
+    ablation: bool = False
+    """It takes a part out of a model, so the leaderboard does not rank it."""
     models: tuple[str, ...] = ()
     """The models that it is for; none means any model that has no recipe of this name."""
     dataset: str | None = None

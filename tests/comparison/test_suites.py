@@ -1,0 +1,79 @@
+"""Suites: one protocol over many datasets."""
+
+import json
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+from scipy import stats
+
+from tests.test_docs import EXAMPLES
+from zoo.comparison import suite
+from zoo.comparison.candidates import Common, NetworkCandidate
+from zoo.comparison.protocol import Protocol
+from zoo.datasets.catalog import data_options, load_dataset
+from zoo.leaderboard.records import records_under
+from zoo.registry import list_models
+
+SUITES = tomllib.loads(suite.SUITES.read_text(encoding="utf-8"))
+TINY = """
+[tiny]
+parameters = 1500
+trials = 1
+seeds = [0, 1, 2]
+models = ["mlp", "gcn+virtual-node"]
+[[tiny.datasets]]
+name = "dsbm"
+data = { cluster_nodes = 30 }
+more_models = ["dir-gnn"]
+start.all.train = { lr = 0.05 }
+[[tiny.datasets]]
+name = "distance-tree"
+data = { train_graphs = 8, val_graphs = 4, test_graphs = 4, nodes = [5, 9] }
+"""
+
+
+def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
+    monkeypatch.setattr(suite, "SUITES", Path("suites.toml"))
+    suite.SUITES.write_text(TINY)
+    shutil.copy(EXAMPLES / "edge_plugin.py", ".")
+    flags = ["--suite=tiny", "--plugin=edge_plugin.py", "--splits=0", "--parameters=4000", "--set=train.epochs=4"]
+    table = json.loads(command("compare", *flags, "--out=s", "--json"))
+    rows, records = {row["model"]: row for row in table["rows"]}, [r for r in records_under([Path("s")]) if r.suite]
+    assert set(rows) == {"constant", "mlp", "gcn+virtual-node", "dir-gnn", "edge-net"}
+    assert all(len(r.runs) == 3 and (r.parameters or 4000) == pytest.approx(4000, rel=0.1) for r in records)
+    assert rows["dir-gnn"]["mean_rank"] is None
+
+    tests = {r.model: [run.test for run in r.runs] for r in records if r.dataset == "distance-tree"}
+    order = sorted(tests, key=lambda model: -sum(tests[model]))
+    for rank, model in enumerate(order[1:], 2):
+        cell = rows[model]["scores"]["distance-tree"]
+        assert (cell["rank"], cell["near_best"]) == (
+            rank,
+            stats.ttest_rel(tests[model], tests[order[0]]).pvalue >= 0.05,
+        )
+    assert command("leaderboard", "s").startswith("Suite tiny; parameters=4000")
+    assert command("leaderboard", "s", "--format=latex") == Path("s/table.tex").read_text(encoding="utf-8")
+    forget_plugins()
+    assert json.loads(command(*shlex.split(records[0].command())[1:], "--out=s", "--json")) == table
+    assert "trial 1" not in command.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "member"),
+    [(name, m) for name in SUITES for m in SUITES[name]["datasets"]],
+    ids=lambda v: v if isinstance(v, str) else v["name"],
+)
+def test_every_model_of_a_suite_has_valid_settings(name, member):
+    options = data_options(member["name"]).parse(member.get("data", {}))
+    stand_in = Protocol.of(load_dataset("dsbm", cluster_nodes=30), [0], [0])
+    common = Common(member["name"], options, {}, {}, None, torch.device("cpu"), member.get("start", {}))
+    networks = [
+        m for m in (*SUITES[name]["models"], *member.get("more_models", ())) if m.split("+")[0] in list_models()
+    ]
+    for model in networks:
+        candidate = NetworkCandidate(model, stand_in, common)
+        assert candidate.parsed(candidate.settings(1)).model_name == model.split("+")[0]
