@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import pytest
 import torch
 
 from zoo import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
-from zoo.cli.app import main
+from zoo.cli.app import YOUNG_OBJECTS, main
 from zoo.datasets import catalog
 from zoo.models import spatial_layers
 
@@ -13,6 +14,14 @@ pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
 
 REAL_DATA = os.environ.get("ZOO_DATA_DIR")
+# These files take long and cannot be shared among the workers, so they must not come last.
+FIRST = ("test_ranks.py", "test_faults.py", "test_loop.py", "test_docs.py", "test_contract.py", "test_readers.py")
+gc.set_threshold(YOUNG_OBJECTS)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: FIRST.index(item.path.name) if item.path.name in FIRST else len(FIRST))
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

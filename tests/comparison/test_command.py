@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import time
 from pathlib import Path
@@ -182,6 +183,7 @@ def test_molecules_with_gaps_in_several_targets():
         (["--models=tres"], "Did you mean 'trees'"),
         (["--models=gcn,fingerprint-kernel"], "needs SMILES"),
         (["--models=gcn", "--set=model.k=3"], "model.k"),
+        (["--set=hidden=3"], "starts with its group"),
         ([], "there are 16 labels"),
     ],
 )
@@ -202,11 +204,12 @@ def test_a_damaged_model_is_refused():
 def test_a_released_comparison_opens_and_resumes(command):
     released = Path(__file__).parents[1] / "released"
     shutil.unpack_archive(released / "comparison-format1.zip")
-    for expected in Path().glob("*/expected-*.csv"):
+    assert len(stored := list(Path().glob("*/expected-*.csv"))) == 8
+    for expected in stored:
         folder, model = expected.parent, expected.stem.removeprefix("expected-")
         command("predict", folder / model, "--coverage=0.8", "--out=p.csv")
         pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv(expected), atol=1e-4)
     before = json.loads(Path("nodes/result.json").read_text())
-    resumed = json.loads(command(*before["command"].split()[1:], "--out=nodes", "--json"))
+    resumed = json.loads(command(*shlex.split(before["command"])[1:], "--out=nodes", "--json"))
     assert by_model(resumed, "test_mean") == by_model(before, "test_mean")
     assert "trial 1" not in command.notes

@@ -1,5 +1,6 @@
 """Trains in forked processes that die at seeded moments, and again to the end. Forking saves importing each time."""
 
+import gc
 import itertools
 import json
 import os
@@ -39,6 +40,7 @@ def train(name):
 if __name__ == "__main__":
     loop.SECONDS_BETWEEN_SAVES = 0
     train("imports")
+    gc.freeze()  # or each child would copy every page to look for garbage
     fuse = Fuse()
     train("unbroken")
     places = [[n for n, path in enumerate(fuse.seen) if f"unbroken/{part}" in path] for part in ("cache", "run")]

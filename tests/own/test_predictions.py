@@ -100,5 +100,5 @@ def test_dgl_graphs(mode):
     for graph in graphs:
         del graph.ndata["label"]
     np.testing.assert_allclose(zoo.predict("run", graphs)["p_1"], expected, atol=1e-5)
-    with pytest.raises(zoo.ZooError, match="Pass graphs"):
+    with pytest.raises(zoo.ZooError, match="Pass data"):
         zoo.predict("run")

@@ -23,9 +23,12 @@ def test_nothing_is_public_by_accident():
     assert set(interface()) - listed() == set(), "run python -m tests.released.interface"
 
 
-@pytest.fixture
-def stored():
-    shutil.copytree(FORMAT1, ".", dirs_exist_ok=True)
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def stored(request):
+    if request.param == 1:
+        shutil.copytree(FORMAT1, ".", dirs_exist_ok=True)
+    else:
+        shutil.unpack_archive(FORMAT1.with_name("format2.zip"))
     return json.loads(Path("finished/result.json").read_text())
 
 

@@ -127,7 +127,8 @@ def test_sampling_repeats_across_processes_with_four_threads():
         settings = SMALL | MODES["neighbor"] | {"train.epochs": 1, "train.batch_size": 500}
         zoo.train("sage", labelled_graph(3000, 2000), settings=settings, out=sys.argv[1], device="cpu")
     """
-    for out in ("a", "b"):
-        subprocess.run([sys.executable, "-c", program, out], check=True, timeout=100)
+    for out in ("a", "b"):  # four threads that spin on two cores would take most of the time
+        environment = os.environ | {"OMP_WAIT_POLICY": "passive"}
+        subprocess.run([sys.executable, "-c", program, out], env=environment, check=True, timeout=100)
     one, other = (json.loads(Path(out, "result.json").read_text()) | {"folder": out} for out in ("a", "b"))
     assert_same_run(one, other)

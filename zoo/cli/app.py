@@ -1,6 +1,7 @@
 """The ``zoo`` command."""
 
 import functools
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -14,6 +15,8 @@ from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
 
+# Python's default of 700 spends a fifth of PyTorch's import on looking for garbage.
+YOUNG_OBJECTS = 100_000
 ONCE = ("--model", "--dataset", "--nodes", "--edges", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
@@ -88,5 +91,6 @@ def _refuse_repeats(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     keep_freed_memory()
+    gc.set_threshold(YOUNG_OBJECTS)
     _refuse_repeats(sys.argv[1:] if arguments is None else arguments)
     make_app()(arguments, prog_name="zoo")

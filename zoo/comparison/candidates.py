@@ -177,6 +177,9 @@ class NetworkCandidate(Candidate):
                 ),
             }
             changes |= {} if self._start else {"model.layers": int(rng.choice([2, 3, 4, 6]))}
+            signature = self._protocol.dataset.signature
+            if trial % 2 and signature.level == "graph" and not signature.marked and not self._start:
+                changes["model.readout"] = "sum"  # a mean cannot see a graph's size
         changes = {key: value for key, value in changes.items() if key not in self._fixed}
         return changes | (self._width(changes) if self._common.parameters and not self._start else {})
 

@@ -20,6 +20,7 @@ from zoo.core.errors import ZooError, unknown
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.summary import summary
 from zoo.experiment.folder import COMPARISON_FILE, RunFolder
+from zoo.experiment.plan import grouped
 from zoo.experiment.pretrained import list_pretrained
 from zoo.experiment.request import Request
 from zoo.experiment.runner import load_for
@@ -58,6 +59,7 @@ class Comparison:
         for flag in "minutes", "trials", "parameters":
             if (value := getattr(self, flag)) is not None and not 0 < value < float("inf"):
                 raise ZooError(f"--{flag} takes a number above 0, not {value:g}.")
+        grouped(self.overrides)
         if self.parameters and "model.hidden" in self.overrides:
             raise ZooError("--parameters sets each model's width, so leave out model.hidden.")
         for name in self.models or ():

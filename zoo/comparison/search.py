@@ -39,7 +39,7 @@ class Search:
         for model in self._models:
             is_constant, until = model is self._constant, BASELINE_SHARE * self._left
             if not any(trial.fits or trial.error for trial in model.trials):
-                waiting = sum(not network.trials for network in self._networks)
+                waiting = sum(not any(t.fits or t.error for t in network.trials) for network in self._networks)
                 seconds = max(self._left / (waiting + 2), min(self._left / 3, USEFUL_FIT))
                 self._try(model, seconds, math.inf if is_constant else until)
             elif not model.is_network:

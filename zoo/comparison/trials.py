@@ -25,7 +25,7 @@ MOST_DEATHS = 2
 
 
 class Trial(BaseModel):
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] | None = None
     fits: dict[str, float] = {}
     """The seconds of each that is made."""
     best_epochs: list[int] = []
@@ -53,28 +53,31 @@ class Trials:
 
     def begin(self, seconds: float, limit: float) -> bool:
         """Make a new trial's first fit, in about `seconds` and at most `limit`. False if nothing is left to try."""
-        if self.trials and not self.trials[-1].fits and not self.trials[-1].error:  # it was interrupted
-            return self.advance(len(self.trials) - 1, limit)
-        trial, started = Trial(), time.monotonic()
-        shutil.rmtree(self.file(len(self.trials), self._protocol.fits[0]).parent, ignore_errors=True)
-        with self._attempt(trial, len(self.trials), limit):
-            if (settings := self.candidate.settings(len(self.trials))) is None:
-                return False
-            trial.settings = settings if math.isinf(seconds) else self.candidate.paced(settings, seconds)
-        self.trials.append(trial)
-        if not trial.error:
-            self.advance(len(self.trials) - 1, limit - (time.monotonic() - started))
-        return True
+        if not self.trials or self.trials[-1].fits or self.trials[-1].error:  # else the last was interrupted
+            self.trials.append(Trial())
+            shutil.rmtree(self.file(len(self.trials) - 1, self._protocol.fits[0]).parent, ignore_errors=True)
+        number, trial, started = len(self.trials) - 1, self.trials[-1], time.monotonic()
+        if trial.settings is None:
+            with self._attempt(trial, number, limit):
+                if (settings := self.candidate.settings(number)) is None:
+                    self.trials.pop()
+                    return False
+                trial.settings = settings if math.isinf(seconds) else self.candidate.paced(settings, seconds)
+        return bool(trial.error) or self.advance(number, limit - (time.monotonic() - started))
 
     def missing(self, number: int) -> list[Fit]:
         trial = self.trials[number]
-        return [] if trial.error else [fit for fit in self._protocol.fits if str(fit) not in trial.fits]
+        return (
+            []
+            if trial.error or trial.settings is None
+            else [fit for fit in self._protocol.fits if str(fit) not in trial.fits]
+        )
 
     def advance(self, number: int, limit: float, fit: Fit | None = None) -> bool:
         """Make a trial's next fit, or this one."""
         trial, fit, started = self.trials[number], fit or self.missing(number)[0], time.monotonic()
         with self._attempt(trial, number, limit):
-            fitted = self.candidate.fit(trial.settings, fit, self.file(number, fit), trial.best_epochs)
+            fitted = self.candidate.fit(trial.settings or {}, fit, self.file(number, fit), trial.best_epochs)
             if not all(np.isfinite(values).all() for values in fitted.expected.values()):
                 raise ZooError("Its predictions are not finite.")
             write_arrays(self.file(number, fit, "expected"), fitted.expected)
@@ -129,7 +132,7 @@ class Trials:
         if (key := (number, len(trial.fits))) not in self._rows:
             expected, row = (
                 self.expected(number),
-                Row(self.name, protocol, settings=trial.settings, parameters=trial.parameters),
+                Row(self.name, protocol, settings=trial.settings or {}, parameters=trial.parameters),
             )
             row.val = {fit: found["val"] for fit, found in expected.items() if fit.fold is not None}
             for index, run in enumerate(protocol.runs):
