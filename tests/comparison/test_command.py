@@ -204,7 +204,8 @@ def test_a_damaged_model_is_refused():
 def test_a_released_comparison_opens_and_resumes(command):
     released = Path(__file__).parents[1] / "released"
     shutil.unpack_archive(released / "comparison-format1.zip")
-    assert len(stored := list(Path().glob("*/expected-*.csv"))) == 8
+    stored = list(Path().glob("*/expected-*.csv"))
+    assert len(stored) == 8
     for expected in stored:
         folder, model = expected.parent, expected.stem.removeprefix("expected-")
         command("predict", folder / model, "--coverage=0.8", "--out=p.csv")

@@ -101,5 +101,7 @@ def _folds(dataset: Dataset, split: Split, may_fold: bool) -> list[Split]:
     if (distinct := len(set(groups))) < FOLDS:
         raise ZooError(f"There is no validation part, and {distinct} groups are too few for {FOLDS} folds. Give one.")
     folds = dealt(groups, [1] * FOLDS, 0, strata_of(labels, labelled) if len(labels) == len(pool) else None)
-    found = [Split(pool[folds != fold], pool[folds == fold], split.test) for fold in range(FOLDS)]
+    # Trials are judged on the first fold, which must not be one large group.
+    order = sorted(range(FOLDS), key=lambda fold: -len(set(groups[folds == fold])))
+    found = [Split(pool[folds != fold], pool[folds == fold], split.test) for fold in order]
     return found if may_fold and count < MOST_FOR_FOLDS else found[:1]
