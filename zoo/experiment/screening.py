@@ -1,5 +1,8 @@
 """Predictions for a library of molecules, a chunk at a time. Workers make the graphs, and nothing is cached."""
 
+import io
+import multiprocessing
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import cpu_count
+from joblib.externals.loky.backend import get_context
 from torch.utils.data import DataLoader
 
 from zoo.core.errors import ZooError
@@ -36,6 +40,8 @@ CHUNK_ROWS = 500
 BATCH_ATOMS = 3000
 FEWEST_CHUNKS_FOR_WORKERS = 3
 MOST_WORKERS = 16
+# Unlike spawn, loky does not run the user's script again in each worker.
+START_METHOD = "fork" if sys.platform == "linux" else "loky"
 MOLECULES = VOCABULARIES | {"level": "graph", "marked": False}
 MOLECULES |= {"in_dim": len(VOCABULARIES["categories"]), "edge_dim": len(VOCABULARIES["edge_categories"])}
 
@@ -64,6 +70,11 @@ class _Preparation(torch.utils.data.Dataset):
         )
 
 
+def _silence(worker: int) -> None:
+    """Or each would draw its own progress bars."""
+    sys.stderr = io.StringIO()
+
+
 def _unchanged(prepared: Any) -> Any:
     return prepared
 
@@ -78,9 +89,16 @@ def _prepared(tables: Iterator[Table], column: str, preparation: _Preparation) -
 
     workers, threads = min(cpu_count(), MOST_WORKERS), torch.get_num_threads()
     found: Iterable[Prepared] = map(preparation.__getitem__, lists())
-    if len(first) == FEWEST_CHUNKS_FOR_WORKERS and workers > 1:
+    if len(first) == FEWEST_CHUNKS_FOR_WORKERS and workers > 1 and not multiprocessing.current_process().daemon:
         found = DataLoader(
-            preparation, None, sampler=lists(), num_workers=workers, collate_fn=_unchanged, generator=torch.Generator()
+            preparation,
+            None,
+            sampler=lists(),
+            num_workers=workers,
+            collate_fn=_unchanged,
+            worker_init_fn=_silence,
+            multiprocessing_context=get_context(START_METHOD),
+            generator=torch.Generator(),
         )
         torch.set_num_threads(max(1, threads // 2))  # the workers keep the other cores busy
     try:
