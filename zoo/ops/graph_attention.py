@@ -37,7 +37,7 @@ def _plain(
     )
     scores = functional.leaky_relu(of_sources + gather(t, targets, rows.offsets), SLOPE)
     peaks = scores.new_zeros(len(matrix)).scatter_reduce(0, targets.long(), scores.detach(), "amax", include_self=False)
-    shares = (scores - peaks.index_select(0, targets)).exp() * rows.weights
+    shares = (scores - peaks.index_select(0, targets.long())).exp() * rows.weights
     return (
         product(matrix, x, dropout(shares) if dropout else shares) / segment_sum(shares, targets, rows.offsets)[:, None]
     )

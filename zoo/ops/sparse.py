@@ -73,7 +73,7 @@ def product(matrix: SparseMatrix, x: Tensor, weights: Tensor | None = None) -> T
         return _Product.apply(matrix, x, weights, False)
     rows, weights = matrix.rows, matrix.rows.weights if weights is None else weights
     targets = torch.repeat_interleave(rows.offsets.diff(), output_size=len(rows.columns))
-    return segment_sum(along(weights, x) * x.index_select(0, rows.columns), targets, rows.offsets)
+    return segment_sum(along(weights, x) * gather(x, rows.columns, None), targets, rows.offsets)
 
 
 class _Product(torch.autograd.Function):
@@ -121,13 +121,13 @@ def _entry_dots(rows: CSR, a: Tensor, b: Tensor) -> Tensor:
 
 def gather(x: Tensor, index: Tensor, offsets: Tensor | None, order: Tensor | None = None) -> Tensor:
     """x[index]. `order` sorts `index`, and `offsets` bound its runs of equal values; only gradients need them."""
-    return x.index_select(0, index) if transforming() else _Gather.apply(x, index, offsets, order)
+    return x.index_select(0, index.long()) if transforming() else _Gather.apply(x, index, offsets, order)
 
 
 def segment_sum(values: Tensor, index: Tensor, offsets: Tensor, order: Tensor | None = None) -> Tensor:
     """y_v = Σ values[index == v], the adjoint of `gather`. Unlike scattering, it is parallel and repeatable."""
     if transforming():
-        return values.new_zeros(len(offsets) - 1, *values.shape[1:]).index_add(0, index, values)
+        return values.new_zeros(len(offsets) - 1, *values.shape[1:]).index_add(0, index.long(), values)
     return _SegmentSum.apply(values, index, offsets, order)
 
 
