@@ -8,7 +8,7 @@ from tests.graphs import normalised_adjacency
 
 
 def complex_parameter(pairs):
-    return nn.Parameter(torch.view_as_complex(pairs.detach().clone()))
+    return nn.Parameter(torch.complex(*pairs.detach().unbind(-1)).contiguous())
 
 
 class PeerFlode(nn.Module):

@@ -34,6 +34,7 @@ def interface():
         for name in module.__all__:
             member, full = getattr(module, name), f"{module.__name__}.{name}"
             is_plain = inspect.ismodule(member) or name in ("ZooError", "PreparedGraph") or name.endswith("Options")
+            is_plain |= name == "BatchNorm"  # its arguments are PyTorch's, and vary with its version
             yield from [full] if is_plain else arguments(full, member)
     for name, command in typer.main.get_command(make_app()).commands.items():
         yield from (f"zoo {name} {flag}" for parameter in command.params for flag in parameter.opts)
