@@ -159,7 +159,8 @@ def test_networks_get_the_budget_of_parameters():
     assert [by_model(table, "parameters")[name] for name in ("gcn", "s2gat")] == pytest.approx([9000] * 2, rel=0.1)
 
 
-def test_molecules_with_gaps_in_several_targets():
+def test_molecules_with_gaps_in_several_targets(monkeypatch):
+    monkeypatch.setattr("zoo.comparison.baselines.trees.MANY_ROWS", 40)  # the last fit is over it, and the folds under
     rng = np.random.default_rng(0)
     rows = [("C" * n + end, n, end == "O") for n in range(1, 21) for end in ("O", "N", "Cl")]
     frame = pd.DataFrame(rows, columns=["SMILES", "Length", "isAlcohol"]).astype({"Length": float})

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from zoo.comparison.baselines.base import Baseline, Constant
+from zoo.comparison.clock import OutOfTime
 from zoo.comparison.protocol import Fit, Protocol
 from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
@@ -230,6 +231,8 @@ class NetworkCandidate(Candidate):
         steps.close()
         validation = 0.5 if self._protocol.dataset.is_one_graph else 0.4 * len(split.val) / len(split.train)
         epoch = np.mean(times[1:] or times) * source.steps_per_epoch * (1 + validation)
+        if epoch > 2 * seconds:
+            raise OutOfTime
         epochs = int(max(seconds - (time.monotonic() - started), seconds / 2) / epoch)
         return settings if epochs >= parsed.train.epochs else settings | {"train.epochs": max(1, epochs)}
 

@@ -16,6 +16,8 @@ from zoo.storage.cache import Arrays
 MOST_ROWS = 100_000
 # Leaves grow beyond one row where a tree would otherwise store more values than this.
 MOST_VALUES = 200_000
+# From here on a tree's walks down the columns leave the cache, unless the table is stored by columns.
+MANY_ROWS = 5000
 CHUNK_ROWS = 2000
 
 
@@ -39,7 +41,9 @@ class Trees(Baseline):
         if sparse.issparse(table):  # rare fragments would take most of the time
             holders = np.bincount(table.indices, minlength=len(columns))
             columns = np.sort(np.argsort(-holders, kind="stable")[: 1000 if self.regresses else 2000])
-            table = table[:, columns].toarray()
+            table = table[:, columns].toarray() if len(kept) < MANY_ROWS else table[:, columns].tocsc()
+        elif len(kept) >= MANY_ROWS:
+            table = np.asfortranarray(table)
         share = (0.07 if self.regresses else "sqrt") if settings["share"] == "auto" else settings["share"]
         share = 0.33 if settings["share"] == "auto" and table.shape[1] < 100 else share
         has_classes = self.task.kind == "classification"
