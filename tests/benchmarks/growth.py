@@ -8,7 +8,9 @@ import torch
 import typer
 from scipy import sparse
 
-from tests.benchmarks.cases import PEPTIDES, Workload
+import zoo
+from zoo.experiment.assembly import Experiment
+from zoo.experiment.plan import make_plan
 from zoo.spectral.eigen import decompose
 from zoo.spectral.encodings import return_probabilities
 from zoo.spectral.options import SpectrumOptions
@@ -39,8 +41,10 @@ def main(nodes: int = 10_000, device: str = "meta"):
     }
     for name, work in works.items():
         print(f"| {name} | {' | '.join(f'{seconds(work, matrix):.1f} s' for matrix in graphs)} |", flush=True)
-    work = Workload(PEPTIDES, torch.device(device), "float32")
-    for name, source in ("cut on the device", work.source), ("assembled on the host", BatchSource(work.source.context)):
+    data = zoo.load_dataset("peptides-func")
+    experiment = Experiment(make_plan("s2gcn", "peptides-func", "paper").settings, data, torch.device(device))
+    cutting = experiment.source(experiment.blank, data.splits[0], 0)
+    for name, source in ("cut on the device", cutting), ("assembled on the host", BatchSource(cutting.context)):
         times = [seconds(lambda n, s=source: s.on_device(s.step(0, n)), n) for n in range(30)]
         print(f"| A batch of 200 peptides, {name} | {1e3 * median(times):.1f} ms |")
 
