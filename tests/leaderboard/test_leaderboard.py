@@ -22,7 +22,7 @@ def write(folder, scores, model="gcn", dataset="questions", settings=None, recip
         for seed, score in enumerate(scores)
     ]
     record = {
-        **shipped_records()[0].model_dump(),
+        **next(record for record in shipped_records() if not record.compared_by).model_dump(),
         "format": 1,
         "model": model,
         "dataset": dataset,

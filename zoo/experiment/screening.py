@@ -40,8 +40,6 @@ CHUNK_ROWS = 500
 BATCH_ATOMS = 3000
 FEWEST_CHUNKS_FOR_WORKERS = 3
 MOST_WORKERS = 16
-# Unlike spawn, loky does not run the user's script again in each worker.
-START_METHOD = "fork" if sys.platform == "linux" else "loky"
 MOLECULES = VOCABULARIES | {"level": "graph", "marked": False}
 MOLECULES |= {"in_dim": len(VOCABULARIES["categories"]), "edge_dim": len(VOCABULARIES["edge_categories"])}
 
@@ -90,6 +88,7 @@ def _prepared(tables: Iterator[Table], column: str, preparation: _Preparation) -
     workers, threads = min(cpu_count(), MOST_WORKERS), torch.get_num_threads()
     found: Iterable[Prepared] = map(preparation.__getitem__, lists())
     if len(first) == FEWEST_CHUNKS_FOR_WORKERS and workers > 1 and not multiprocessing.current_process().daemon:
+        # Unlike spawn, loky does not run the user's script again in each worker.
         found = DataLoader(
             preparation,
             None,
@@ -97,7 +96,7 @@ def _prepared(tables: Iterator[Table], column: str, preparation: _Preparation) -
             num_workers=workers,
             collate_fn=_unchanged,
             worker_init_fn=_silence,
-            multiprocessing_context=get_context(START_METHOD),
+            multiprocessing_context="fork" if sys.platform == "linux" else get_context("loky"),
             generator=torch.Generator(),
         )
         torch.set_num_threads(max(1, threads // 2))  # the workers keep the other cores busy
