@@ -13,6 +13,7 @@ from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.grouping import scaffold_parts, scaffolds
 from zoo.datasets.molecules import VOCABULARIES, canonical_graph, canonical_molecule
 from zoo.datasets.options import DataOptions
+from zoo.datasets.own.splits import split_of
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.multilabel import MultiLabel
 from zoo.datasets.tasks.regression import Regression
@@ -73,7 +74,7 @@ def read_set(short: str, files: RawFiles) -> tuple[np.ndarray, pd.DataFrame, Spl
         smiles = rows["smiles"].to_numpy(object)
         parts = scaffold_parts(scaffolds(smiles))
         targets = rows[[original.target]] if original.target else rows.drop(columns=list(NO_TARGETS), errors="ignore")
-        return smiles, targets, Split(*(np.flatnonzero(parts == part) for part in range(3))), True
+        return smiles, targets, split_of(parts), True
     archive = {"lipo": "lipophilicity"}.get(short, short)
     folder = files.unpacked(name, f"{ARCHIVES}/{archive}.zip", archive)
     rows = pd.read_csv(folder / "mapping" / "mol.csv.gz")

@@ -186,7 +186,7 @@ class NetworkCandidate(Candidate):
 
     def _width(self, changes: Mapping[str, Any]) -> dict[str, int]:
         """The width that comes nearest to the budget of parameters."""
-        budget, counts = self._common.parameters or 0, dict[int, int]()
+        budget = self._common.parameters or 0
 
         def count(width: int) -> int | None:
             try:

@@ -88,11 +88,7 @@ class Outcome:
             "coverage": self._coverage(),
             "warnings": dataset.warnings + self._warnings(),
         }
-        result = self._result(self.chosen) | {
-            "model": "zoo compare",
-            "suite": None,
-            "recipe": self._budget,
-        }
+        result = self._result(self.chosen) | {"model": "zoo compare", "suite": None}
         write_record(folder / RESULT_FILE, "result", result | table)
         write_bytes(folder / REPORT_FILE, as_html(table, self.chosen, self._command).encode())
         if dataset.is_own and len(dataset.splits) == 1:

@@ -149,7 +149,8 @@ class Trials:
         rows = {number: self.row_of(number) for number, trial in enumerate(self.trials) if trial.fits}
         most = max((len(self.trials[number].fits) for number, row in rows.items() if row.member), default=0)
         rows = {n: row for n, row in rows.items() if row.member and (not thorough or len(self.trials[n].fits) == most)}
-        return next(n for n, row in rows.items() if row is best_of(list(rows.values()))) if rows else None
+        numbers = {row: number for number, row in rows.items()}
+        return numbers[best_of(list(numbers))] if numbers else None
 
     def row(self) -> Row:
         """The model's row in the table."""

@@ -52,8 +52,8 @@ def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
         served = [name for name in SHARED_BOOKS.get(path.stem, [path.stem]) if dataset in (None, name)]
         book = tomllib.loads(path.read_text(encoding="utf-8")) if served else {"recipe": []}
         for name, entry in product(served, book["recipe"]):
-            tables = book.get("shared", {}), book.get("only", {}).get(name, {})
-            layers = [*(table[used] for used in entry.get("uses", ()) for table in tables if used in table), entry]
+            only, uses = book.get("only", {}).get(name, {}), entry.get("uses", ())
+            layers = [*(layer for used in uses for layer in (book["shared"][used], only.get(used, {}))), entry]
             values = {key: value for layer in layers for key, value in layer.items() if key != "uses"}
             groups = {g: {key: value for layer in layers for key, value in layer.get(g, {}).items()} for g in GROUPS}
             yield Recipe.parse({**values, **groups, "dataset": name})

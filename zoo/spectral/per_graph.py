@@ -26,10 +26,11 @@ StackJob = Callable[[PackedGraphs], Sequence[Arrays | None]]
 
 def _compute_chunk(compute: Job, of_stack: StackJob | None, graphs: PackedGraphs) -> Arrays:
     found: list[Any] = [None] * len(graphs)
-    for size in np.unique(graphs.sizes[graphs.sizes <= DENSE_NODES]) if of_stack else ():
-        ids = np.flatnonzero(graphs.sizes == size)
-        for index, matrices in zip(ids.tolist(), of_stack(graphs.take(ids)) if of_stack else (), strict=True):
-            found[index] = matrices
+    if of_stack:
+        for size in np.unique(graphs.sizes[graphs.sizes <= DENSE_NODES]):
+            ids = np.flatnonzero(graphs.sizes == size)
+            for index, matrices in zip(ids.tolist(), of_stack(graphs.take(ids)), strict=True):
+                found[index] = matrices
     found = [matrices or compute(graphs.take(np.array([index]))) for index, matrices in enumerate(found)]
     packed = {
         name: np.concatenate([m[name] for m in found], axis=None) if len(found) > 1 else found[0][name].ravel()

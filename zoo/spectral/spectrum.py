@@ -127,10 +127,11 @@ class DatasetSpectra:
         """Of all graphs, with one dense [nodes, k · parts] block in which each graph has the first columns."""
         ids, width = np.arange(len(self._sizes)), self._options.k * self._parts
         table, start = np.zeros((self._sizes.sum(), width), self._placement.dtype), 0
-        for block, values in zip(self._packed.get("vectors", ids), self._values(ids), strict=True):
-            table[start : start + len(block), : len(values) * self._parts] = block[:, : len(values) * self._parts]
+        values = self._values(ids)
+        for block, row in zip(self._packed.get("vectors", ids), values, strict=True):
+            table[start : start + len(block), : len(row) * self._parts] = block[:, : len(row) * self._parts]
             start += len(block)
-        return self._with_basis(ids, self._values(ids), dense_matrix(torch.from_numpy(table)))
+        return self._with_basis(ids, values, dense_matrix(torch.from_numpy(table)))
 
     def encoding(self, ids: np.ndarray, nodes: np.ndarray | slice = slice(None)) -> Tensor:
         """[nodes, k], or Re P ‖ Im P for the magnetic Laplacian, padded with zeros."""

@@ -78,7 +78,7 @@ def structure_features(dataset: Dataset, offsets: np.ndarray, directed: bool) ->
     own = _columns(dataset.x.numpy() - offsets, signature.categories)
     parts = [np.column_stack([own, matrix.sum(axis=1), matrix.sum(axis=0)])]
     for links in [matrix, matrix.T.tocsr(), (matrix + matrix.T).tocsr()] if directed else [(matrix + matrix.T).tocsr()]:
-        averaging, values = scaled(links, inverse_power(links.sum(axis=1), 1), np.ones(len(own), np.float32)), parts[0]
+        averaging, values = scaled(links, inverse_power(links.sum(axis=1), 1)), parts[0]
         parts += [values := (averaging @ values).astype(np.float32) for _ in range(HOPS)]
     table = np.hstack(parts)
     if dataset.task.level == "node":

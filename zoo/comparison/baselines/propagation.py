@@ -12,7 +12,7 @@ from zoo.comparison.baselines.base import Baseline, moments
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.grouping import hashes_of
-from zoo.graph.matrices import inverse_power, scaled, split_loops
+from zoo.graph.matrices import normalised, split_loops
 from zoo.storage.cache import Arrays
 
 STEPS = 50
@@ -82,6 +82,4 @@ class LabelPropagation(Baseline):
     @cached_property
     def _operator(self) -> sparse.csr_array:
         matrix = split_loops(self.dataset.graphs.matrix())[0]
-        matrix = matrix.maximum(matrix.T).tocsr()
-        root = inverse_power(matrix.sum(axis=1))
-        return scaled(matrix, root, root)
+        return normalised(matrix.maximum(matrix.T).tocsr())
