@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import tomllib
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from scipy import stats
 
 from tests.test_docs import EXAMPLES
 from zoo.comparison import suite
-from zoo.comparison.candidates import Common, NetworkCandidate
+from zoo.comparison.candidates import Common, NetworkCandidate, Tuning
 from zoo.comparison.protocol import Protocol
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.leaderboard.records import records_under
@@ -70,10 +71,12 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
 def test_every_model_of_a_suite_has_valid_settings(name, member):
     options = data_options(member["name"]).parse(member.get("data", {}))
     stand_in = Protocol.of(load_dataset("dsbm", cluster_nodes=30), [0], [0])
-    common = Common(member["name"], options, {}, {}, None, torch.device("cpu"), member.get("start", {}))
+    tuning = Tuning(member.get("start", {}), (SUITES[name] | member).get("tried", ()))
+    common = Common(member["name"], options, {}, {}, None, torch.device("cpu"), tuning)
     networks = [
         m for m in (*SUITES[name]["models"], *member.get("more_models", ())) if m.split("+")[0] in list_models()
     ]
     for model in networks:
         candidate = NetworkCandidate(model, stand_in, common)
-        assert candidate.parsed(candidate.settings(1)).model_name == model.split("+")[0]
+        trials = [candidate.parsed(candidate.settings(trial)) for trial in range(SUITES[name]["trials"])]
+        assert all(first != second for first, second in combinations(trials, 2))

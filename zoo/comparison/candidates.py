@@ -2,8 +2,8 @@
 
 import shutil
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -25,6 +25,7 @@ from zoo.experiment.checkpoint import Checkpoint, write_checkpoint
 from zoo.experiment.origin import describe_data
 from zoo.experiment.plan import Plan, Settings, grouped
 from zoo.experiment.pretrained import list_pretrained
+from zoo.experiment.request import own_recipe
 from zoo.experiment.transfer import Transfer, inherited_settings
 from zoo.nn.model import Model, count_parameters
 from zoo.recipes.book import find_recipe
@@ -108,6 +109,16 @@ def known_labels(protocol: Protocol, fit: Fit, rows: np.ndarray) -> tuple[np.nda
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """The trials of a suite's networks on one dataset. Settings come in groups, ``model`` and ``train``."""
+
+    start: Mapping[str, Any] = field(default_factory=dict)
+    """Where all trials begin: for ``all`` models, the ``spectral`` ones, or one by its name."""
+    tried: Sequence[Mapping[str, Any]] = ()
+    """What the first trials change."""
+
+
+@dataclass(frozen=True)
 class Common:
     """What all networks of a comparison share."""
 
@@ -118,8 +129,7 @@ class Common:
     """Settings of the model and the trainer. Each model takes those that it has, and no trial changes them."""
     parameters: int | None
     device: torch.device
-    start: Mapping[str, Any]
-    """Where trials begin, as groups of settings for ``all`` models, the ``spectral`` ones, or one by its name."""
+    tuning: Tuning
 
 
 class NetworkCandidate(Candidate):
@@ -141,8 +151,7 @@ class NetworkCandidate(Candidate):
     @cached_property
     def _base(self) -> dict[str, Any]:
         dataset = self._protocol.dataset
-        kind = "molecules" if dataset.smiles is not None else "nodes" if dataset.is_one_graph else "graphs"
-        recipe = find_recipe(self._model, OWN_DATA, kind)
+        recipe = find_recipe(self._model, OWN_DATA, own_recipe(dataset))
         model = inherited_settings(self._start, dataset) if self._start else recipe.model
         base = {f"model.{key}": value for key, value in model.items() if key in self.fields}
         base |= {f"train.{key}": value for key, value in recipe.train.items()}
@@ -153,13 +162,18 @@ class NetworkCandidate(Candidate):
         if dataset.is_one_graph and dataset.graphs.num_nodes > WHOLE_NODES:
             base |= {"train.mode": "partition", "train.epochs": 30, "train.warmup": 1}
         for who in "all", *["spectral"] * ("spectral_after" in self.fields), self._model:
-            for group, values in self._common.start.get(who, {}).items():
-                base |= {
-                    f"{group}.{key}": value for key, value in values.items() if group == "train" or key in self.fields
-                }
+            base |= self._applicable(self._common.tuning.start.get(who, {}))
         if self.name.endswith(VIRTUAL_NODE):
             base |= {"model.virtual_node": True, "model.virtual_pooling": "mean"}
         return base
+
+    def _applicable(self, groups: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            f"{group}.{key}": value
+            for group, values in groups.items()
+            for key, value in values.items()
+            if group == "train" or key in self.fields
+        }
 
     def parsed(self, settings: Mapping[str, Any]) -> Settings:
         groups, common = grouped(self._base | dict(settings) | self._fixed), self._common
@@ -167,9 +181,11 @@ class NetworkCandidate(Candidate):
         return Settings(self._model, common.dataset, model, common.data, train)
 
     def settings(self, trial: int) -> dict[str, Any]:
-        """Trial 0 is the recipe. The others draw the same changes for every model."""
+        """A suite's trials, or else the recipe. Later trials draw the same changes for every model."""
         base, rng, changes = self.parsed({}), np.random.default_rng(trial), dict[str, Any]()
-        if trial:
+        if trial < len(tried := self._common.tuning.tried):
+            changes = self._applicable(tried[trial])
+        elif trial:
             changes = {
                 "train.lr": float(f"{base.train.lr * 3 ** rng.uniform(-1, 1):.2g}"),
                 "train.weight_decay": float(rng.choice([0, 0.01, 0.1])),

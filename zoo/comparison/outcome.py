@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,12 @@ REPORT_FILE = "report.html"
 REFITTED = "fitted on the validation part too"
 
 
+class SuiteName(NamedTuple):
+    title: str
+    """Its name, and what was changed."""
+    command: str
+
+
 def _number(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(value)
 
@@ -52,7 +58,7 @@ class Outcome:
     trials: int | None
     models: Sequence[str] | None
     plugins: tuple[str, ...]
-    suite: str | None
+    suite: SuiteName | None
 
     @cached_property
     def chosen(self) -> Row:
@@ -164,7 +170,7 @@ class Outcome:
             "recipe": self._budget,
             "modified": [],
             "command": self._command,
-            "suite": self.suite,
+            "suite": self.suite and self.suite.title,
             "metric": dataset.metric,
             "parameters": row.parameters,
             **test_summary(runs),
@@ -184,6 +190,8 @@ class Outcome:
 
     @cached_property
     def _command(self) -> str:
+        if self.suite:
+            return self.suite.command
         common, runs = self.common, self.chosen.protocol.runs
         if common.dataset == OWN_DATA and not common.files:
             return ""
@@ -191,11 +199,6 @@ class Outcome:
         data = {
             f"data.{key}": value for key, value in common.data.model_dump(mode="json", exclude_defaults=True).items()
         }
-        if self.suite:  # its title has what was changed
-            changes = (change.split("=", 1) for change in self.suite.split("; ")[1:])
-            pairs = [("set", f"{key}={value}") if "." in key else (key, value.strip("[]")) for key, value in changes]
-            pairs = [("suite", self.suite.partition(";")[0]), *(("plugin", path) for path in self.plugins), *pairs]
-            return shlex.join(["zoo", "compare", *(word for flag, value in pairs for word in (f"--{flag}", value))])
         flags = [
             *data_flags(common.dataset, common.files).items(),
             *(("plugin", path) for path in self.plugins),

@@ -1,17 +1,17 @@
 """A comparison, from what the user asks for to its folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from zoo.comparison.baselines.catalog import BASELINES, CORRECTED, ENSEMBLE
-from zoo.comparison.candidates import VIRTUAL_NODE, BaselineCandidate, Candidate, Common, NetworkCandidate
+from zoo.comparison.candidates import VIRTUAL_NODE, BaselineCandidate, Candidate, Common, NetworkCandidate, Tuning
 from zoo.comparison.clock import Clock
 from zoo.comparison.combinations import correct_and_smooth, ensemble
-from zoo.comparison.outcome import Outcome
+from zoo.comparison.outcome import Outcome, SuiteName
 from zoo.comparison.protocol import FOLDS, Protocol
 from zoo.comparison.rows import Row, best_of
 from zoo.comparison.search import Search
@@ -47,9 +47,9 @@ class Comparison:
     splits: Sequence[int] | str | None = None
     seeds: Sequence[int] | None = None
     plugins: tuple[str, ...] = ()
-    suite: str | None = None
-    """The title of the suite that it is a part of. Then the official splits hold, and no model stops early."""
-    start: Mapping[str, Any] = field(default_factory=dict)
+    suite: SuiteName | None = None
+    """The suite that it is a part of. Then the official splits hold, and no model stops early."""
+    tuning: Tuning = field(default_factory=Tuning)
 
     def __post_init__(self) -> None:
         if self.data is None:
@@ -114,7 +114,7 @@ def run_comparison(
     protocol = Protocol.of(dataset, list(splits), list(dict.fromkeys(runs.seeds)), may_fold=not asked.suite)
     others = {key: value for key, value in asked.overrides.items() if key not in of_data}
     common = Common(
-        plan.settings.dataset_name, plan.settings.data, plan.files, others, asked.parameters, chosen, asked.start
+        plan.settings.dataset_name, plan.settings.data, plan.files, others, asked.parameters, chosen, asked.tuning
     )
     names = list(dict.fromkeys(asked.models or suited_models(dataset)))
     candidates = _candidates(names, protocol, common)
@@ -124,9 +124,9 @@ def run_comparison(
         "settings": others,
         "parameters": asked.parameters,
         "runs": [list(run) for run in protocol.runs],
-        "suite": asked.suite,
+        "suite": asked.suite and asked.suite.title,
         "budget": "trials" if asked.trials else "minutes",
-    }
+    } | ({"tuning": asdict(asked.tuning)} if asked.suite else {})
     folder = RunFolder(out or Path("runs", f"compare-{common.dataset}-{digest(design)[:8]}"))
     _introduce(dataset, protocol, request.is_own, folder.path)
     folder.lock()
@@ -172,14 +172,14 @@ def _stored(folder: Path, design: dict[str, Any]) -> tuple[dict[str, Any], dict[
         return {"design": design, "seconds": 0.0}, {}
     record = read_json(path, "comparison")
     try:
-        if changed := [key for key in design if digest(record["design"][key]) != digest(design[key])]:
+        if changed := [key for key in design if digest(record["design"].get(key)) != digest(design[key])]:
             what = {"data_digest": "data", "runs": "splits or seeds", "budget": "kind of budget"}.get(
                 changed[0], changed[0]
             )
             raise ZooError(f"{folder} holds a comparison that differs in its {what}. Choose another --out.")
         note(f"Resuming after {record['seconds']:,.0f} s.")
         return record, STORED_TRIALS.validate_python(record["trials"])
-    except (KeyError, TypeError, ValidationError) as error:
+    except (AttributeError, KeyError, TypeError, ValidationError) as error:
         raise ZooError(f"{path} is damaged. Remove its folder, or choose another --out.") from error
 
 

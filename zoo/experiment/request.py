@@ -104,9 +104,15 @@ class Request:
     def _default_recipe(self) -> str | None:
         if self.own_data is None:
             return None
-        if self.own_data.smiles is not None:
-            return "molecules"
-        return "nodes" if self.own_data.is_one_graph else "graphs"
+        # A loaded dataset of molecules trains as any other collection, as it did in the first release.
+        return own_recipe(self.own_data, molecules=self.own_data is not self.data)
+
+
+def own_recipe(dataset: "Dataset", molecules: bool = True) -> str:
+    """The name of the recipe for one's own data that suits `dataset`."""
+    if molecules and dataset.smiles is not None:
+        return "molecules"
+    return "nodes" if dataset.is_one_graph else "graphs"
 
 
 def _direction(options: ModelOptions) -> str:
