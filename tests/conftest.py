@@ -33,6 +33,7 @@ def _isolated(tmp_path_factory):
         patch.setenv("ZOO_DATA_DIR", str(tmp_path_factory.mktemp("no-data")))
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setattr(os, "fsync", lambda descriptor: None)  # it guards against a loss of power, which no test has
         torch.set_num_threads(1)
         yield
 

@@ -67,8 +67,9 @@ def from_smiles(table: Table, options: OwnOptions, trained: Trained | None) -> T
     faults = _faults(table, ~read, options, trained)
     table, ids = table.rows(np.flatnonzero(read)), ids[read]
     smiles, molecules = table.text(options.smiles), np.array([f"{key:016x}" for key in arrays["molecule"]], object)
-    if extended := [line for line, text in zip(table.cells.index, smiles, strict=True) if "|" in text]:
-        table.warn(options.smiles, f"what stands between bars in {lines_named(extended)} is not used by any model")
+    warn_of_extensions(
+        table, options, [line for line, text in zip(table.cells.index, smiles, strict=True) if "|" in text]
+    )
 
     task, labels = read_labels(table, "graph", options, trained)
     column, strata = column_for(table, options, "split", not trained), strata_of(labels, is_labelled(labels))
@@ -121,8 +122,18 @@ def _faults(table: Table, bad: np.ndarray, options: OwnOptions, trained: Trained
         raise unreadable(
             table, options, found, None if bad.all() else "--skip-bad" if predicts else "--set data.skip_bad=true"
         )
-    table.warn(options.smiles, f"{bad.sum():,} molecules are unreadable and left out, in {lines_named(lines[bad])}")
+    warn_of_unreadable(table, options, list(lines[bad]))
     return faults
+
+
+def warn_of_unreadable(table: Table, options: OwnOptions, lines: list[int]) -> None:
+    if lines:
+        table.warn(options.smiles, f"{len(lines):,} molecules are unreadable and left out, in {lines_named(lines)}")
+
+
+def warn_of_extensions(table: Table, options: OwnOptions, lines: list[int]) -> None:
+    if lines:
+        table.warn(options.smiles, f"what stands between bars in {lines_named(lines)} is not used by any model")
 
 
 def unreadable(table: Table, options: OwnOptions, rows: Sequence[tuple[int, str, str]], flag: str | None) -> ZooError:

@@ -39,6 +39,7 @@ def train(name):
 
 if __name__ == "__main__":
     loop.SECONDS_BETWEEN_SAVES = 0
+    os.fsync = lambda descriptor: None  # what a killed process has written reaches the disk all the same
     train("imports")
     gc.freeze()  # or each child would copy every page to look for garbage
     fuse = Fuse()

@@ -1,8 +1,13 @@
-"""What each rank of test_ranks runs. It records its last weights and the nodes that it trained on."""
+"""What each rank of test_ranks runs. It records its last weights and the nodes that it trained on.
+
+It ends as ``python -m zoo.run`` with its arguments, which spares a second launch.
+"""
 
 import json
 import os
+import runpy
 import signal
+import sys
 from pathlib import Path
 
 from safetensors.torch import save_file
@@ -13,6 +18,7 @@ from zoo.trainers.loop import Trainer
 from zoo.trainers.sampled import NeighborSource
 from zoo.trainers.stopping import Interrupted
 
+COMMAND_BEGINS = "The command begins."
 RANK = os.environ.get("RANK")
 PLAIN = MODES["batch"] | {"train.lr": 0.003}
 DOUBLED = PLAIN | {"train.batch_size": 6}
@@ -45,6 +51,7 @@ def train(name, data, settings, stop_at=None):
 
 
 if __name__ == "__main__":
+    os.fsync = lambda descriptor: None
     train("plain", data_for("batch"), PLAIN)
     train("halfway", data_for("batch"), PLAIN, stop_at=5)
     train("begun-alone", data_for("batch"), DOUBLED)
@@ -53,3 +60,5 @@ if __name__ == "__main__":
         train(mode, data_for(mode), MODES[mode] | NOISY)
         for stop_at in (5, None):
             train(f"resumed-{mode}", data_for(mode), MODES[mode] | NOISY, stop_at)
+    print(COMMAND_BEGINS, file=sys.stderr, flush=True)
+    runpy.run_module("zoo.run", run_name="__main__")

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
-from tests.training.ranks_script import DOUBLED, NOISY, PLAIN
+from tests.training.ranks_script import COMMAND_BEGINS, DOUBLED, NOISY, PLAIN
 from zoo.trainers.batches import BatchSource
 
 
@@ -43,7 +43,10 @@ def train_alone(settings, mode="batch", **arguments):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     train_alone(DOUBLED, seeds=[1], out=folder / "begun-alone")
-    torchrun(folder, "tests.training.ranks_script")
+    flags = ["--model=s2gcn", "--epochs=1", "--device=cpu", "--json", "--set=data.cluster_nodes=[10,15]"]
+    flags += [f"--set=data.{part}_graphs=4" for part in ("train", "val", "test")]
+    printed = torchrun(folder, "tests.training.ranks_script", *flags)
+    (folder / "printed.json").write_text(json.dumps(printed))
     return folder
 
 
@@ -112,23 +115,25 @@ def test_a_signal_to_one_rank_stops_both_and_the_run_resumes(folder, mode):
     assert_same_run(result_of(folder, f"resumed-{mode}"), result_of(folder, mode))
 
 
-def test_the_command_line_under_torchrun_prints_one_result(tmp_path):
-    sizes = [f"--set=data.{part}_graphs=4" for part in ("train", "val", "test")]
-    out, err = torchrun(tmp_path, "zoo.run", "--model=s2gcn", "--epochs=1", "--device=cpu", "--json", *sizes)
+def test_the_command_line_under_torchrun_prints_one_result(folder):
+    out, err = json.loads((folder / "printed.json").read_text())
     assert json.loads(out)["runs"][0]["ranks"] == 2
-    assert err.count("parameters") == 1
+    assert err.partition(COMMAND_BEGINS)[2].count("parameters") == 1
 
 
 def test_sampling_repeats_across_processes_with_four_threads():
     program = """if True:
-        import sys, zoo, dgl, torch
+        import os, zoo, dgl, torch, torch._dynamo
         from tests.runs import MODES, SMALL, labelled_graph
-        torch.set_num_threads(4), dgl.utils.set_num_threads(4)
-        settings = SMALL | MODES["neighbor"] | {"train.epochs": 1, "train.batch_size": 500}
-        zoo.train("sage", labelled_graph(3000, 2000), settings=settings, out=sys.argv[1], device="cpu")
+        for out in "ab":  # each is forked before any thread or sampler has started, and so shares only the imports
+            if not (child := os.fork()):
+                torch.set_num_threads(4), dgl.utils.set_num_threads(4)
+                settings = SMALL | MODES["neighbor"] | {"train.epochs": 1, "train.batch_size": 500}
+                zoo.train("sage", labelled_graph(3000, 2000), settings=settings, out=out, device="cpu")
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
     """
-    for out in ("a", "b"):  # four threads that spin on two cores would take most of the time
-        environment = os.environ | {"OMP_WAIT_POLICY": "passive"}
-        subprocess.run([sys.executable, "-c", program, out], env=environment, check=True, timeout=100)
+    environment = os.environ | {"OMP_WAIT_POLICY": "passive"}  # four threads that spin on two cores would take long
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=100)
     one, other = (json.loads(Path(out, "result.json").read_text()) | {"folder": out} for out in ("a", "b"))
     assert_same_run(one, other)

@@ -1,5 +1,7 @@
 """Positional encodings of the nodes of one graph."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse, special
 
@@ -11,6 +13,7 @@ TEMPERATURE = 1e-7
 WALK_BLOCK_ENTRIES = 4_000_000
 # Up to this many nodes per probe, the encoding is exact.
 EXACT_PER_PROBE = 4
+PROBE_BLOCK = 32
 MOST_WALK_OPERATIONS = 2e12
 
 
@@ -45,11 +48,24 @@ def return_probabilities(matrix: sparse.csr_array, steps: int, probes: int | Non
     # Its rows add up to 1, which bounds the noise, and its powers have the same diagonal as the walk's.
     walk = scaled(matrix, np.ones(size), inverse_power(matrix.sum(axis=0), 1)).T.tocsr().astype(dtype)
     returns, block = np.empty((size, steps)), max(16, WALK_BLOCK_ENTRIES // max(size, 1))
+    times = walk.dot
+    if width < size:
+        times, block = _prefetching_product(walk), PROBE_BLOCK
     for start in range(0, width, block):
         nodes = np.flatnonzero((columns >= start) & (columns < start + block))
         where = np.zeros((size, min(block, width - start)), dtype)
         where[nodes, columns[nodes] - start] = signs[nodes]
         for step in range(steps):
-            where = walk @ where
+            where = times(where)
             returns[nodes, step] = where[nodes, columns[nodes] - start] * signs[nodes]
     return returns
+
+
+def _prefetching_product(matrix: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """SciPy's product waits for each row once the table outgrows the cache. Only large graphs pay for the import."""
+    import torch
+
+    from zoo.ops.sparse import CSR
+
+    rows = CSR.of(matrix)
+    return lambda table: rows.times(torch.from_numpy(table)).numpy()
