@@ -56,8 +56,8 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
             rank,
             stats.ttest_rel(tests[model], tests[order[0]]).pvalue >= 0.05,
         )
-    assert command("leaderboard", "s").startswith("Suite tiny; parameters=4000")
-    assert command("leaderboard", "s", "--format=latex") == Path("s/table.tex").read_text(encoding="utf-8")
+    assert command("leaderboard", "s").count("Suite tiny; parameters=4000") == 1
+    assert Path("s/table.tex").read_text(encoding="utf-8") in command("leaderboard", "s", "--format=latex")
     forget_plugins()
     assert json.loads(command(*shlex.split(records[0].command())[1:], "--out=s", "--json")) == table
     assert "trial 1" not in command.notes

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import zoo
 from zoo.experiment.plan import make_plan
+from zoo.experiment.pretrained import FOLDER
 from zoo.leaderboard.boards import published_scores
 from zoo.leaderboard.records import shipped_records
 
@@ -70,6 +72,20 @@ def test_moleculeace_is_a_mean_over_the_same_sets(command):
     assert boards == {"": [0.1], "mean of 2 sets (CHEMBL204_Ki, CHEMBL214_Ki)": [pytest.approx(0.6)]}
 
 
+def test_dsbm_is_a_mean_over_its_graphs(command):
+    for seed, score, rate in [(0, 0.5, 0.1), (3, 0.7, 0.1), (4, 0.9, 0.2)]:
+        write(str(seed), [score], dataset="dsbm", settings={"data.seed": seed, "train.lr": rate})
+    boards = own_boards(command)
+    assert {title: rows[0]["mean"] for title, rows in boards.items()} == {"2 graphs (seeds 0, 3)": 0.6, "seed=4": 0.9}
+    assert boards["2 graphs (seeds 0, 3)"][0]["command"].count("data.seed=") == 1
+
+
+def test_no_shipped_heading_lists_settings(command):
+    for flags in [], *([f"--dataset={name}"] for name in ("lr-cluster", "associative-recall", "lrim", "dsbm")):
+        boards = json.loads(command("leaderboard", "--format=json", *flags))["boards"]
+        assert not [board["heading"] for board in boards if "=" in board["heading"]]
+
+
 def test_a_published_score_stands_beside_its_unchanged_recipe_only(command):
     write("paper", [0.5], "flode-schrodinger")
     write("changed", [0.6], "flode-schrodinger", settings={"train.epochs": 2})
@@ -98,6 +114,9 @@ def test_a_rows_command_gives_its_settings(command):
     ids=lambda record: f"{record.model}.{record.dataset}",
 )
 def test_a_shipped_results_command_gives_its_settings(command, record):
+    if (start := record.settings["train"].get("init_from") or "").startswith("runs/grown"):
+        Path(start).mkdir(parents=True)
+        shutil.copy(FOLDER / "s2dirgcn.associative-recall.30k.safetensors", Path(start, "model.safetensors"))
     printed = tomllib.loads(command(*shlex.split(record.command())[1:], "--print-config"))
     for group, values in record.settings.items():
         assert {key: "none" if value is None else value for key, value in values.items()}.items() <= printed[

@@ -44,9 +44,11 @@ def leaderboard(
         data_options(dataset)
     shipped = shipped_records()
     suites = [] if dataset else list(suite_tables([*shipped, *own]))
+    if not dataset and form != Format.csv:  # the suites' tables have these
+        shipped = [record for record in shipped if not record.suite]
     if form == Format.latex:
         if not suites:
-            raise ZooError("LaTeX is for suites. Give the folder of `zoo compare --suite`, and no --dataset.")
+            raise ZooError("LaTeX is for suites, so leave out --dataset.")
         text = as_latex(suites)
     elif form == Format.ogb:
         text = submission.as_submissions([record for record in own if dataset in (None, record.dataset)])

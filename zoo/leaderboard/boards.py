@@ -2,15 +2,14 @@
 
 import functools
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry, list_datasets
-from zoo.datasets.options import PINNED_TARGETS
 from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
+from zoo.leaderboard.means import over_graphs, over_sets
 from zoo.leaderboard.records import Record, setting_text
 from zoo.recipes.book import Recipe, shipped_recipes
 
@@ -94,7 +93,9 @@ def _recipes(dataset: str) -> list[Recipe]:
 
 
 def _in_words(record: Record, parts: list[str]) -> list[str]:
-    """The heading of a recipe with these data settings, and the draw of the data."""
+    """The suite's name, or the heading of a recipe with these data settings and the draw of the data."""
+    if parts and record.suite and ";" not in record.suite:
+        return [f"as in the suite {record.suite}"]
     draws = [f"draw {int(part[5:]) + 1}" for part in parts if part.startswith("seed=")]
     own = {key: value for key, value in record.settings["data"].items() if key != "seed"} if parts else {}
     for recipe in _recipes(record.dataset) if parts and record.dataset in list_datasets() else ():
@@ -123,33 +124,6 @@ def protocol_of(record: Record, in_words: bool = False) -> str:
     )
 
 
-def over_sets(records: Iterable[Record], keeps_each: bool) -> Iterator[Record]:
-    """MoleculeACE is reported as a mean over its sets, so one method's results on several become one."""
-    methods: dict[Any, dict[str, Record]] = {}
-    for record in records:
-        if record.dataset != "moleculeace" or record.summary("test")[0] is None:
-            yield record
-            continue
-        command = record.command().replace(f" --set data.target={(target := record.settings['data']['target'])}", "")
-        methods.setdefault((record.model, command, record.departures), {})[target] = record
-    for (_, command, departures), sets in methods.items():
-        first, *others = sets.values()
-        yield from sets.values() if keeps_each or not others else ()
-        if others:
-            means = {part: fmean(record.summary(part)[0] or 0 for record in sets.values()) for part in ("val", "test")}
-            run = first.finished[0].model_copy(
-                update=means | {"seconds": fmean(r.finished[0].seconds or 0 for r in sets.values())}
-            )
-            names = "" if set(sets) == set(PINNED_TARGETS) else f" ({', '.join(sorted(sets))})"
-            merged: dict[str, Any] = {
-                "runs": (run,),
-                "settings": {},
-                "departures": (f"mean of {len(sets)} sets{names}", *departures),
-            }
-            merged |= {"modified": tuple(key for key in first.modified if key != "data.target")}
-            yield first.model_copy(update=merged | {"compared_by": command and f"{command} --set data.target=SET"})
-
-
 def published_scores() -> list[Published]:
     book = tomllib.loads(PUBLISHED.read_text(encoding="utf-8"))
     return [Published(**score, source=source["name"]) for source in book["source"] for score in source["scores"]]
@@ -159,7 +133,7 @@ def make_boards(shipped: Iterable[Record], own: Iterable[Record], dataset: str |
     """Boards that hold only published scores appear when their `dataset` is asked for."""
     groups: dict[tuple[str, str], dict[str, tuple[Record, bool]]] = {}
     for records, yours in ((shipped, False), (own, True)):
-        for record in over_sets(records, keeps_each=dataset == "moleculeace"):
+        for record in over_graphs(over_sets(records, keeps_each=bool(dataset)), keeps_each=bool(dataset)):
             groups.setdefault((record.dataset, protocol_of(record)), {})[record.model_dump_json()] = record, yours
     published = published_scores()
     for score in published:
