@@ -11,6 +11,7 @@ from scipy import sparse
 import zoo
 from zoo.experiment.assembly import Experiment
 from zoo.experiment.plan import make_plan
+from zoo.prepared.resident import ResidentGraphs
 from zoo.spectral.eigen import decompose
 from zoo.spectral.encodings import return_probabilities
 from zoo.spectral.options import SpectrumOptions
@@ -32,7 +33,10 @@ def random_graph(size):
 
 
 def main(nodes: int = 10_000, device: str = "meta"):
-    """On the meta device no kernel runs, so a batch's time is the host's alone."""
+    """On the meta device no kernel runs, but Python works out each result's shape, which a real device does not need.
+
+    Cutting one peptide on the CPU makes the same calls as any batch, without that cost and with next to no arithmetic.
+    """
     keep_freed_memory()
     graphs = [random_graph(size) for size in (nodes, 10 * nodes)]
     works = {
@@ -47,6 +51,9 @@ def main(nodes: int = 10_000, device: str = "meta"):
     for name, source in ("cut on the device", cutting), ("assembled on the host", BatchSource(cutting.context)):
         times = [seconds(lambda n, s=source: s.on_device(s.step(0, n)), n) for n in range(30)]
         print(f"| A batch of 200 peptides, {name} | {1e3 * median(times):.1f} ms |")
+    resident = ResidentGraphs(cutting.context.preprocessed, torch.device("cpu"))
+    times = [seconds(resident.batch, np.array([number])) for number in range(30)]
+    print(f"| The same calls for one peptide's graph, on the CPU | {1e3 * median(times):.1f} ms |")
 
 
 if __name__ == "__main__":
