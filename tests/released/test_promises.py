@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import zoo
+from tests import upstream
+from tests.own_files import save_molecules
 from tests.released.interface import interface, listed
 from zoo.experiment.plan import make_plan
 
@@ -21,6 +23,14 @@ def test_every_released_name_argument_flag_and_setting_is_still_there():
 
 def test_nothing_is_public_by_accident():
     assert set(interface()) - listed() == set(), "run python -m tests.released.interface"
+
+
+def test_molecules_default_to_the_recipes_that_they_had(tmp_path):
+    upstream.peptides_func(tmp_path)
+    loaded = zoo.load_dataset("peptides-func", data_dir=tmp_path)
+    assert zoo.train("gcn", loaded, epochs=1)["recipe"] == "graphs"
+    save_molecules()
+    assert zoo.train("gcn", zoo.Files(smiles="molecules.csv"), label="kind", epochs=1)["recipe"] == "molecules"
 
 
 @pytest.fixture(params=[1, 2], ids="format {}".format)
