@@ -27,8 +27,17 @@ def _adjacencies(graphs: PackedGraphs) -> np.ndarray:
     return np.bincount(places, weights, count * size * size).reshape(count, size, size).astype(np.float64)
 
 
+def _blocks(links: np.ndarray) -> np.ndarray:
+    """[graphs]: the number of blocks on each matrix's diagonal."""
+    nodes = np.arange(links.shape[1])
+    return (np.maximum.accumulate(((links > 0) * nodes).max(2), 1) <= nodes).sum(1)
+
+
 def laplacian_stack(graphs: PackedGraphs, options: SpectrumOptions, encode: bool, dtype: str) -> list[Matrices | None]:
-    """For connected graphs with edges both ways, and the lowest band of the symmetric Laplacian."""
+    """For graphs with edges both ways, and the lowest band of the symmetric Laplacian.
+
+    Each component's nodes must follow one another, as in a salt's SMILES, so that no eigenvector spans two.
+    """
     size, k = int(graphs.sizes[0]), options.k
     is_usual = not options.changed("q", "laplacian", "band", "solver") and options.whole_eigenspaces
     if not (graphs.symmetric and is_usual and size > 1):
@@ -52,11 +61,13 @@ def laplacian_stack(graphs: PackedGraphs, options: SpectrumOptions, encode: bool
         mixing *= np.arange(mixing.shape[1])[:, None] < counts[:, None, None]
         tables["encoding"] = ((vectors * ((links > 0) @ vectors)) @ mixing).astype(dtype)
     facts = np.column_stack([bounds, np.zeros(len(graphs)), counts])
-    connected = (values[:, 1] > 1e-9) & root.all(1) & (counts > 0)
+    components = (couplings > 1 - 1e-9).sum(1) + (root == 0).sum(1)
+    allowed = 1 if options.largest_component or options.smallest_component else _blocks(links)
+    solved = (components == allowed) & (counts > 0)
     return [
         {"values": values[i : i + 1, :count], "facts": facts[i : i + 1]}
         | {name: t[i, :, :count] for name, t in tables.items()}
-        if connected[i]
+        if solved[i]
         else None
         for i, count in enumerate(counts.tolist())
     ]
