@@ -1,6 +1,7 @@
 """Suites: one protocol over many datasets."""
 
 import json
+import re
 import shlex
 import shutil
 import tomllib
@@ -11,12 +12,12 @@ import pytest
 import torch
 from scipy import stats
 
-from tests.test_docs import EXAMPLES
+from tests.test_docs import EXAMPLES, PAGES, ROOT
 from zoo.comparison import suite
 from zoo.comparison.candidates import Common, NetworkCandidate, Tuning
 from zoo.comparison.protocol import Protocol
 from zoo.datasets.catalog import data_options, load_dataset
-from zoo.leaderboard.records import records_under
+from zoo.leaderboard.records import records_under, shipped_records
 from zoo.registry import list_models
 
 SUITES = tomllib.loads(suite.SUITES.read_text(encoding="utf-8"))
@@ -80,3 +81,24 @@ def test_every_model_of_a_suite_has_valid_settings(name, member):
         candidate = NetworkCandidate(model, stand_in, common)
         trials = [candidate.parsed(candidate.settings(trial)) for trial in range(SUITES[name]["trials"])]
         assert all(first != second for first, second in combinations(trials, 2))
+
+
+def test_the_shipped_results_keep_their_suites_protocol():
+    records = [record for record in shipped_records() if record.suite]
+    assert {record.suite for record in records} == {"long-range", "heterophily"}
+    for record in records:
+        (member,) = (SUITES[record.suite] | m for m in SUITES[record.suite]["datasets"] if m["name"] == record.dataset)
+        runs = [(split, seed) for split in member.get("splits", [0]) for seed in member.get("seeds", [0])]
+        assert [(run.split, run.seed) for run in record.finished] == runs
+        assert record.recipe == f"{member['trials']} trials"
+        assert record.parameters is None or record.parameters == pytest.approx(member["parameters"], rel=0.1)
+        assert record.settings["data"] == data_options(record.dataset).parse(member.get("data", {})).model_dump(
+            mode="json"
+        )
+
+
+def test_the_readme_shows_every_ranked_row_of_the_long_range_suite():
+    table = PAGES[ROOT / "docs/leaderboard.md"].split("## Suite long-range")[1].split("## ")[0]
+    ranked = re.findall(r"^\| \S+ \| \d.*\n", table, re.MULTILINE)
+    assert len(ranked) == 1 + len(SUITES["long-range"]["models"])
+    assert "".join(ranked) in PAGES[ROOT / "README.md"]

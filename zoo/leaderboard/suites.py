@@ -42,7 +42,7 @@ class SuiteTable:
     def grid(self) -> list[list[str]]:
         def text(cell: Cell | None) -> str:
             spread = "" if cell is None or cell.std is None else f" ± {cell.std:.3f}"
-            return "" if cell is None else f"{cell.mean:.3f}{spread}" + "*" * cell.near_best
+            return "" if cell is None else f"{cell.mean:z.3f}{spread}" + "*" * cell.near_best
 
         ranks = {row.model: "" if row.mean_rank is None else f"{row.mean_rank:.1f}" for row in self.rows}
         body = (
