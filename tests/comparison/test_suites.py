@@ -8,6 +8,7 @@ import tomllib
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from scipy import stats
@@ -18,6 +19,7 @@ from zoo.comparison.candidates import Common, NetworkCandidate, Tuning
 from zoo.comparison.protocol import Protocol
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.leaderboard.records import records_under, shipped_records
+from zoo.leaderboard.suites import p_value, suite_tables
 from zoo.registry import list_models
 
 SUITES = tomllib.loads(suite.SUITES.read_text(encoding="utf-8"))
@@ -95,6 +97,19 @@ def test_the_shipped_results_keep_their_suites_protocol():
         assert record.settings["data"] == data_options(record.dataset).parse(member.get("data", {})).model_dump(
             mode="json"
         )
+
+
+@pytest.mark.parametrize("runs", [2, 3, 4, 5, 10, 31])
+def test_the_t_test_is_scipys(runs):
+    for gaps in np.random.default_rng(runs).normal(0.5, size=(20, runs)):
+        assert p_value(gaps.tolist()) == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue, abs=1e-12)
+
+
+def test_tied_models_share_a_rank():
+    (table,) = suite_tables(r for r in shipped_records() if r.dataset == "over-squashing")
+    cells = [row.scores["over-squashing"] for row in table.rows]
+    assert [cell.rank for cell in cells] == stats.rankdata([-cell.mean for cell in cells]).tolist()
+    assert len({cell.rank for cell in cells}) < len(cells)
 
 
 def test_the_readme_shows_every_ranked_row_of_the_long_range_suite():

@@ -1,5 +1,6 @@
 """One table per suite: models against datasets, with mean ranks."""
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -51,9 +52,21 @@ class SuiteTable:
         return [["Model", "Mean rank", *(f"{name}, {metric}" for name, metric in self.metrics.items())], *body]
 
 
-def _column(records: dict[str, Record]) -> dict[str, Cell]:
-    from scipy import stats
+def p_value(gaps: Sequence[float]) -> float:
+    """Of the two-sided t-test that their mean is 0, by Abramowitz and Stegun's 26.7.3 and 26.7.4.
 
+    Importing SciPy's would take longer than the rest of ``zoo leaderboard``.
+    """
+    freedom = len(gaps) - 1
+    angle = math.atan(abs(statistics.fmean(gaps)) / statistics.stdev(gaps) * math.sqrt(len(gaps) / freedom))
+    series, factor = 0.0, math.sin(angle)
+    for power in range(freedom % 2, freedom - 1, 2):
+        series += factor * math.cos(angle) ** power
+        factor *= (power + 1) / (power + 2)
+    return 1 - (2 / math.pi * (angle + series) if freedom % 2 else series)
+
+
+def _column(records: dict[str, Record]) -> dict[str, Cell]:
     sign = 1 if next(iter(records.values())).metric in LOWER_IS_BETTER else -1
     tests = {model: [run.test or 0.0 for run in record.runs] for model, record in records.items()}
     losses = {model: sign * statistics.fmean(scores) for model, scores in tests.items()}
@@ -63,9 +76,10 @@ def _column(records: dict[str, Record]) -> dict[str, Cell]:
         gaps = [own - other for own, other in zip(scores, best, strict=True)]
         if max(gaps) - min(gaps) < 1e-12:  # one run, or no spread to test by
             return len(gaps) < 2 or not any(gaps)
-        return bool(stats.ttest_1samp(gaps, 0).pvalue >= LEVEL)
+        return p_value(gaps) >= LEVEL
 
-    ranks = stats.rankdata(list(losses.values())).tolist()
+    order = sorted(losses.values())
+    ranks = [order.index(loss) + (order.count(loss) + 1) / 2 for loss in losses.values()]  # ties share their mean
     return {
         model: Cell(sign * losses[model], records[model].summary("test")[1], rank, is_near(tests[model]))
         for model, rank in zip(losses, ranks, strict=True)
