@@ -30,6 +30,7 @@ def test_chunks_and_workers_change_nothing(command, monkeypatch):
     pd.DataFrame({"smiles": rows}).to_csv("library.csv", index=False)
     whole = zoo.predict(PEPTIDES, rows, skip_bad=True, embeddings=True, settings={"train.batch_size": 5})
     monkeypatch.setattr(screening, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(screening, "CHUNKS_PER_WORKER", 2)
     command("predict", PEPTIDES, "--smiles=library.csv", "--skip-bad", "--embeddings", "--out=p.csv")
     found = pd.read_csv("p.csv").fillna({"error": ""})
     pd.testing.assert_frame_equal(found, whole, check_dtype=False, atol=1e-4)

@@ -40,6 +40,8 @@ CHUNK_ROWS = 500
 BATCH_ATOMS = 3000
 FEWEST_CHUNKS_FOR_WORKERS = 3
 MOST_WORKERS = 16
+# A worker grows by about a kilobyte for each molecule, so a new one takes over after this many chunks.
+CHUNKS_PER_WORKER = 40
 FORKS = sys.platform == "linux"
 MOLECULES = VOCABULARIES | {"level": "graph", "marked": False}
 MOLECULES |= {"in_dim": len(VOCABULARIES["categories"]), "edge_dim": len(VOCABULARIES["edge_categories"])}
@@ -91,20 +93,24 @@ def _prepared(tables: Iterator[Table], column: str, preparation: _Preparation) -
             waiting.append(table)
             yield table.text(column).tolist()
 
+    def from_workers(chunks: Iterator[list[str]]) -> Iterator[Prepared]:
+        for chunk in chunks:
+            # Unlike spawn, loky does not run the user's script again in each worker.
+            yield from DataLoader(
+                preparation,
+                None,
+                sampler=chain([chunk], islice(chunks, workers * CHUNKS_PER_WORKER - 1)),
+                num_workers=workers,
+                collate_fn=_unchanged,
+                worker_init_fn=_silence,
+                multiprocessing_context="fork" if FORKS else get_context("loky"),
+                generator=torch.Generator(),
+            )
+
     workers, threads = min(cpu_count(), MOST_WORKERS), torch.get_num_threads()
     found: Iterable[Prepared] = map(preparation.__getitem__, lists())
     if len(first) == FEWEST_CHUNKS_FOR_WORKERS and workers > 1 and not multiprocessing.current_process().daemon:
-        # Unlike spawn, loky does not run the user's script again in each worker.
-        found = DataLoader(
-            preparation,
-            None,
-            sampler=lists(),
-            num_workers=workers,
-            collate_fn=_unchanged,
-            worker_init_fn=_silence,
-            multiprocessing_context="fork" if FORKS else get_context("loky"),
-            generator=torch.Generator(),
-        )
+        found = from_workers(lists())
         torch.set_num_threads(max(1, threads // 2))  # the workers keep the other cores busy
     try:
         yield from ((waiting.popleft(), prepared) for prepared in found)
