@@ -21,7 +21,8 @@ class BuildWithHook(build_py):
             Path(folder, "zoo", "commit.txt").write_bytes(found.stdout)
 
 
-inside = ["zoo", "zoo.pretrained", "zoo.leaderboard.results", *(f"zoo.{name}" for name in find_packages("zoo"))]
+data = ["zoo.pretrained", "zoo.report.results", "zoo.report.templates"]
+inside = ["zoo", *data, *(f"zoo.{name}" for name in find_packages("zoo"))]
 beside = [f"zoo.{top}{name}" for top in BESIDE for name in ["", *(f".{name}" for name in find_packages(top))]]
 setup(
     packages=sorted({*inside, *beside}),

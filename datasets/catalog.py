@@ -1,7 +1,7 @@
 """The table of datasets. Reading it imports no PyTorch and fetches nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -24,6 +24,19 @@ OWN_DATA = "own-data"
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """How the leaderboard joins the results that differ only in one data setting."""
+
+    setting: str
+    noun: str
+    """What one value of the setting stands for."""
+    usual: tuple[Any, ...] = ()
+    """The values that the benchmark's mean is taken over, which a heading need not list."""
+    averages: bool = False
+    """Whether the results are averaged into one score, in place of pooling their runs."""
+
+
+@dataclass(frozen=True)
 class DatasetEntry:
     loader: str | Callable[..., Any]
     """``module:function`` under zoo.datasets, which takes the name, the options and the raw files; or a user's."""
@@ -32,14 +45,22 @@ class DatasetEntry:
     metric: str
     about: str
     options: type[DataOptions] = DataOptions
+    caveat: str = ""
+    """What the leaderboard says beside its scores."""
+    pooling: Pooling | None = None
+    on_ogb_leaderboard: bool = False
 
     @property
     def level(self) -> str:
         return {"nodes": "node", "nodes of graphs": "node", "links of graphs": "link"}.get(str(self.kind), "graph")
 
 
-def _platonov(metric: str, about: str) -> DatasetEntry:
-    return DatasetEntry("benchmarks.heterophily:platonov", "nodes", metric, about)
+def _platonov(metric: str, about: str, caveat: str = "") -> DatasetEntry:
+    return DatasetEntry("benchmarks.heterophily:platonov", "nodes", metric, about, caveat=caveat)
+
+
+def _ogbn(about: str) -> DatasetEntry:
+    return DatasetEntry("benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", about, on_ogb_leaderboard=True)
 
 
 def _geom_gcn(about: str) -> DatasetEntry:
@@ -54,6 +75,7 @@ def _generated(function: str, kind: Kind, metric: str, about: str, options: type
     return DatasetEntry(f"generated.loaders:{function}", kind, metric, f"Generated: {about}", options)
 
 
+DUPLICATES = "Duplicate nodes leak test labels into training; the filtered version removes them."
 OGB_MOLECULES = {
     "bace": ("roc-auc", "Inhibitors of BACE-1"),
     "bbbp": ("roc-auc", "Passing the blood-brain barrier"),
@@ -70,8 +92,8 @@ OGB_MOLECULES = {
 }
 
 _DATASETS = {
-    "chameleon": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
-    "squirrel": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes"),
+    "chameleon": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes", DUPLICATES),
+    "squirrel": _platonov("accuracy", "Wikipedia pages, directed; has duplicate nodes", DUPLICATES),
     "film": _geom_gcn("Actors on the same Wikipedia page, directed"),
     "chameleon-filtered": _platonov("accuracy", "chameleon without its duplicate nodes"),
     "squirrel-filtered": _platonov("accuracy", "squirrel without its duplicate nodes"),
@@ -89,12 +111,8 @@ _DATASETS = {
     "arxiv-year": DatasetEntry(
         "benchmarks.ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed"
     ),
-    "ogbn-arxiv": DatasetEntry(
-        "benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", "arXiv citations, by subject, directed"
-    ),
-    "ogbn-products": DatasetEntry(
-        "benchmarks.ogb_nodes:ogbn", "nodes", "accuracy", "2.4 million products bought together"
-    ),
+    "ogbn-arxiv": _ogbn("arXiv citations, by subject, directed"),
+    "ogbn-products": _ogbn("2.4 million products bought together"),
     "city-networks": DatasetEntry(
         "benchmarks.cities:city_networks",
         "nodes",
@@ -113,6 +131,7 @@ _DATASETS = {
         "rmse",
         "Potencies, with activity cliffs",
         kinds.MoleculeACEOptions,
+        pooling=Pooling("target", "set", kinds.PINNED_TARGETS, averages=True),
     ),
     "molecules": DatasetEntry(
         "benchmarks.pretraining:molecules", "graphs", "rmse", "Pretraining: descriptors of unlabelled molecules"
@@ -150,7 +169,10 @@ _DATASETS = {
     "over-squashing": _generated(
         "over_squashing", "graphs", "accuracy", "a far node's class", kinds.OverSquashingOptions
     ),
-    "dsbm": _generated("dsbm", "nodes", "accuracy", "clusters that differ in edge direction", kinds.DSBMOptions),
+    "dsbm": replace(
+        _generated("dsbm", "nodes", "accuracy", "clusters that differ in edge direction", kinds.DSBMOptions),
+        pooling=Pooling("seed", "graph"),  # its splits share one graph
+    ),
     "lrim": DatasetEntry(
         "generated.lrim:lrim", "nodes of graphs", "log-mse", "Generated: long-range Ising energies", kinds.LRIMOptions
     ),
@@ -163,19 +185,9 @@ _DATASETS = {
     ),
 }
 
-# The first release left these names free, so a user's dataset of the same name takes the built-in one's place.
-_LATER = (
-    "city-networks",
-    "regions",
-    "lrim",
-    "moleculeace",
-    "molecules",
-    *(name for name in _DATASETS if "ogbg-" in name),
-)
-
 
 def list_datasets() -> list[str]:
-    """The names of the built-in and registered datasets."""
+    """Return the names of the built-in and registered datasets."""
     load_installed()
     return list(_DATASETS)
 
@@ -191,23 +203,42 @@ def data_options(name: str) -> type[DataOptions]:
 
 
 def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
-    """Read, download or generate a dataset. `options` are its settings, such as a generator's sizes."""
+    """Read, download or generate a dataset.
+
+    Args:
+        name: A name from `list_datasets`.
+        data_dir: The folder of the raw files, in place of ``ZOO_DATA_DIR``.
+        options: The dataset's settings without the prefix ``data.``, such as a generator's sizes.
+
+    Returns:
+        The dataset, with ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``. ``data[i]`` is graph i
+        with its labels, and ``data.batch(ids)`` joins several graphs.
+    """
     entry = dataset_entry(name)
     settings = entry.options.parse(options, "data.")
     if not isinstance(entry.loader, str):
-        own = OwnOptions.parse({"metric": entry.metric})
-        return load("zoo.datasets.own.from_dgl:from_dgl")(entry.loader(settings), own)
+        return load("zoo.datasets.own.read:read_registered")(entry.loader(settings), entry.metric)
     files = load("zoo.datasets.benchmarks.raw:RawFiles")(data_folder(data_dir))
     with files.reading(name):
-        return load(f"zoo.datasets.{entry.loader}")(name, settings, files).departing(*files.departures)
+        return load(f"zoo.datasets.{entry.loader}")(name, settings, files).with_protocol_changes(
+            *files.protocol_changes
+        )
 
 
 def register_dataset(
     name: str, options: type[DataOptions] = DataOptions, *, metric: str = "auto"
 ) -> Callable[[Loader], Loader]:
-    """Decorate ``load(options)``, which gives DGL data as `zoo.train` takes it."""
-    taken = [known for known, entry in _DATASETS.items() if not (known in _LATER and isinstance(entry.loader, str))]
-    check_name("dataset", name, (*taken, OWN_DATA))
+    """Make a decorator that adds a dataset. It decorates ``load(options)``, which returns DGL graphs.
+
+    Args:
+        name: The name that commands and functions will know it by.
+        options: A subclass of `DataOptions` with its settings.
+        metric: The metric that it is scored by; ``auto`` follows the labels.
+
+    Returns:
+        The decorator, which returns the function unchanged.
+    """
+    check_name("dataset", name, (*_DATASETS, OWN_DATA))
     OwnOptions.parse({"metric": metric})
     if not (isinstance(options, type) and issubclass(options, DataOptions)):
         raise ZooError("A dataset's options must be a subclass of zoo.DataOptions.")

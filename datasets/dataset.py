@@ -1,4 +1,4 @@
-"""The record that every adapter returns."""
+"""Graphs, features, labels and splits as arrays, ready for a model."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ZooError
+from zoo.core.memo import Memo
 from zoo.core.signature import Signature
+from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.storage.cache import Arrays, digest
-from zoo.storage.tables import Remarks
+from zoo.system.console import counted
 
 CHUNK_ROWS = 65_536
 
@@ -64,10 +66,10 @@ class Dataset(torch.utils.data.Dataset):
     edge_categories: tuple[int, ...] = ()
     symbols: int = 0
     """If not 0, `node_values` holds one symbol per node, and the features are its one-hot form."""
-    departures: tuple[str, ...] = ()
+    protocol_changes: tuple[str, ...] = ()
     """How this data differs from the official benchmark, which makes its scores incomparable."""
     is_own: bool = False
-    remarks: Remarks = field(default_factory=Remarks)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     double: bool = False
     """Whether features or targets have so large an offset that they stay in double precision until they are scaled."""
     smiles: np.ndarray | None = None
@@ -76,6 +78,12 @@ class Dataset(torch.utils.data.Dataset):
     """For each node or graph that is split, a number that it shares with those that must be in its part."""
     subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Named nodes or graphs, of which those in a test part get a score of their own."""
+    official_validation: bool = True
+    """False if the validation part was cut from a benchmark's training part, so that a model may be fitted on it."""
+    row_ids: Mapping[str, np.ndarray] | None = None
+    """The user's own columns that name each row of `labels`."""
+    memo: Memo = field(default_factory=Memo)
+    """Spectra, fingerprints and the like, which the copies of this dataset for different splits share."""
 
     @classmethod
     def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
@@ -97,19 +105,27 @@ class Dataset(torch.utils.data.Dataset):
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(self.remarks.warnings))
+        return list(self.diagnostics.warnings)
 
     def constant_score(self, split: Split, part: np.ndarray) -> float | None:
         """The score of one answer for all of a `part`: the best for the training labels, or else for its own."""
-        labels = self.labels[self.label_rows(part)]
-        known = self.labels[self.label_rows(split.train)] if len(split.train) else labels
+        labels = self.labels_of(part)
+        known = self.labels_of(split.train) if len(split.train) else labels
         if not len(labels):
             return None
         outputs = np.repeat(self.task.constant_answer(known)[None], len(labels), 0)
         return self.task.scores({"labels": labels, "outputs": outputs})[self.metric]
 
-    def departing(self, *departures: str) -> Self:
-        return replace(self, departures=tuple(dict.fromkeys([*self.departures, *departures])))
+    def with_protocol_changes(self, *changes: str) -> Self:
+        return replace(self, protocol_changes=tuple(dict.fromkeys([*self.protocol_changes, *changes])))
+
+    def without_labels_outside(self, items: np.ndarray) -> Self:
+        """Return a copy in which only these nodes or graphs have labels."""
+        rows = self.label_rows(items)
+        missing = -1 if self.labels.ndim == 1 else np.nan
+        labels = np.full(self.labels.shape, missing, np.result_type(self.labels.dtype, np.int8, missing))
+        labels[rows] = self.labels[rows]
+        return replace(self, labels=labels)
 
     def __len__(self) -> int:
         return len(self.graphs)
@@ -122,12 +138,23 @@ class Dataset(torch.utils.data.Dataset):
         return graph, y if self.task.level == "node" or isinstance(y, TensorContainer) else y[0]
 
     def __repr__(self) -> str:
-        graphs = "1 graph" if len(self) == 1 else f"{len(self):,} graphs"
-        return f"{graphs}, {self.graphs.num_nodes:,} nodes, {self.graphs.edge_counts.sum():,} edges"
+        return (
+            f"{counted(len(self), 'graph')}, {self.graphs.num_nodes:,} nodes, {self.graphs.edge_counts.sum():,} edges"
+        )
 
     @property
     def is_one_graph(self) -> bool:
         return len(self) == 1 and self.task.level == "node"
+
+    @property
+    def items(self) -> np.ndarray:
+        """The numbers of all that a split divides: the nodes of one graph, or else the graphs."""
+        return np.arange(self.graphs.num_nodes if self.is_one_graph else len(self))
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the task ranks links or configurations, and so has no prediction for each node or graph."""
+        return self.task.kind in ("links", "ranking")
 
     @property
     def metric(self) -> str:
@@ -173,6 +200,8 @@ class Dataset(torch.utils.data.Dataset):
 
     def ids(self) -> dict[str, np.ndarray]:
         """The columns that name each node or graph that gets a prediction."""
+        if self.row_ids is not None:
+            return dict(self.row_ids)
         return {"id": np.arange(self.graphs.num_nodes if self.task.level == "node" else len(self))}
 
     def features(self, rows: np.ndarray | slice) -> Tensor:
@@ -233,6 +262,9 @@ class Dataset(torch.utils.data.Dataset):
         """The rows of `labels` that belong to a part of a split."""
         by_node = self.task.level == "node" and not self.is_one_graph
         return ranges(self.graphs.node_starts[part], self.graphs.sizes[part]) if by_node else part
+
+    def labels_of(self, part: np.ndarray) -> np.ndarray:
+        return self.labels[self.label_rows(part)]
 
     def digest(self) -> str:
         """A key for the content."""

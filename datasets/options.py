@@ -68,8 +68,6 @@ class OwnOptions(DataOptions):
     """The order in dates such as 01/02/2024, for a file that leaves it open."""
     skip_bad: bool = False
     """Leave out the rows whose SMILES cannot be read. Predictions mark them."""
-    rules: Literal[1, 2] = 2
-    """1 reads data as the first release did, and is taken for the checkpoints and folders that it wrote."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -8,7 +8,8 @@ import pandas as pd
 
 import zoo
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_own
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.read import read_problem
 
 FILES = ["--nodes=nodes.csv", "--edges=edges.csv"]
 QUICK = ["--set=model.hidden=8", "--epochs=15"]
@@ -31,6 +32,21 @@ def tables(size=60, seed=0):
     targets = (sources + rng.choice([2, 4, 6, 7], len(sources))) % size
     ids = nodes["id"].to_numpy()
     return nodes, pd.DataFrame({"source": ids[sources], "target": ids[targets], "weight": 0.5 + sources % 3})
+
+
+def read_own(data, options):
+    """Read data and encode it for its first split."""
+    return encode(read_problem(data, options))[1]
+
+
+def encoder_of(data, **options):
+    return encode(read_problem(data, OwnOptions.parse({"label": "role", **options})))[0]
+
+
+def as_read_by(checkpoint, data=None, labelled=False):
+    """Read and encode data as a stored model does."""
+    predictor = zoo.load(checkpoint)
+    return predictor.card.encode(predictor.read(data, {}, None, labelled))
 
 
 def load(label="role", **options):

@@ -3,8 +3,9 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.metrics import selection_score
+from zoo.storage.layout import STATE_FILE
 from zoo.system.console import Progress, note
+from zoo.system.deadline import check_deadline
+from zoo.trainers.callbacks import Callback
 from zoo.trainers.feed import feed
-from zoo.trainers.logs import Logs
 from zoo.trainers.optimisation import learning_rate, make_optimizer, plateau_factor
 from zoo.trainers.scoring import diverged
 from zoo.trainers.source import Source, Step
@@ -23,16 +27,14 @@ from zoo.trainers.state import Position, State
 from zoo.trainers.stopping import Interrupted, StopRequest
 
 SECONDS_BETWEEN_SAVES = 30.0
-STATE_FILE = "state.safetensors"
 
 
 class Trainer:
-    """`keep_best` is called with the best weights so far whenever the state is saved."""
+    """Trains `model` on the steps of `source`. Its state is saved in `folder`, from where it resumes."""
 
-    def __init__(
-        self, model: nn.Module, source: Source, folder: Path, keep_best: Callable[[dict[str, Tensor], Position], None]
-    ) -> None:
-        self._model, self._source, self._folder, self._keep_best = model, source, folder, keep_best
+    def __init__(self, model: nn.Module, source: Source, folder: Path, callbacks: Sequence[Callback] = ()) -> None:
+        self._model, self._source = model, source
+        self._callbacks = callbacks if source.context.ranks.leads else ()
         self._context = context = source.context
         self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
         self._optimizer = make_optimizer(model, context.options)
@@ -50,15 +52,17 @@ class Trainer:
         with ExitStack() as stack:
             stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
             stop = stack.enter_context(StopRequest())
-            logs = Logs(self._folder if self._ranks.leads else None, position.epochs + 1)
+            for callback in self._callbacks:
+                callback.on_start(self.state)
             progress = stack.enter_context(Progress(label, self._options.epochs * per_epoch, position.steps))
             steps = stack.enter_context(closing(feed(self._source, position.steps)))
             try:
                 while not self._is_over():
                     if position.steps < (position.epochs + 1) * per_epoch:
                         progress.advance(self.update(steps))
-                    elif entry := self._end_epoch(stop.check if self._ranks.count == 1 else lambda: None):
-                        logs.add(entry)
+                    elif entry := self._end_epoch(partial(self._check_stop, stop)):
+                        for callback in self._callbacks:
+                            callback.on_epoch(entry)
                         progress.advance(0, self._describe(entry))
                     if self._ranks.any(stop.signal is not None) and not self.failed:
                         raise Interrupted(stop.signal or signal.SIGTERM)
@@ -104,7 +108,9 @@ class Trainer:
         if self._options.schedule != "plateau":
             return rate
         history = self.state.position.history
-        return rate * plateau_factor((entry["epoch"], self._merit(entry["val"])) for entry in history if entry["val"])
+        return rate * plateau_factor(
+            (entry["epoch"], self._selection_key(entry["val"])) for entry in history if entry["val"]
+        )
 
     def _loss(self, step: Step) -> Tensor:
         outputs = self._source.forward(self._replica, step)
@@ -122,6 +128,12 @@ class Trainer:
         entropy = np.random.SeedSequence((self._context.seed, step, self._ranks.index, 2))
         generator.manual_seed(int(entropy.generate_state(1)[0]))
 
+    def _check_stop(self, stop: StopRequest) -> None:
+        """Stop a validation between its batches. Several ranks stop together, and so only after it."""
+        check_deadline()
+        if self._ranks.count == 1:
+            stop.check()
+
     def _end_epoch(self, check: Callable[[], None]) -> dict[str, Any] | None:
         """Validate if it is due. Returns the epoch's entry in the history, or None if the run has diverged."""
         position, options = self.state.position, self._options
@@ -134,7 +146,9 @@ class Trainer:
         if not math.isfinite(total) or (scores and diverged(scores)):
             self.failed = True
             return None
-        if scores and (position.best_scores is None or self._merit(scores) > self._merit(position.best_scores)):
+        if scores and (
+            position.best_scores is None or self._selection_key(scores) > self._selection_key(position.best_scores)
+        ):
             position.best_epoch, position.best_scores = epoch, scores
             self.state.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
         self.state.loss_sums.zero_()
@@ -142,12 +156,13 @@ class Trainer:
         position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
         return position.history[-1]
 
-    def _merit(self, scores: Scores) -> tuple[float, ...]:
-        """Higher is better. Where the metric is undefined, the loss decides."""
-        select, value, loss = self._options.select, scores.get(self._task.selection_metric), scores["loss"] or 0.0
-        if select == "loss" or value is None:
+    def _selection_key(self, scores: Scores) -> tuple[float, ...]:
+        """Rank an epoch's validation scores, with higher for better. Without a metric's score, the loss decides."""
+        score = selection_score(self._task.metric, scores)
+        loss = scores["loss"] or 0.0
+        if self._options.select == "loss" or score is None:
             return (-loss,)
-        return -value if self._task.lower_is_better else value, 0 if select == "metric" else -loss
+        return score, 0 if self._options.select == "metric" else -loss
 
     def _is_over(self) -> bool:
         position, patience = self.state.position, self._options.patience
@@ -170,6 +185,6 @@ class Trainer:
     def _save(self) -> None:
         self._count_time()
         self.state.save()
-        if self.state.best_weights and self._ranks.leads:
-            self._keep_best(self.state.best_weights, self.state.position)
+        for callback in self._callbacks:
+            callback.on_save(self.state)
         self._saved_at = time.monotonic()

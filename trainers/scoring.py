@@ -31,4 +31,5 @@ def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: R
 
 
 def diverged(scores: Scores) -> bool:
-    return scores["loss"] is not None and math.isnan(scores["loss"])
+    """Tell whether some scores come from outputs that are not finite."""
+    return any(score is not None and math.isnan(score) for score in scores.values())

@@ -2,24 +2,61 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from zoo import inference
-from zoo.comparison.text import as_text
-from zoo.experiment.request import Request, shortcuts
-from zoo.experiment.start import run_request
+from zoo.core.errors import ZooError
+from zoo.datasets.tasks.metrics import selection_score
+from zoo.nn.model import Model
+from zoo.predictors.loading import load
+from zoo.predictors.network import NetworkPredictor
+from zoo.predictors.predictor import Predictor
+from zoo.report.text import comparison_text
+from zoo.runs.request import Request, shortcuts
+from zoo.runs.result import Comparison, Result
+from zoo.runs.train import run_request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from zoo.nn.model import Model
+
+class FittedResult(dict[str, Any]):
+    """A dictionary with the keys of ``result.json`` and the ``folder``, and the fitted model as ``.predictor``."""
+
+    def __init__(self, result: Result, folder: Path, checkpoint: Path, device: str) -> None:
+        super().__init__(result.as_dict(), folder=str(folder))
+        self._checkpoint, self._device = checkpoint.resolve(), device
+        with suppress(ZooError):  # a run that failed at once has no model, and says so when it is asked for one
+            _ = self.predictor  # opened now, so that it outlives a temporary folder
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The model of the run with the best validation score, or a comparison's chosen model."""
+        return load(self._checkpoint, self._device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the model out of a pickle, as a plugin's class may not be importable. It is opened again on use."""
+        return {key: value for key, value in vars(self).items() if key != "predictor"}
 
 
-def _path(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path)
+class ComparisonTable(FittedResult):
+    """The result of `compare`. A notebook shows it as a table."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rows as a pandas table, indexed by their models."""
+        return pd.DataFrame(self["rows"]).set_index("model")
+
+    def __repr__(self) -> str:
+        return comparison_text(Comparison.model_validate(self))
+
+    def _repr_html_(self) -> str:
+        from zoo.report.pages import comparison_table
+
+        return comparison_table(Comparison.model_validate(self))
 
 
 def train(
@@ -38,54 +75,34 @@ def train(
     device: str = "auto",
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
-) -> dict[str, Any]:
-    """Train, or resume, and return what ``result.json`` holds, with the run's ``folder``.
+) -> FittedResult:
+    """Fit one model, as ``zoo run`` does. The same call again resumes it.
 
-    `dataset` is a name, `Files`, the result of `load_dataset`, a pandas table of molecules, a pair of tables (nodes,
-    edges), arrays (adjacency, x, y), a TU folder, or graphs of DGL, NetworkX or PyG: one, or a sequence of them or of
-    (graph, label) pairs. `settings` has full keys, such as ``{"model.hidden": 32}``.
+    Args:
+        model: The name of a network from `list_models`, or of a baseline such as ``trees``.
+        dataset: A dataset's name, or your own data: `Files`, a pair of pandas tables (nodes, edges), a pandas table
+            of molecules, arrays (adjacency, x, y), the result of `load_dataset`, a TU folder, or graphs of DGL,
+            NetworkX or PyG. By default the model's quick start runs.
+        label: The column to predict, or several.
+        recipe: A shipped recipe's name, or a TOML file.
+        settings: Settings by their full keys, such as ``{"model.hidden": 32}``. They lie over the recipe's.
+        epochs: Short for the setting ``train.epochs``.
+        mode: Short for the setting ``train.mode``.
+        splits: The numbers of the splits to run, or ``"all"``, in place of the recipe's.
+        seeds: The seeds to run on each split, in place of the recipe's.
+        init_from: A checkpoint to fine-tune.
+        freeze_body: With `init_from`, leave the weights of the body as they are.
+        device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        out: The run's folder; by default one under ``runs/``.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        A dictionary with the keys of ``result.json``, such as ``test_mean`` and ``runs``, and the ``folder``. Its
+        ``.predictor`` is the model of the run with the best validation score.
     """
     short = shortcuts(label=label, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
-    request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds)
-    result, folder = run_request(request, device, _path(out), _path(data_dir))
-    return {**result, "folder": str(folder)}
-
-
-def predict(
-    checkpoint: "str | Path | Model",
-    dataset: Any = None,
-    *,
-    embeddings: bool = False,
-    skip_bad: bool = False,
-    coverage: float | None = None,
-    settings: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    data_dir: str | Path | None = None,
-) -> pd.DataFrame:
-    """A row per node or graph. `dataset` is as in `train`, or a list of SMILES; by default the checkpoint's own.
-
-    With `skip_bad`, a SMILES that cannot be read gets no prediction, and its reason in the column ``error``. A
-    comparison's folder can add intervals or sets that hold the truth with the probability `coverage`. For many
-    small calls, give `checkpoint` as the model that `load_pretrained` returns.
-    """
-    settings = {**(settings or {}), **shortcuts(skip_bad=skip_bad)}
-    parts = inference.predict(checkpoint, dataset, settings, device, _path(data_dir), embeddings, coverage)
-    return pd.concat(parts, ignore_index=True)
-
-
-class ComparisonTable(dict[str, Any]):
-    """What ``zoo compare --json`` prints. A notebook shows it as a table."""
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self["rows"]).set_index("model")
-
-    def __repr__(self) -> str:
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from zoo.comparison.report import html_table
-
-        return html_table(self)
+    request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds, data_dir=_path(data_dir))
+    return _fitted(*run_request(request, device, _path(out)), device)
 
 
 def compare(
@@ -103,19 +120,35 @@ def compare(
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
 ) -> ComparisonTable:
-    """Try the models that suit `dataset`, which is as in `train`, for some `minutes` or with equal `trials`.
+    """Try the models that suit some data and choose one by validation, as ``zoo compare`` does.
 
-    The result has the ``chosen`` model, the ``rows``, and the ``folder``, which `predict` takes.
+    Args:
+        dataset: A dataset's name or your own data, as in `train`.
+        label: The column to predict, or several.
+        models: The rows to try; by default all that suit the data.
+        minutes: The time of the whole call; 5 by default.
+        trials: In place of `minutes`, the number of trials for each model. The result then repeats exactly.
+        parameters: Give each network this many parameters, within 10%.
+        settings: Settings by their full keys. Each model takes those that it has, and no trial changes them.
+        splits: The numbers of the splits to compare on; by default all.
+        seeds: The seeds to run on each split; by default one.
+        device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        out: The comparison's folder; by default one under ``runs/``.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        A dictionary with the ``chosen`` model, its ``test_mean``, the ``rows``, the ``warnings`` and the ``folder``.
+        Its ``.predictor`` is the chosen model, and ``.to_frame()`` gives the rows as a pandas table.
     """
     started = time.monotonic()
-    from zoo.comparison.run import Comparison, run_comparison
+    from zoo.search.compare import ComparisonRequest, run_comparison
 
-    names, overrides = (
-        models.split(",") if isinstance(models, str) else models,
-        {**(settings or {}), **shortcuts(label=label)},
+    overrides = {**(settings or {}), **shortcuts(label=label)}
+    asked = ComparisonRequest(
+        dataset, models, minutes, trials, parameters, overrides, splits, seeds, data_dir=_path(data_dir)
     )
-    asked = Comparison(dataset, names, minutes, trials, parameters, overrides, splits, seeds)
-    return ComparisonTable(run_comparison(asked, device, _path(out), _path(data_dir), started))
+    result, folder = run_comparison(asked, device, _path(out), started)
+    return ComparisonTable(result, folder, folder, device)
 
 
 def sweep(
@@ -132,16 +165,66 @@ def sweep(
     device: str = "auto",
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
-) -> dict[str, Any]:
-    """Search settings by their validation score on `splits`, and return the winner's result on all splits.
+) -> FittedResult:
+    """Search one model's settings by their validation score and run the best, as ``zoo sweep`` does.
 
-    `search` maps a setting to a list of choices, or to a range such as ``"0.001..0.1:log"``.
+    Args:
+        model: The name of a network or of a baseline.
+        dataset: A dataset's name or your own data, as in `train`.
+        search: For each setting, a list of choices or a range such as ``"0.001..0.1:log"``. By default a network's
+            rate, weight decay and dropout are searched, and a baseline's own settings.
+        trials: The number of trials, those of an earlier call included.
+        label: The column to predict, or several.
+        recipe: The recipe that the trials start from: a shipped one's name, or a TOML file.
+        settings: Settings by their full keys, which lie over the recipe's.
+        splits: The splits that trials are validated on; by default the first three.
+        seeds: The seeds of the winner's run. Trials use the first.
+        device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        out: The sweep's folder; by default one under ``runs/``.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        The winner's result on all splits, as `train` returns it, with its ``.predictor``.
     """
-    from zoo.sweeps.search import run_sweep
+    from zoo.search.sweep import run_sweep
 
-    request = Request(model, dataset, recipe, {**(settings or {}), **shortcuts(label=label)}, None, seeds)
-    result, folder = run_sweep(request, search, trials, splits, device, _path(out), _path(data_dir))
-    return {**result, "folder": str(folder)}
+    overrides = {**(settings or {}), **shortcuts(label=label)}
+    request = Request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
+    return _fitted(*run_sweep(request, search, trials, splits, device, _path(out)), device)
+
+
+def predict(
+    checkpoint: str | Path | Predictor | Model,
+    dataset: Any = None,
+    *,
+    embeddings: bool = False,
+    skip_bad: bool = False,
+    coverage: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    data_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Open a checkpoint and predict with it, as ``zoo predict`` does. For many calls, `load` it once.
+
+    Args:
+        checkpoint: Anything that `load` takes, a `Predictor`, or a module from `load_pretrained`.
+        dataset: The data to predict, as in `Predictor.predict`.
+        embeddings: Add the states that a network's head reads.
+        skip_bad: Keep a row for each unreadable SMILES, with the reason in the column ``error``.
+        coverage: Add intervals or sets that hold the truth with this probability.
+        settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones.
+        device: Where a checkpoint that is opened here computes.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        The table of `Predictor.predict`.
+    """
+    if isinstance(checkpoint, Model):
+        checkpoint = NetworkPredictor.of_module(checkpoint)
+    predictor = checkpoint if isinstance(checkpoint, Predictor) else load(checkpoint, device)
+    return predictor.predict(
+        dataset, embeddings=embeddings, skip_bad=skip_bad, coverage=coverage, settings=settings, data_dir=data_dir
+    )
 
 
 def plot(
@@ -154,7 +237,34 @@ def plot(
     settings: Mapping[str, Any] | None = None,
     data_dir: str | Path | None = None,
 ) -> "Figure":
-    """A Matplotlib figure: curves, filters, spectrum, energy, variance or influence."""
-    from zoo.plots.figures import draw
+    """Draw a run's learning curves, or what a trained network does on a graph, as ``zoo plot`` does.
+
+    Args:
+        kind: ``curves``, ``filters``, ``spectrum``, ``energy``, ``variance`` or ``influence``.
+        checkpoint: A network's checkpoint; for ``curves``, a run's folder.
+        dataset: The data to show it on; by default its training data.
+        graph: The number of the graph, in a collection.
+        node: For ``influence``, the id of the node; by default a remote one.
+        settings: Changes of ``data.*`` settings.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        A Matplotlib figure.
+    """
+    from zoo.report.figures import draw
 
     return draw(kind, checkpoint, dataset, settings or {}, _path(data_dir), graph, None if node is None else str(node))
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _fitted(result: Result, folder: Path, device: str) -> FittedResult:
+    """Take the best of this result's own runs, as its folder may hold other seeds too."""
+    ranking = {}
+    for run in result.runs:
+        score = selection_score(result.metric, run.scores.get("val", {}))
+        if run.checkpoint:
+            ranking[folder / run.checkpoint] = run.status == "finished", score is not None, score or 0.0
+    return FittedResult(result, folder, max(ranking, key=ranking.__getitem__, default=folder), device)

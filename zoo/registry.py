@@ -1,4 +1,4 @@
-"""The table of models. Reading it imports no PyTorch."""
+"""The tables of networks and baselines. Reading them imports no PyTorch."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.lazy import load
+from zoo.core.options import Options
 from zoo.core.signature import Signature
 from zoo.models.options import ChebOptions, DirGNNOptions, FlodeOptions, GPSOptions, MPNNOptions, S2Options
-from zoo.models.spatial_layers import check_layer_name
+from zoo.models.spatial_layers import check_layer_name, registered_layer
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.system.plugins import check_name, first_line, load_installed
 
 if TYPE_CHECKING:
+    from zoo.baselines.base import Baseline
     from zoo.nn.model import Model
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -32,6 +34,28 @@ class ModelEntry:
         if isinstance(options, MPNNOptions):
             check_layer_name(options.spatial)
         return options
+
+
+@dataclass(frozen=True)
+class BaselineEntry:
+    """A model that is no network. Its class, a `zoo.baselines.base.Baseline`, is imported on first use."""
+
+    about: str
+    body: str
+    """``module:Class``."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    quick_start: str = "dsbm"
+
+    @property
+    def baseline(self) -> "type[Baseline]":
+        return load(self.body)
+
+    @property
+    def options(self) -> type[Options]:
+        return self.baseline.options
+
+    def parse(self, values: Mapping[str, Any], prefix: str = "model.") -> Options:
+        return self.options.parse({**self.defaults, **values}, prefix)
 
 
 _MPNN, _S2GNN = "zoo.models.mpnn:MPNN", "zoo.models.s2gnn:S2GNN"
@@ -75,20 +99,56 @@ _MODELS = {
     ),
     "mlp": ModelEntry("Baseline: ignores the edges", MPNNOptions, _MPNN, {"spatial": "linear"}),
 }
-# The first release left these names free, so a user's model of the same name takes the built-in one's place.
-_LATER = ("s2gine", "gine", "gps", "stable-chebnet", "dir-gnn")
+# The cheapest come first, as a comparison tries them in this order.
+_BASELINES = {
+    "constant": BaselineEntry("One answer for all", "zoo.baselines.constant:Constant"),
+    "label-propagation": BaselineEntry("Spreads the known labels", "zoo.baselines.propagation:LabelPropagation"),
+    "fingerprint-kernel": BaselineEntry("Kernel machines for molecules", "zoo.baselines.kernel:FingerprintKernel"),
+    "trees": BaselineEntry("Extra trees on features and their neighbourhood means", "zoo.baselines.trees:Trees"),
+}
+CONSTANT = "constant"
+"""The baseline that every comparison has."""
+REFERENCE_MODEL = "gcn"
+"""Its recipes give a benchmark's data settings to comparisons and baselines, which have no recipes of their own."""
 
 
 def list_models() -> list[str]:
-    """The names of the built-in and registered models."""
+    """Return the names of the built-in and registered networks."""
     load_installed()
     return list(_MODELS)
 
 
+def list_baselines() -> list[str]:
+    return list(_BASELINES)
+
+
 def model_entry(name: str) -> ModelEntry:
+    """Look up a network."""
+    if name in _BASELINES:
+        raise ZooError(f"{name} is no network. zoo.train fits it, and zoo.load opens the result.")
     if name not in list_models():
-        raise unknown("model", name, _MODELS)
+        raise unknown("model", name, [*_MODELS, *_BASELINES])
     return _MODELS[name]
+
+
+def baseline_entry(name: str) -> BaselineEntry:
+    if name not in _BASELINES:
+        raise unknown("baseline", name, _BASELINES)
+    return _BASELINES[name]
+
+
+def learner_entry(name: str) -> ModelEntry | BaselineEntry:
+    """Look up a network or a baseline."""
+    return _BASELINES.get(name) or model_entry(name)
+
+
+def users_code(name: str, options: Options) -> list[Any]:
+    """List the classes and functions that a user has registered, and that the model with these settings runs."""
+    entry = learner_entry(name)
+    code = [] if isinstance(entry.body, str) else [entry.body, entry.options]
+    if isinstance(options, MPNNOptions) and (layer := registered_layer(options.spatial)):
+        code.append(layer)
+    return code
 
 
 def build_model(name: str, options: ModelOptions, signature: Signature) -> "Model":
@@ -102,10 +162,18 @@ def build_model(name: str, options: ModelOptions, signature: Signature) -> "Mode
 
 
 def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **options: Any) -> "Model":
-    """A new model with random weights.
+    """Build a network with random weights, for a training loop of your own.
 
-    `level` is node, graph or link. `options` are the model's settings, and may describe the data further:
-    ``categories``, ``edge_dim``, ``edge_categories``, ``config_dim``, ``marked`` and ``signed``.
+    Args:
+        name: A name from `list_models`.
+        in_dim: The number of features of a node.
+        out_dim: The number of classes or targets.
+        level: What it predicts: ``node``, ``graph`` or ``link``.
+        options: The model's settings without the prefix ``model.``. They may also describe the data further, with
+            ``categories``, ``edge_dim``, ``edge_categories``, ``config_dim``, ``marked`` and ``signed``.
+
+    Returns:
+        A PyTorch module. ``model(graph, x)`` gives a row of scores for each node or graph.
     """
     entry = model_entry(name)
     data = {key: options.pop(key) for key in Signature.model_fields if key in options}
@@ -114,16 +182,19 @@ def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **op
 
 
 def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Callable[[Factory], Factory]:
-    """Decorate a `zoo.nn.Body`, to which the zoo adds the encoder and the head that a task needs.
+    """Make a decorator that adds a network. The zoo adds the encoder and the head that a task needs.
 
-    Any other module is built as ``module(options)`` and called as ``module(graph, states)`` on a DGL graph, and keeps
-    the states' shape, [nodes, options.hidden].
+    It decorates a `zoo.nn.Body`. Any other module is built as ``module(options)``, is called as
+    ``module(graph, states)`` on a DGL graph, and keeps the states' shape, [nodes, options.hidden].
+
+    Args:
+        name: The name that commands and functions will know it by.
+        options: The class of its settings: a subclass of `GNNOptions` for a `Body`, and else of `ModelOptions`.
+
+    Returns:
+        The decorator, which returns the class unchanged.
     """
-    check_name(
-        "model",
-        name,
-        [taken for taken, entry in _MODELS.items() if not (taken in _LATER and isinstance(entry.body, str))],
-    )
+    check_name("model", name, (*_MODELS, *_BASELINES))
     if not (isinstance(options, type) and issubclass(options, ModelOptions)):
         raise ZooError("A model's options must be a subclass of zoo.ModelOptions.")
 

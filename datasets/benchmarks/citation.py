@@ -44,8 +44,10 @@ def planetoid(name: str, options: CitationOptions, files: RawFiles) -> Dataset:
         splits = [Split(train, len(train) + np.arange(PUBLIC_VALIDATION_NODES), np.sort(test))]
     else:
         splits = geom_gcn_splits(files, f"planetoid/{name}", name)
-    departures = ["Planetoid's public split"] if options.split_set == "public" else []
-    dataset = node_dataset(name, features, labels, edges, splits, undirected=True).departing(*departures)
+    protocol_changes = ["Planetoid's public split"] if options.split_set == "public" else []
+    dataset = node_dataset(name, features, labels, edges, splits, undirected=True).with_protocol_changes(
+        *protocol_changes
+    )
     if not options.largest_component:
         return dataset
 
@@ -56,4 +58,4 @@ def planetoid(name: str, options: CitationOptions, files: RawFiles) -> Dataset:
     dataset = node_dataset(
         name, features[kept], labels[kept], new_id[edges[kept[edges[:, 0]]]], splits, undirected=True
     )
-    return dataset.departing(*departures, "largest component")
+    return dataset.with_protocol_changes(*protocol_changes, "largest component")

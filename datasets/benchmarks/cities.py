@@ -30,7 +30,7 @@ def city_networks(name: str, options: CityOptions, files: RawFiles) -> Dataset:
         saved = (_array(folder / f"{part}_mask.pt") for part in ("train", "valid", "test"))
         parts = [np.flatnonzero(part) if part.dtype == bool else part.astype(np.int64) for part in saved]
     dataset = node_dataset(name, features, labels, edges.T, [Split(*parts)], undirected=True)
-    return dataset.departing("an older export, with a split of our own") if city == OLDER else dataset
+    return dataset.with_protocol_changes("an older export, with a split of our own") if city == OLDER else dataset
 
 
 def _array(path: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ STALL_SECONDS = 30
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 1.0
 KILOBYTE = 1000
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Unfinished(Exception):
@@ -62,7 +62,7 @@ def _transfer(url: str, path: Path, is_checked: bool) -> None:
                 path.unlink(missing_ok=True)
                 raise Unfinished("the server could not go on from there")
             if not response.ok:
-                raise (Unfinished if status in PASSING_STATUSES else ValueError)(f"the server answered {status}")
+                raise (Unfinished if status in RETRYABLE_STATUSES else ValueError)(f"the server answered {status}")
             start, tag = start * (status == 206), found.get("ETag", "W/")
             total = (start + int(found.get("Content-Length", 0))) // KILOBYTE
             with (

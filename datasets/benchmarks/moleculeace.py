@@ -8,8 +8,8 @@ import pandas as pd
 from zoo.datasets.benchmarks.moleculenet import molecule_dataset
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.grouping import dealt
 from zoo.datasets.options import MoleculeACEOptions
+from zoo.datasets.own.splitters import assign_groups
 from zoo.datasets.tasks.regression import Regression
 
 FOLDER = "https://raw.githubusercontent.com/molML/MoleculeACE/7e6de0b/MoleculeACE/Data/benchmark_data"
@@ -26,8 +26,8 @@ def moleculeace(name: str, options: MoleculeACEOptions, files: RawFiles) -> Data
     rows = read_target(options.target, files)
     smiles, is_test = rows["smiles"].to_numpy(object), (rows["split"] == "test").to_numpy()
     known = np.flatnonzero(~is_test)
-    validates = dealt(smiles[known], (1 - VALIDATION_SHARE, VALIDATION_SHARE), seed=0) == 1
+    validates = assign_groups(smiles[known], (1 - VALIDATION_SHARE, VALIDATION_SHARE), seed=0) == 1
     split = Split(known[~validates], known[validates], np.flatnonzero(is_test))
     task = Regression("graph", 1, "rmse", "mse", names=("y",), any_units=True)
     dataset = molecule_dataset(options.target, smiles, rows[["y"]].to_numpy(np.float32), split, task)
-    return replace(dataset, subsets={"cliffs": np.flatnonzero(rows["cliff_mol"])})
+    return replace(dataset, subsets={"cliffs": np.flatnonzero(rows["cliff_mol"])}, official_validation=False)

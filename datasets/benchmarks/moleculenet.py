@@ -10,10 +10,10 @@ from rdkit import rdBase
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.grouping import scaffold_parts, scaffolds
 from zoo.datasets.molecules import VOCABULARIES, canonical_graph, canonical_molecule
 from zoo.datasets.options import DataOptions
-from zoo.datasets.own.splits import split_of
+from zoo.datasets.own.splitters import scaffold_parts, split_of
+from zoo.datasets.scaffolds import scaffolds
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.multilabel import MultiLabel
 from zoo.datasets.tasks.regression import Regression
@@ -96,4 +96,4 @@ def ogbg(name: str, options: DataOptions, files: RawFiles) -> Dataset:
         task = Regression("graph", size, metric, "mse", names=names, any_units=True)
     dataset = molecule_dataset(name, smiles, targets.to_numpy(np.float32), split, task)
     dataset = replace(dataset, groups=scaffolds(smiles))
-    return dataset.departing("split rebuilt from MoleculeNet's file") if rebuilt else dataset
+    return dataset.with_protocol_changes("split rebuilt from MoleculeNet's file") if rebuilt else dataset

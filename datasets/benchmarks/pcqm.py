@@ -50,7 +50,7 @@ def pcqm4mv2(name: str, options: DataOptions, files: RawFiles) -> Dataset:
     held_out = max(1, len(train) * VALIDATION_MOLECULES // TRAINING_MOLECULES)
     split = Split(shuffled[held_out:], shuffled[:held_out], len(train) + np.arange(len(valid)))
     dataset = Dataset.packed(arrays, (split,), Regression("graph", 1, "mae", "l1"), True, **VOCABULARIES)
-    return dataset.departing("tested on the official validation set")
+    return dataset.with_protocol_changes("tested on the official validation set")
 
 
 def contact(name: str, options: DataOptions, files: RawFiles) -> Dataset:

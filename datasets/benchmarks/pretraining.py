@@ -11,10 +11,9 @@ from zoo.datasets.benchmarks.moleculenet import ORIGINALS, molecule_dataset, rea
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.fingerprints import environments
-from zoo.datasets.grouping import dealt
 from zoo.datasets.molecules import canonical_molecule
 from zoo.datasets.options import PINNED_TARGETS, DataOptions
-from zoo.datasets.own.splits import split_of
+from zoo.datasets.own.splitters import assign_groups, split_of
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.regression import Regression
 from zoo.storage.cache import Arrays, cached, concatenate
@@ -85,5 +84,5 @@ def molecules(name: str, options: DataOptions, files: RawFiles) -> Dataset:
     smiles = corpus(files)
     key = "computed targets", rdBase.rdkitVersion, smiles.tolist()
     labels = cached(cache_folder(), "datasets", key, lambda: [{"labels": computed_targets(smiles)}])["labels"]
-    split = split_of(dealt(smiles, SHARES, seed=0))
+    split = split_of(assign_groups(smiles, SHARES, seed=0))
     return molecule_dataset(name, smiles, labels, split, ComputedTargets("graph", labels.shape[1], "rmse", "mse"))

@@ -27,7 +27,7 @@ class RawFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.departures: list[str] = []
+        self.protocol_changes: list[str] = []
         self._checksums = json.loads(resources.files("zoo.datasets.benchmarks").joinpath("checksums.json").read_bytes())
         self._opened: list[Path] = []
 
@@ -90,9 +90,9 @@ class RawFiles:
         return (self.folder / f".{name}.unfinished").exists()
 
     def expect(self, as_published: bool, finding: str) -> None:
-        if not as_published and UNOFFICIAL not in self.departures:
+        if not as_published and UNOFFICIAL not in self.protocol_changes:
             note(f"Not the published data: {finding}. Scores on it do not compare with published ones.")
-            self.departures.append(UNOFFICIAL)
+            self.protocol_changes.append(UNOFFICIAL)
 
     def opened(self, path: Path) -> Path:
         """Remember `path` as the place to name if reading fails."""

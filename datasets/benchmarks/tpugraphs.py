@@ -6,6 +6,7 @@ Edges are as published, from the consumer of a value to its producer. The first 
 import json
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -57,11 +58,12 @@ def layout(name: str, options: LayoutOptions, files: RawFiles) -> Dataset:
         if c.startswith("layout:" if options.collection == "all" else f"layout:{options.collection}")
     ]
     dataset = _load(chosen, options, files, ConfigRanking("graph", 1, "kendall-tau", "hinge", (1, 10, 100)))
-    return dataset if options.collection == "all" else dataset.departing(f"{options.collection} alone")
+    return dataset if options.collection == "all" else dataset.with_protocol_changes(f"{options.collection} alone")
 
 
 def tile(name: str, options: TileOptions, files: RawFiles) -> Dataset:
-    return _load(["tile:xla"], options, files, ConfigRanking("graph", 1, "top5-slowdown", "hinge", (1, 5, 10)))
+    dataset = _load(["tile:xla"], options, files, ConfigRanking("graph", 1, "top5-slowdown", "hinge", (1, 5, 10)))
+    return replace(dataset, submitted=5)
 
 
 def _folder(collection: str, part: str) -> str:
@@ -103,7 +105,7 @@ def _list(collections: list[str], files: RawFiles) -> list[GraphFile]:
     return listed
 
 
-def _load(collections: list[str], options: TileOptions, files: RawFiles, task: ConfigRanking) -> Dataset:
+def _load(collections: list[str], options: TileOptions, files: RawFiles, task: ConfigRanking) -> RankingDataset:
     listed = _list(collections, files)
 
     def build() -> Iterator[Piece]:

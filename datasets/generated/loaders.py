@@ -75,7 +75,7 @@ def cluster(name: str, options: kinds.ClusterOptions, files: RawFiles) -> Datase
     if options.published:
         return _published_cluster(files)
     parts = _repeated(options, [(options.cluster_nodes,)] * 3, 24 * sum(options.cluster_nodes) ** 2)
-    return _clusters(*_generate(generators.cluster, options, parts, name)).departing(
+    return _clusters(*_generate(generators.cluster, options, parts, name)).with_protocol_changes(
         "generated, not the published files"
     )
 

@@ -72,4 +72,4 @@ def lrim(name: str, options: LRIMOptions, files: RawFiles) -> Dataset:
     graphs = PackedGraphs(*layout, np.tile(nodes.ravel(), 4), targets, symmetric=True)
     task = Regression("node", 1, "log-mse", "mse")
     dataset = Dataset(graphs, arrays["node_values"], arrays["labels"], (Split.consecutive(counts),), task)
-    return dataset.departing("a replica")
+    return dataset.with_protocol_changes("a replica")

@@ -1,1 +1,1 @@
-"""Users' own data: CSV tables, SMILES and DGL graphs."""
+"""Data that users bring: reading it, splitting it and encoding it."""

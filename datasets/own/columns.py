@@ -1,18 +1,18 @@
-"""From a table's columns to features. What is fitted to the training rows travels in the checkpoint."""
+"""The encoding of one column of a table as features."""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from zoo.core.options import Options
 from zoo.datasets.options import OwnOptions
-from zoo.storage.cells import GAPS, TRUTH, Written, day_comes_first, is_date
-from zoo.storage.tables import Table
+from zoo.datasets.own.cells import MISSING, TRUTH, truth_of
+from zoo.datasets.own.table import Table
 from zoo.system.console import listed
 
 ROW_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1")
@@ -22,166 +22,157 @@ FEWEST_FOR_IDS = 10
 
 
 class Column(Options):
+    """How one column becomes features: a category's number, or a value and perhaps a mark that it is missing."""
+
     name: str
     categories: tuple[str, ...] | None = None
     """Numbered from 1, as 0 stands for any other value. None for a numeric column."""
     fill: float = 0.0
     """What a missing number becomes."""
-    marks_gaps: bool = False
+    marks_missing: bool = False
     """Whether a second feature says that the number is missing."""
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal[".", ","] | None = None
     """The decimal mark, if the numbers had thousands separators; fewer rows may not show it."""
     percent: bool = False
 
+    @classmethod
+    def numeric(cls, table: Table, name: str) -> Self:
+        """Describe how a column's numbers or dates are written. Nothing is fitted yet."""
+        if table.holds_dates(name):
+            table.days(name)  # refuses an order that is left open
+            return cls(name=name, dates="day-first" if table.day_comes_first(name) else "month-first")
+        written = table.written(name)
+        mark = table.decimal_mark(name)
+        has_separators = any(set(number.digits) & set(".,") - {mark} for number in written)
+        percent = any(number.unit == "%" for number in written)
+        return cls.parse({"name": name, "decimal": mark if has_separators else None, "percent": percent})
 
-def _mostly(cells: np.ndarray, holds: Callable[[str], object]) -> bool:
-    counts = {cell: count for cell, count in Counter(cells).items() if cell.lower() not in GAPS}
-    return 2 * sum(count for cell, count in counts.items() if holds(cell)) >= sum(counts.values())
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name, f"{self.name} (missing or not)"] if self.marks_missing else [self.name]
 
+    def values(self, table: Table, hint: str | None = None) -> np.ndarray:
+        """Read a numeric column, with NaN where a value is missing."""
+        if self.dates:
+            return table.days(self.name, self.dates == "day-first")
+        hint = hint or f". Correct it, or give --column categorical={self.name} or --column ignore={self.name}"
+        return table.numbers(self.name, True, hint, self.decimal)
 
-def is_numeric(cells: np.ndarray) -> bool:
-    """Whether most filled cells are numbers, or dates."""
-    return _mostly(cells, lambda cell: Written.of(cell) or is_date(cell) or cell.lower().lstrip("+-") == "inf")
-
-
-def are_dates(cells: np.ndarray) -> bool:
-    return any(map(is_date, set(cells))) and _mostly(cells, is_date)
-
-
-def truth_of(cell: str) -> float | None:
-    return TRUTH.get(cell.lower(), {"1": 1.0, "0": 0.0}.get(cell))
-
-
-def same_truths(cells: np.ndarray, known: Iterable[str] | None = None) -> np.ndarray:
-    """In a column of truth values, each under one spelling: that among the `known` ones, or else its commonest."""
-    spellings = [cell for cell, _ in Counter(cells).most_common() if cell.lower() not in GAPS]
-    known = spellings if known is None else list(known)
-    if not any(cell.lower() in TRUTH for cell in (*known, *spellings)) or None in map(truth_of, (*known, *spellings)):
-        return cells
-    names = {truth_of(cell): cell for cell in reversed(known)}
-    return np.array(
-        [
-            cell if cell in known and known is not spellings else names.get(truth_of(cell), cell * (cell in spellings))
-            for cell in cells
-        ],
-        object,
-    )
+    def codes(self, table: Table) -> np.ndarray:
+        """Read a categorical column as the categories' numbers."""
+        rows, names = table.distinct(self.name)
+        categories = pd.Index(self.categories)
+        return 1 + categories.get_indexer(merge_truths(names, categories))[rows]
 
 
-def spelt_alike(cells: Iterable[str]) -> list[str]:
-    """The values that differ from another only in letter case, or in how Unicode writes their letters."""
-    values = pd.Index(sorted(set(cells)), dtype=object)
+def merge_truths(names: np.ndarray, known: Iterable[str] | None = None) -> np.ndarray:
+    """Give true and false one spelling each, if all `names` are truth values.
+
+    That spelling is the one among the `known` names, or else the commonest. Other columns are returned as they are.
+    """
+    spellings = [name for name, _ in Counter(names).most_common() if name.lower() not in MISSING]
+    preferred = spellings if known is None else list(known)
+    everything = [*preferred, *spellings]
+    if not any(name.lower() in TRUTH for name in everything) or None in map(truth_of, everything):
+        return names
+    by_truth = {truth_of(name): name for name in reversed(preferred)}
+    merged = {name: by_truth.get(truth_of(name), name) for name in spellings}
+    if known is not None:
+        merged |= {name: name for name in preferred}
+    return np.array([merged.get(name, "") for name in names], object)
+
+
+def spelt_alike(names: Iterable[str]) -> list[str]:
+    """List the values that differ from another only in letter case, or in how Unicode writes their letters."""
+    values = pd.Index(sorted(set(names)), dtype=object)
     return list(values[values.str.normalize("NFKC").str.casefold().duplicated(keep=False)])
 
 
-def numbers_of(table: Table, column: Column, remedy: str) -> np.ndarray:
-    if column.dates:
-        return table.days(column.name, column.dates == "day-first")
-    return table.numbers(column.name, True, remedy, column.decimal)
+def fit_categories(name: str, training_names: np.ndarray) -> Column | None:
+    """Fit a vocabulary. A value seen once counts as "any other", which so gets trained too."""
+    common = sorted(value for value, count in Counter(training_names).items() if value and count > 1)
+    return Column(name=name, categories=tuple(common)) if common else None
 
 
-def describe_numbers(table: Table, name: str) -> Column:
-    """How a numeric column is written."""
-    cells = pd.unique(table.text(name))
-    if are_dates(table.text(name)):
-        table.days(name)  # refuses an order that is left open
-        day_first = day_comes_first(cells) if table.day_first is None else table.day_first
-        return Column(name=name, dates="day-first" if day_first else "month-first")
-    written = [number for number in map(Written.of, cells) if number]
-    mark = table.decimal_mark(name, written)
-    grouped = any(set(number.digits) & set(".,") - {mark} for number in written)
-    return Column.parse(
-        {"name": name, "decimal": mark if grouped else None, "percent": any(n.unit == "%" for n in written)}
-    )
+def fit_numbers(table: Table, name: str, is_training: np.ndarray) -> Column | None:
+    """Fit the value that fills in for a missing number. Return None if no training row has a number."""
+    column = Column.numeric(table, name)
+    values = column.values(table)[is_training]
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return None
+    return column.model_copy(update={"fill": float(values[is_known].mean()), "marks_missing": not is_known.all()})
 
 
-def _remedy(name: str) -> str:
-    return f". Correct it, or give --column categorical={name} or --column ignore={name}"
-
-
-def fit_columns(table: Table, names: Iterable[str], trains: np.ndarray, options: OwnOptions) -> tuple[Column, ...]:
-    """Categorical columns first, as models take them."""
-    categories, numbers, useless, current = [], [], [], options.rules > 1
+def fit_columns(table: Table, names: Iterable[str], is_training: np.ndarray, options: OwnOptions) -> tuple[Column, ...]:
+    """Fit the encoding of each column that is of use to the rows for which `is_training` is true."""
+    fitted: dict[str, Column | None] = {}
     for name in names:
-        cells = table.text(name)
-        if name in options.categorical or not is_numeric(cells) or (not current and are_dates(cells)):
-            cells = same_truths(cells) if current else cells
-            # A value seen once counts as "any other", which so gets trained too.
-            common = sorted(cell for cell, count in Counter(cells[trains]).items() if cell and count > 1)
-            categories += [Column(name=name, categories=tuple(common))] if common else []
-            useless += [] if common else [name]
-            if common and (doubtful := spelt_alike(cells)):
+        if name in options.categorical or not table.holds_numbers(name):
+            values = merge_truths(table.names(name))
+            fitted[name] = fit_categories(name, values[is_training])
+            if fitted[name] and (doubtful := spelt_alike(values)):
                 table.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
-            continue
-        values = numbers_of(table, column := describe_numbers(table, name), _remedy(name))
-        if current and name not in options.numeric and _is_id(table, name, values):
-            continue
-        if (known := ~np.isnan(values[trains])).any():
-            fitted = {"fill": float(values[trains][known].mean()), "marks_gaps": not known.all()}
-            numbers.append(column.model_copy(update=fitted))
-        else:
-            useless.append(name)
-    if useless:
+        elif name in options.numeric or not _is_id(table, name):
+            fitted[name] = fit_numbers(table, name, is_training)
+    if useless := [name for name, column in fitted.items() if column is None]:
         reason = "left out, as the training rows have no number and no repeated text"
-        table.remarks.notes.append(f"{table.path}: {reason}: {listed(useless)}")
-    return *categories, *numbers
+        table.diagnostics.note(f"{table.name}: {reason}: {listed(useless)}")
+    return categories_first(fitted.values())
 
 
-def _is_id(table: Table, name: str, values: np.ndarray) -> bool:
-    """Whether to leave the column out. One that only counts the rows may be meant, and stays with a warning."""
+def categories_first(columns: Iterable[Column | None]) -> tuple[Column, ...]:
+    """Put the columns in the order in which models take them."""
+    return tuple(sorted(filter(None, columns), key=lambda column: column.categories is None))
+
+
+def _is_id(table: Table, name: str) -> bool:
+    """Tell whether to leave a numeric column out. One that only counts the rows stays, with a warning."""
+    values = Column.numeric(table, name).values(table)
     if len(values) < FEWEST_FOR_IDS or not (values % 1 == 0).all():
         return False
-    distinct, risk = len(np.unique(values)) == len(values), "which gives the label away if the file is sorted by it"
+    is_distinct = len(np.unique(values)) == len(values)
+    is_consecutive = is_distinct and np.ptp(values) == len(values) - 1
+    is_named_so = ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)
+    risk = "which gives the label away if the file is sorted by it"
     keep = shlex.quote(f"numeric={name}")
-    consecutive = distinct and np.ptp(values) == len(values) - 1
-    if (
-        name.startswith("unnamed")
-        or (distinct and (ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)))
-        or (consecutive and name.endswith("id"))
-    ):
-        table.warn(
-            name,
-            f"left out as a row index or a second id, {risk}. To keep it, give --column {keep}",
-        )
+    if name.startswith("unnamed") or (is_distinct and is_named_so) or (is_consecutive and name.endswith("id")):
+        table.warn(name, f"left out as a row index or a second id, {risk}. To keep it, give --column {keep}")
         return True
-    if consecutive and (np.diff(values[np.argsort(table.cells.index)]) == 1).all():
-        table.warn(
-            name, f"it counts the rows, {risk}. Give --column ignore={name}, or --column numeric={name} if it is meant"
-        )
+    if is_consecutive and (np.diff(values[np.argsort(table.lines)]) == 1).all():
+        table.warn(name, f"it counts the rows, {risk}. Give --column ignore={name}, or --column {keep} if it is meant")
     return False
 
 
-def encode(table: Table, columns: Sequence[Column]) -> np.ndarray:
-    """[rows, features], in double precision."""
-    features, gaps, rare = [], {}, {}
+def encode_columns(table: Table, columns: Sequence[Column]) -> np.ndarray:
+    """Return the features, [rows, features], in double precision."""
+    features = []
+    missing: dict[str, int] = {}
+    others: dict[str, int] = {}
     for column in columns:
-        if column.categories is None:
-            missing = np.isnan(values := numbers_of(table, column, _remedy(column.name)))
-            features += [np.where(missing, column.fill, values), *[missing] * column.marks_gaps]
-            gaps[column.name] = missing.sum()
-            if column.percent and not any("%" in cell for cell in set(table.text(column.name))):
-                table.warn(column.name, "the model was trained on percentages, and takes 0.05 here for 5%")
-        else:
-            cells = same_truths(table.text(column.name), column.categories)
-            features.append(1 + pd.Index(column.categories).get_indexer(cells))
-            rare[column.name] = (features[-1] == 0).sum()
-    for counts, meaning in (gaps, "missing numbers become the mean"), (rare, 'empty, rare or new text becomes "other"'):
-        if found := [f"{name} ({count:,})" for name, count in counts.items() if count]:
-            table.remarks.notes.append(f"{table.path}: {meaning} in {listed(found)}")
-    return np.array(features, np.float64).reshape(len(features), len(table)).T.copy()
+        if column.categories is not None:
+            codes = column.codes(table)
+            features.append(codes)
+            others[column.name] = (codes == 0).sum()
+            continue
+        values = column.values(table)
+        is_missing = np.isnan(values)
+        features.append(np.where(is_missing, column.fill, values))
+        if column.marks_missing:
+            features.append(is_missing)
+        missing[column.name] = is_missing.sum()
+        if column.percent and not any(number.unit == "%" for number in table.written(column.name)):
+            table.warn(column.name, "the model was trained on percentages, and takes 0.05 here for 5%")
+    _note_counts(table, missing, "missing numbers become the mean")
+    _note_counts(table, others, 'empty, rare or new text becomes "other"')
+    return np.stack(features, 1, dtype=np.float64)
 
 
-def feature_names(columns: Sequence[Column]) -> list[str]:
-    return [name for column in columns for name in (column.name, *[f"{column.name} (its gaps)"] * column.marks_gaps)]
+def _note_counts(table: Table, counts: dict[str, int], meaning: str) -> None:
+    if found := [f"{name} ({count:,})" for name, count in counts.items() if count]:
+        table.diagnostics.note(f"{table.name}: {meaning} in {listed(found)}")
 
 
 def vocabulary_sizes(columns: Sequence[Column]) -> tuple[int, ...]:
     return tuple(len(column.categories) + 1 for column in columns if column.categories is not None)
-
-
-def describe_columns(columns: Sequence[Column]) -> str:
-    numeric = [column.name for column in columns if column.categories is None]
-    categorical = [f"{column.name} ({len(column.categories)} values)" for column in columns if column.categories]
-    kinds = {"numeric": numeric, "categorical": categorical}
-    return "; ".join(f"{len(names):,} {kind}: {listed(names)}" for kind, names in kinds.items() if names)

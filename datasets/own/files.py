@@ -9,7 +9,14 @@ from zoo.core.errors import ZooError
 
 @dataclass(frozen=True)
 class Files:
-    """Your own data in CSV files or pandas tables: `nodes` and `edges`, or `smiles`; or a `folder` in TU's format."""
+    """Your own data in files. Give `nodes` and `edges` together, or `smiles` alone, or `folder` alone.
+
+    Args:
+        nodes: A CSV file or a pandas table with a row for each node.
+        edges: A CSV file or a pandas table with a row for each edge.
+        smiles: A CSV file or a pandas table with a row for each molecule.
+        folder: A folder in the format of TUDataset.
+    """
 
     nodes: Any = None
     edges: Any = None
@@ -21,7 +28,7 @@ class Files:
             raise ZooError("Give --nodes and --edges together, or --smiles alone.")
 
     def given(self) -> dict[str, str]:
-        """The paths by their roles; none if a table came from Python."""
+        """Return the paths by their roles, or none if a table came from Python."""
         sources = self._sources()
         on_disk = all(isinstance(source, str | Path) for source in sources.values())
         return {role: str(path) for role, path in sources.items()} if on_disk else {}
@@ -31,7 +38,7 @@ class Files:
 
 
 def named(data: Any) -> Any:
-    """A path, or text that names no dataset but a folder, is a TU folder."""
+    """Take a path, or text that names no dataset but a folder, for a TU folder. Return other data as it is."""
     from zoo.datasets.catalog import list_datasets
 
     is_folder = isinstance(data, str) and data not in list_datasets() and any(Path(data).glob("*_A.txt"))

@@ -1,41 +1,120 @@
-"""Whatever a user passes as data, as a dataset."""
+"""Whatever a user gives as data, as a `Problem`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from zoo.core.errors import ZooError
+from zoo.core.memo import Memo
+from zoo.datasets.catalog import load_dataset
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.options import DataOptions, OwnOptions
+from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array
+from zoo.datasets.own.adapters.base import Adapter
+from zoo.datasets.own.adapters.frames import column_name
+from zoo.datasets.own.adapters.networkx_graphs import from_networkx, is_networkx
+from zoo.datasets.own.adapters.tables import TablesAdapter
+from zoo.datasets.own.adapters.tu import from_tu
+from zoo.datasets.own.checks import check_training_data
+from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.files import Files
-from zoo.datasets.own.from_python import Graphs, converted
-from zoo.datasets.own.from_tu import tu_tables
-from zoo.datasets.own.reading import Trained
+from zoo.datasets.own.splitters import make_splits
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import Task
 
 
-def molecules_in(data: Any) -> Any:
-    """The list, file or table of SMILES in what `converted` gives, if it is of molecules."""
-    return data if isinstance(data, list) else data.smiles if isinstance(data, Files) else None
+def read_problem(data: Any, options: DataOptions, data_dir: Path | None = None) -> Problem:
+    """Read data to train on, split it and check it. `data` is a dataset's name, a loaded dataset or a user's own."""
+    if isinstance(data, str | Dataset):
+        return _known_problem(data, options, data_dir)
+    adapter = _adapter_for(data, options, labelled=True)
+    adapter.check_roles()
+    problem = replace(adapter.problem(adapter.infer_task()), files=paths_of(data))
+    problem = problem.with_splits(make_splits(problem))
+    check_training_data(problem)
+    return problem
 
 
-def read_own(data: Any, options: OwnOptions, trained: Trained | None = None) -> Dataset:
-    """Each reader is imported on use, as RDKit and DGL take a second each."""
-    if isinstance(data, Dataset):
+def read_for_task(data: Any, options: DataOptions, task: Task, labelled: bool) -> Problem:
+    """Read a user's own data for a model that was fitted to `task`. It has splits only if it brings its own."""
+    return replace(_adapter_for(data, options, labelled).problem(task), files=paths_of(data))
+
+
+def read_registered(data: Any, metric: str) -> Dataset:
+    """Read the graphs that a registered dataset's function returns."""
+    return encode(read_problem(Graphs(data), OwnOptions.parse({"metric": metric})))[1]
+
+
+def paths_of(data: Any) -> dict[str, str]:
+    return data.given() if isinstance(data, Files) else {}
+
+
+def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
+    """Turn any kind of data into tables or DGL graphs. Molecules become ``Files(smiles=...)``."""
+    if isinstance(data, Files | Graphs):
         return data
-    is_file = isinstance(data, Files) and data.folder is None and bool(data.given())
-    data = converted(data, options)
+    if isinstance(data, pd.DataFrame):
+        if options.smiles not in map(column_name, data):
+            raise ZooError(
+                f"One table is read as molecules, and needs a column named {options.smiles}. For a graph, give the "
+                "pair (nodes, edges)."
+            )
+        return Files(smiles=data)
+    if isinstance(data, Mapping):
+        if "adjacency" in data and set(data) <= set(ARRAYS):
+            return from_arrays(**data)
+        if data and set(data) <= {"nodes", "edges", "smiles"}:
+            return Files(**data)
+        raise ZooError(f"A dictionary has the keys nodes and edges, or smiles, or {', '.join(ARRAYS)}.")
+    if is_networkx(data):
+        return from_networkx([(data, None)], options)
+    if hasattr(data, "edge_index") and hasattr(data, "edge_attr") and not hasattr(data, "num_classes"):
+        return from_pyg(data.to_data_list() if hasattr(data, "num_graphs") else [data])
+    is_sequence = isinstance(data, list | tuple | np.ndarray | pd.Series) or hasattr(data, "num_edge_features")
+    return _standard_sequence(data, options) if is_sequence and len(data) else Graphs(data)
+
+
+def _standard_sequence(data: Any, options: OwnOptions) -> Files | Graphs:
+    items = list(data)
+    if all(isinstance(item, str) for item in items):
+        return Files(smiles=items)
+    if isinstance(data, pd.Series):  # SMILES, of which some are missing
+        return Files(smiles=pd.DataFrame({options.smiles: data.to_numpy()}))
+    if len(items) == 2 and all(isinstance(item, pd.DataFrame) for item in items):
+        return Files(*items)
+    if isinstance(data, tuple) and len(items) <= 3 and is_array(items[0]):
+        return from_arrays(*items)
+    if all(hasattr(item, "edge_index") for item in items):
+        return from_pyg(items)
+    pairs = [item if isinstance(item, tuple | list) and len(item) == 2 else (item, None) for item in items]
+    if all(is_networkx(graph) for graph, _ in pairs):
+        return from_networkx(pairs, options)
+    return Graphs(data)
+
+
+def _known_problem(data: str | Dataset, options: DataOptions, data_dir: Path | None) -> Problem:
+    if isinstance(data, Dataset):
+        return Problem(replace(data, memo=Memo()), options=options)  # the caller's object keeps no spectra alive
+    return Problem(load_dataset(data, data_dir=data_dir, **options.model_dump()), data, options)
+
+
+def _adapter_for(data: Any, options: DataOptions, labelled: bool) -> Adapter:
+    """Pick the adapter. Two are imported on use, as RDKit and DGL take a second each."""
+    assert isinstance(options, OwnOptions)
+    data = standard_form(data, options)
     if isinstance(data, Graphs):
-        from zoo.datasets.own.from_dgl import from_dgl
+        from zoo.datasets.own.adapters.dgl_graphs import DGLAdapter
 
-        return from_dgl(data.data, options, trained, data.classes)
-    if (molecules := molecules_in(data)) is not None:
-        from zoo.datasets.own.from_smiles import from_smiles, open_smiles
+        return DGLAdapter(data.data, data.class_names, options, labelled)
+    if data.smiles is not None:
+        from zoo.datasets.own.adapters.smiles import SmilesAdapter
 
-        (table,) = open_smiles(molecules, options)
-        return from_smiles(table, options, trained)
-    from zoo.datasets.own.from_tables import from_tables
-
-    if trained and trained.schema is None:
-        raise ZooError("This checkpoint was not trained on tables of nodes. Fine-tune it on them with --init-from.")
-    if not is_file and not options.label:  # the name that TU's folders and NetworkX's pairs are given
+        return SmilesAdapter(data.smiles, options, labelled)
+    are_csv_files = data.folder is None and data.given()
+    if not are_csv_files and not options.label:  # the name that the labels of TU's and NetworkX's graphs are given
         options = options.model_copy(update={"label": ("label",)})
-    return from_tables(tu_tables(Path(data.folder), options) if data.folder else data, options, trained)
+    return TablesAdapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)

@@ -1,43 +1,47 @@
 """What was understood of a user's data, for the start of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.own.labels import is_labelled
+from zoo.datasets.own.columns import Column
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import is_labelled
 from zoo.datasets.tasks.classification import Classification
 from zoo.system.console import listed
 
+KINDS = {"classification": "classes", "multilabel": "yes-or-no labels"}
 
-def summary(dataset: Dataset) -> Iterator[str]:
-    task, labels, split = dataset.task, dataset.labels, dataset.splits[0]
-    yield from dict.fromkeys(dataset.remarks.notes)
+
+def summary(problem: Problem) -> Iterator[str]:
+    """Describe the columns, the graph, the task and the first split, a line at a time."""
+    encoder, dataset = encode(problem)
+    if encoder.nodes is not None:
+        no_features = "none, so the degrees stand in; --set model.label_input=true may help"
+        yield f"Node features: {_columns(encoder.nodes) or no_features}"
+    if encoder.edges:
+        yield f"Edge features, which GatedGCN and GINE layers read: {_columns(encoder.edges)}"
+    yield from dataset.diagnostics.notes
     yield from _structure(dataset)
-    labelled, items = is_labelled(labels), f"{task.level}s"
-    kind = {"classification": "classes", "multilabel": "yes-or-no labels"}.get(task.kind, "values")
-    yield (
-        f"Task: {kind} of {items}, scored by {task.metric}; "
-        f"{labelled.sum():,} {items} are labelled and {(~labelled).sum():,} are not"
-    )
-    if isinstance(task, Classification):
-        shares = np.bincount(labels[labelled], minlength=task.out_dim) / max(labelled.sum(), 1)
-        yield f"Classes: {listed([f'{name} {part:.1%}' for name, part in zip(task.class_names, shares, strict=True)])}"
-        if task.level == "node":
-            yield from _homophily(dataset, chance=float(np.square(shares).sum()))
-    unused = labelled.sum() - sum(labelled[dataset.label_rows(part)].sum() for part in split)
-    yield (
-        f"Split: {len(split.train):,} {'nodes' if dataset.is_one_graph else 'graphs'} to train, "
-        f"{len(split.val):,} to validate, {len(split.test):,} to test"
-        + f"; {unused:,} labelled {items} are in no part"
-        * bool(unused)
-    )
+    if not dataset.ranks:
+        yield from _task(dataset)
+        yield _split(dataset)
+
+
+def _columns(columns: Sequence[Column]) -> str:
+    numeric = [column.name for column in columns if column.categories is None]
+    categorical = [f"{column.name} ({len(column.categories)} values)" for column in columns if column.categories]
+    kinds = {"numeric": numeric, "categorical": categorical}
+    return "; ".join(f"{len(names):,} {kind}: {listed(names)}" for kind, names in kinds.items() if names)
 
 
 def _structure(dataset: Dataset) -> Iterator[str]:
-    graphs, (sources, targets) = dataset.graphs, dataset.graphs.edges()
+    graphs = dataset.graphs
+    sources, targets = graphs.edges()
     arcs = sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), shape=(graphs.num_nodes,) * 2)
     sizes = np.bincount(csgraph.connected_components(arcs, directed=False)[1])
     yield f"Components: {len(sizes):,}, the largest of {sizes.max():,} nodes; {(sizes == 1).sum():,} isolated nodes"
@@ -48,10 +52,36 @@ def _structure(dataset: Dataset) -> Iterator[str]:
     )
 
 
+def _task(dataset: Dataset) -> Iterator[str]:
+    task = dataset.task
+    has_label = is_labelled(dataset.labels)
+    yield (
+        f"Task: {KINDS.get(task.kind, 'values')} of {task.level}s, scored by {task.metric}; "
+        f"{has_label.sum():,} {task.level}s are labelled and {(~has_label).sum():,} are not"
+    )
+    if isinstance(task, Classification):
+        shares = np.bincount(dataset.labels[has_label], minlength=task.out_dim) / max(has_label.sum(), 1)
+        yield f"Classes: {listed([f'{name} {part:.1%}' for name, part in zip(task.class_names, shares, strict=True)])}"
+        if task.level == "node":
+            yield from _homophily(dataset, chance=float(np.square(shares).sum()))
+
+
 def _homophily(dataset: Dataset, chance: float) -> Iterator[str]:
-    """Without the test labels, as it may steer the choice of a model."""
-    labels, (sources, targets) = dataset.labels.copy(), dataset.graphs.edges()
+    """Measure homophily without the test labels, as it may steer the choice of a model."""
+    labels = dataset.labels.astype(np.int64)
     labels[dataset.label_rows(dataset.splits[0].test)] = -1
-    if (known := (labels[sources] >= 0) & (labels[targets] >= 0) & (sources != targets)).any():
+    sources, targets = dataset.graphs.edges()
+    known = (labels[sources] >= 0) & (labels[targets] >= 0) & (sources != targets)
+    if known.any():
         share = (labels[sources] == labels[targets])[known].mean()
         yield f"Homophily: {share:.0%} of the edges join equal labels, against {chance:.0%} by chance"
+
+
+def _split(dataset: Dataset) -> str:
+    train, val, test = dataset.splits[0]
+    items = "nodes" if dataset.is_one_graph else "graphs"
+    text = f"Split: {len(train):,} {items} to train, {len(val):,} to validate, {len(test):,} to test"
+    used = is_labelled(dataset.labels_of(np.concatenate([train, val, test]))).sum()
+    if unused := is_labelled(dataset.labels).sum() - used:
+        text += f"; {unused:,} labelled {dataset.task.level}s are in no part"
+    return text

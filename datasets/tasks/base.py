@@ -9,7 +9,6 @@ from torch import Tensor
 
 from zoo.datasets.tasks import metrics
 from zoo.storage.cache import Arrays
-from zoo.storage.tables import Table
 
 Scores = dict[str, float | None]
 
@@ -29,10 +28,6 @@ class Task:
     losses: ClassVar[tuple[str, ...]]
     """The losses that suit this kind, its default first."""
     signed: ClassVar[bool] = True
-
-    @property
-    def lower_is_better(self) -> bool:
-        return self.metric in metrics.LOWER_IS_BETTER
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -61,38 +56,48 @@ class Task:
         return self.metric
 
     def each_target(self, metric: metrics.Metric, collected: Arrays) -> list[float | None]:
-        pairs = zip(collected["labels"].T, collected["outputs"].T, strict=True)
-        return [metric(labels[known], outputs[known]) for labels, outputs in pairs for known in [~np.isnan(labels)]]
+        """Score each target on the items that have a label for it."""
+        scores = []
+        for labels, outputs in zip(collected["labels"].T, collected["outputs"].T, strict=True):
+            known = ~np.isnan(labels)
+            scores.append(metric(labels[known], outputs[known]))
+        return scores
 
     def by_target(self, name: str, found: list[float | None]) -> Scores:
-        """The mean of the targets' scores, and with several targets each one's own."""
-        each = {f"{name}/{target}": score for target, score in zip(self.target_names, found, strict=True)}
-        return {name: metrics.mean_or_none([score for score in found if score is not None])} | (
-            each if len(found) > 1 else {}
-        )
+        """Return the mean of the targets' scores, and with several targets each one's own."""
+        scores = {name: metrics.mean_or_none([score for score in found if score is not None])}
+        if len(found) > 1:
+            scores |= {f"{name}/{target}": score for target, score in zip(self.target_names, found, strict=True)}
+        return scores
 
-    def expected(self, outputs: Tensor) -> np.ndarray:
-        """[items, out_dim] in double precision: values or probabilities, which may be averaged over models."""
-        return outputs.double().numpy()
+    def predictions(self, outputs: Tensor) -> np.ndarray:
+        """Turn a network's outputs into values or probabilities, [items, out_dim], which may be averaged."""
+        return outputs.numpy()
 
-    def outputs_for(self, expected: np.ndarray) -> Tensor:
-        """The inverse of `expected`."""
-        return torch.from_numpy(expected.astype(np.float64))
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        """Invert `predictions`."""
+        return torch.from_numpy(predictions.astype(np.float64))
+
+    def score_predictions(self, predictions: np.ndarray, labels: np.ndarray) -> Scores:
+        if not len(labels):
+            return {self.metric: None}
+        return self.scores(self.collect(self.outputs_for(predictions), torch.from_numpy(labels)))
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
-        """What `expected` would be for a perfect model, with NaN where there is no label."""
+        """Return the predictions of a perfect model, with NaN where there is no label."""
         return labels.astype(np.float64)
 
-    def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        """The columns of a table of predictions."""
-        return dict(zip(self.target_names, outputs.numpy().T, strict=True))
-
-    def read_columns(self, table: Table) -> np.ndarray:
-        """What `scores` takes as outputs, from a table of predictions."""
-        return np.column_stack([table.numbers(name.lower()) for name in self.target_names])
+    def columns(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
+        """Name the columns of a table of predictions."""
+        return dict(zip(self.target_names, predictions.T, strict=True))
 
     def no_labels(self, count: int) -> np.ndarray:
         return np.full((count, self.out_dim), np.nan, np.float32)
+
+
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    """Tell for each row whether it has a class, or a label for any target."""
+    return labels >= 0 if labels.ndim == 1 else ~np.isnan(labels).all(axis=1)
 
 
 def masked_mean(terms: Tensor, weights: Tensor) -> Tensor:

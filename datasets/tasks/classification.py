@@ -10,7 +10,6 @@ from torch.nn import functional
 from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.base import Scores, Task, masked_mean
 from zoo.storage.cache import Arrays
-from zoo.storage.tables import Table
 
 LOG_CE_OFFSET = 1 - float(np.log(2))
 
@@ -58,22 +57,19 @@ class Classification(Task):
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
         return np.array(np.bincount(labels[labels >= 0], minlength=1).argmax())
 
-    def expected(self, outputs: Tensor) -> np.ndarray:
+    def predictions(self, outputs: Tensor) -> np.ndarray:
         return outputs.double().softmax(1).numpy()
 
-    def outputs_for(self, expected: np.ndarray) -> Tensor:
-        return super().outputs_for(expected).clamp_min(1e-300).log()
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        return super().outputs_for(predictions).clamp_min(1e-300).log()
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
         return np.where(labels[:, None] >= 0, labels[:, None] == np.arange(self.out_dim), np.nan)
 
-    def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        chosen = outputs.argmax(1).numpy()
-        shares = {f"p_{name}": p for name, p in zip(self.class_names, outputs.softmax(1).numpy().T, strict=True)}
-        return {"prediction": np.array(self.names, object)[chosen] if self.names else chosen, **shares}
-
-    def read_columns(self, table: Table) -> np.ndarray:
-        return table.numbers("p_1") if self.metric == "roc-auc" else table.numbers_below("prediction", self.out_dim)
+    def columns(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
+        chosen = predictions.argmax(1)
+        probabilities = {f"p_{name}": column for name, column in zip(self.class_names, predictions.T, strict=True)}
+        return {"prediction": np.array(self.names, object)[chosen] if self.names else chosen, **probabilities}
 
     def no_labels(self, count: int) -> np.ndarray:
         return np.full(count, -1)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -76,6 +77,10 @@ class LinkDataset(Dataset):
     @cached_property
     def _pair_starts(self) -> np.ndarray:
         return starts_of(self.pair_counts)
+
+    def without_labels_outside(self, items: np.ndarray) -> Self:
+        """Keep the pairs. They have no mark for a missing one, and a step reads those of its own graphs alone."""
+        return self
 
     def targets(self, ids: np.ndarray) -> Pairs:
         sizes, counts = self.graphs.sizes[ids], self.pair_counts[ids]

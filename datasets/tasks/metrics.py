@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,17 @@ import numpy as np
 LOWER_IS_BETTER = {"mae", "rmse", "log-mse", "top5-slowdown"}
 
 Metric = Callable[[np.ndarray, np.ndarray], float | None]
+
+
+def oriented(metric: str, score: float) -> float:
+    """Return a score of `metric` with the sign that makes higher better. Everything that ranks scores uses this."""
+    return -score if metric in LOWER_IS_BETTER else score
+
+
+def selection_score(metric: str, scores: Mapping[str, float | None]) -> float | None:
+    """Return the score that epochs, trials and runs are chosen by, oriented. Several targets count alike in it."""
+    score = scores.get(f"scaled-{metric}", scores.get(metric))
+    return None if score is None else oriented(metric, score)
 
 
 def mean_or_none(values: Any) -> float | None:

@@ -30,11 +30,9 @@ class MultiLabel(Task):
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
         return np.zeros(self.out_dim)
 
-    def expected(self, outputs: Tensor) -> np.ndarray:
-        return outputs.double().sigmoid().numpy()
+    def predictions(self, outputs: Tensor) -> np.ndarray:
+        # An infinite output is a fault, and no certainty.
+        return outputs.double().sigmoid().where(outputs.isfinite(), np.nan).numpy()
 
-    def outputs_for(self, expected: np.ndarray) -> Tensor:
-        return super().outputs_for(expected).logit(1e-15)
-
-    def columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        return super().columns(outputs.double().sigmoid())
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        return super().outputs_for(predictions).logit(1e-15)

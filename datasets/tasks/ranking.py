@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -38,6 +39,7 @@ class ConfigRanking(Task):
     """A lower score predicts a faster configuration."""
 
     top: tuple[int, ...] = ()
+    """The numbers of best-ranked configurations whose slowdown is scored."""
 
     kind = "ranking"
     losses = ("hinge",)
@@ -84,6 +86,8 @@ class RankingDataset(Dataset):
     """``configs`` stays on disk, and only the configurations in use are read."""
     names: tuple[str, ...]
     step_configs: int | None
+    submitted: int | None = None
+    """How many configurations of each graph a submission lists; None means all."""
 
     @cached_property
     def _places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,6 +98,10 @@ class RankingDataset(Dataset):
     @property
     def signature(self) -> Signature:
         return super().signature.model_copy(update={"config_dim": self.arrays["configs"].shape[1]})
+
+    def without_labels_outside(self, items: np.ndarray) -> Self:
+        """Keep the runtimes. They have no mark for a missing one, and a step reads those of its own graphs alone."""
+        return self
 
     def configs(self, graph: int) -> np.ndarray:
         """[configurations, rows, features]: a row per configurable node, or one row for all nodes."""

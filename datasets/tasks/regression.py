@@ -25,12 +25,14 @@ class Regression(Task):
     losses = ("l1", "mse")
 
     def scaled_to(self, labels: np.ndarray) -> Self:
-        deviations = np.ma.masked_equal(np.ma.masked_invalid(labels.astype(np.float64)).std(0), 0)
-        return replace(self, scales=tuple(deviations.filled(1).tolist()))
+        """Take each target's deviation in these training `labels` for its unit, or 1 where it has none."""
+        deviations = np.ma.masked_invalid(labels.astype(np.float64)).std(0)
+        return replace(self, scales=tuple(np.ma.masked_equal(deviations, 0).filled(1).tolist()))
 
     @property
     def selection_metric(self) -> str:
-        return f"scaled-{self.metric}" if self.lower_is_better and len(self.scales) > 1 else self.metric
+        has_units = self.metric in metrics.LOWER_IS_BETTER
+        return f"scaled-{self.metric}" if has_units and len(self.scales) > 1 else self.metric
 
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         known, errors = ~targets.isnan(), outputs - targets.nan_to_num().to(outputs.dtype)

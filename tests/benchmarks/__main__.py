@@ -12,7 +12,7 @@ import typer
 from tests.benchmarks.cases import CASES
 from tests.benchmarks.measure import product_rate, serve
 from zoo.core.errors import unknown
-from zoo.experiment.results import hardware, versions
+from zoo.runs.provenance import hardware, versions
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.devices import choose_device, dgl_reaches
 

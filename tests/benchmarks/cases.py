@@ -20,9 +20,9 @@ from tests.benchmarks.communities import PRODUCTS, write_products
 from tests.benchmarks.flode_peer import PeerFlode
 from tests.benchmarks.measure import Work
 from tests.graphs import normalised_adjacency, randomise
-from zoo.experiment.assembly import Experiment
-from zoo.experiment.plan import make_plan
+from zoo.assembly import Devices, Experiment
 from zoo.graph.packed import PackedGraphs
+from zoo.recipes.settings import make_plan
 from zoo.spectral.eigen import decompose
 from zoo.spectral.fractional import DatasetFactors, Factorisation
 from zoo.spectral.options import SpectrumOptions
@@ -48,7 +48,7 @@ class Workload:
         *names, overrides = recipe
         settings = make_plan(*names, {"train.epochs": 1000, "train.precision": precision} | overrides).settings
         self.data, self.options, self.device = load(names[1], **settings.data.model_dump()), settings.train, device
-        experiment, self.split = Experiment(settings, self.data, device), self.data.splits[0]
+        experiment, self.split = Experiment(settings, self.data, Devices(device)), self.data.splits[0]
         torch.manual_seed(0)
         self.model = randomise(experiment.new_model(self.split, 0).cpu(), 0.01).to(device)
         self.source = experiment.source(self.model, self.split, 0)
@@ -56,7 +56,7 @@ class Workload:
 
     def trainer(self):
         """In a new folder, or it would resume the work that the last one saved."""
-        return Trainer(self.model, self.source, Path(tempfile.mkdtemp(dir=self._folder.name)), lambda *_: None)
+        return Trainer(self.model, self.source, Path(tempfile.mkdtemp(dir=self._folder.name)))
 
     def outputs(self, ids):
         return torch.cat([outputs for outputs, _ in self.source.predict(self.model.eval(), ids)])

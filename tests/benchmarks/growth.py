@@ -9,9 +9,9 @@ import typer
 from scipy import sparse
 
 import zoo
-from zoo.experiment.assembly import Experiment
-from zoo.experiment.plan import make_plan
+from zoo.assembly import Devices, Experiment
 from zoo.prepared.resident import ResidentGraphs
+from zoo.recipes.settings import make_plan
 from zoo.spectral.eigen import decompose
 from zoo.spectral.encodings import return_probabilities
 from zoo.spectral.options import SpectrumOptions
@@ -46,7 +46,7 @@ def main(nodes: int = 10_000, device: str = "meta"):
     for name, work in works.items():
         print(f"| {name} | {' | '.join(f'{seconds(work, matrix):.1f} s' for matrix in graphs)} |", flush=True)
     data = zoo.load_dataset("peptides-func")
-    experiment = Experiment(make_plan("s2gcn", "peptides-func", "paper").settings, data, torch.device(device))
+    experiment = Experiment(make_plan("s2gcn", "peptides-func", "paper").settings, data, Devices(torch.device(device)))
     cutting = experiment.source(experiment.blank, data.splits[0], 0)
     for name, source in ("cut on the device", cutting), ("assembled on the host", BatchSource(cutting.context)):
         times = [seconds(lambda n, s=source: s.on_device(s.step(0, n)), n) for n in range(30)]

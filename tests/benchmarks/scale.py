@@ -14,9 +14,9 @@ import typer
 import zoo
 from tests.benchmarks.communities import write_products
 from tests.benchmarks.measure import peak, reset_peak
-from zoo.experiment.assembly import Experiment
-from zoo.experiment.plan import make_plan
-from zoo.experiment.results import hardware
+from zoo.assembly import Devices, Experiment
+from zoo.recipes.settings import make_plan
+from zoo.runs.provenance import hardware
 from zoo.storage.folders import cache_folder
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.devices import choose_device
@@ -56,13 +56,13 @@ def main(
     try:
         with phase("Reading and packing the CSV files"):
             data = zoo.load_dataset("ogbn-products", data_dir=folder)
-            experiment, split = Experiment(plan.settings, data, chosen), data.splits[0]
+            experiment, split = Experiment(plan.settings, data, Devices(chosen)), data.splits[0]
         with phase(f"Decomposition, {k} pairs"):
             assert experiment.preprocessed
         with phase("One epoch"):
             model = experiment.new_model(split, 0)
             source = experiment.source(model, split, 0)
-            trainer, steps = Trainer(model, source, Path(scratch), lambda *_: None), feed(source, 0)
+            trainer, steps = Trainer(model, source, Path(scratch)), feed(source, 0)
             for _ in range(source.steps_per_epoch):
                 trainer.update(steps)
         with phase("Exact evaluation"):

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import shutil
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,8 @@ from safetensors import safe_open
 import zoo
 from tests.own_files import FILES, read, save, tables
 from tests.runs import data_for
-from zoo.comparison import candidates, clock, protocol
-from zoo.comparison.trials import Trials
+from zoo.search import protocol
+from zoo.search.trials import Trials
 
 SMALL = {"model.hidden": 8, "train.epochs": 6}
 FLAGS = [*FILES, "--label=role", *(f"--set={key}={value}" for key, value in SMALL.items())]
@@ -121,14 +121,13 @@ def test_a_failing_model_is_a_marked_row(error, said):
     assert said in by_model(table, "note")["broken"]
 
 
-def test_minutes_stop_a_fit_that_would_never_end(monkeypatch):
-    monkeypatch.setattr(clock.Clock, "spent", 0.0)
-    monkeypatch.setattr(
-        "zoo.comparison.trials.time_limit", lambda seconds: clock.time_limit(seconds if seconds > 1e6 else 0.2)
-    )
-    monkeypatch.setattr(candidates.NetworkCandidate, "fit", lambda *_: time.sleep(1000))
-    table = compare(noisy(), models=["gcn"], trials=None, minutes=1)
-    assert by_model(table, "status")["gcn"] == "stopped"
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_minutes_stop_a_fit_that_would_take_days(in_thread):
+    endless = {"train.epochs": 10**8, "train.patience": None}
+    options = {"models": ["gcn"], "trials": None, "minutes": 0.1, "settings": SMALL | endless}
+    with ThreadPoolExecutor(1) as pool:
+        table = pool.submit(compare, noisy(), **options).result() if in_thread else compare(noisy(), **options)
+    assert by_model(table, "status") == {"constant": "finished", "gcn": "stopped"}
     assert "no time for gcn" in " ".join(table["warnings"])
 
 
@@ -160,7 +159,7 @@ def test_networks_get_the_budget_of_parameters():
 
 
 def test_molecules_with_gaps_in_several_targets(monkeypatch):
-    monkeypatch.setattr("zoo.comparison.baselines.trees.MANY_ROWS", 40)  # the last fit is over it, and the folds under
+    monkeypatch.setattr("zoo.baselines.trees.MANY_ROWS", 40)  # the last fit is over it, and the folds under
     rng = np.random.default_rng(0)
     rows = [("C" * n + end, n, end == "O") for n in range(1, 21) for end in ("O", "N", "Cl")]
     frame = pd.DataFrame(rows, columns=["SMILES", "Length", "isAlcohol"]).astype({"Length": float})

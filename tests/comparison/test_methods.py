@@ -7,16 +7,16 @@ from scipy import optimize, sparse, stats
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.svm import SVR
 
+from tests.own_files import read_own
 from tests.runs import labelled_graph
-from zoo.comparison import conformal
-from zoo.comparison.baselines import kernel, propagation, trees
-from zoo.comparison.baselines.features import Fingerprints, structure_features
-from zoo.comparison.combinations import best_weights
-from zoo.comparison.intervals import jackknife
+from zoo.baselines import kernel, propagation, trees
+from zoo.baselines.features import Fingerprints, structure_features
 from zoo.datasets.fingerprints import FOLDED
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.labels import make_task
-from zoo.datasets.own.read import read_own
+from zoo.predictors import conformal
+from zoo.search.combinations import best_weights
+from zoo.search.intervals import jackknife
 
 
 def dense_min_max(left, right):
@@ -35,8 +35,10 @@ def test_the_stored_kernel_machine_is_scikit_learns():
     smiles = ["C" * length + end for length in range(1, 13) for end in ("O", "N", "c1ccccc1")]
     y = np.random.default_rng(0).normal(5, 2, len(smiles))
     data, train = read_own(pd.DataFrame({"smiles": smiles, "y": y}), OwnOptions(label=("y",))), np.arange(25)
-    arrays = kernel.FingerprintKernel(data).fit(train, y[train, None], {"C": 5, "descriptors": 0}, 0)
-    found = Fingerprints.of(data.smiles)
+    arrays = kernel.FingerprintKernel(data).fit(
+        train, y[train, None], kernel.KernelOptions(penalty=5, descriptors=0), 0
+    )
+    found = Fingerprints.of(data.smiles, data.memo)
     matrix = (2 * dense_min_max(found.morgan, found.morgan) + dense_min_max(found.pairs, found.pairs)) / 3
     machine = SVR(kernel="precomputed", C=5).fit(matrix[:25, :25], stats.zscore(y[train]))
     wanted = machine.predict(matrix[:, :25]) * y[train].std() + y[train].mean()
@@ -47,7 +49,7 @@ def test_the_stored_trees_are_scikit_learns_though_a_class_is_missing():
     graph = labelled_graph()
     graph.ndata["label"] *= 2
     data, train = read_own(graph, OwnOptions()), np.arange(30)
-    arrays = trees.Trees(data).fit(train, data.task.truth(data.labels[train]), {"share": 0.3, "leaf": 3}, 7)
+    arrays = trees.Trees(data).fit(train, data.task.truth(data.labels[train]), trees.TreeOptions(share=0.3, leaf=3), 7)
     table = structure_features(data, arrays["offsets"], bool(arrays["directed"]))
     forest = ExtraTreesClassifier(200, max_features=0.3, min_samples_leaf=3, random_state=7)
     wanted = forest.fit(table[train], data.labels[train]).predict_proba(table)
@@ -61,7 +63,7 @@ def test_label_propagation_is_its_closed_form():
     start = np.eye(2)[data.labels] * (np.arange(48) < 20)[:, None]
     spread = np.linalg.solve(np.eye(48) - 0.7 * links / np.sqrt(np.outer(links.sum(1), links.sum(1))), start)
     model = propagation.LabelPropagation(data)
-    arrays = model.fit(train, start[train], {"alpha": 0.7}, 0)
+    arrays = model.fit(train, start[train], propagation.PropagationOptions(spread=0.7), 0)
     np.testing.assert_allclose(model.predict(arrays, np.arange(48)), spread / spread.sum(1, keepdims=True), atol=1e-5)
 
 
@@ -78,7 +80,7 @@ def test_the_jackknife_of_a_mean_is_students_interval():
     errors = np.random.default_rng(0).exponential(size=(20, 1))
     found = jackknife(make_task("regression", "graph", 1), "mae", [errors], np.zeros((20, 1)), np.arange(20))
     wanted = stats.ttest_1samp(errors[:, 0], 0).confidence_interval()
-    assert (found.mean - found.margin, found.mean + found.margin) == pytest.approx(tuple(wanted))
+    assert found.interval == pytest.approx(tuple(wanted))
 
 
 @pytest.mark.parametrize("kind", ["regression", "multilabel", "classification"])
@@ -92,4 +94,4 @@ def test_conformal_answers_cover_new_items_though_the_model_is_overconfident(kin
     }[kind]
     expected = shares**3 / (shares**3).sum(1, keepdims=True)
     limits = conformal.thresholds(conformal.calibration(task, expected[:4000], labels[:4000]), 0.9)
-    assert conformal.checked(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)
+    assert conformal.measure(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)

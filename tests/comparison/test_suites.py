@@ -10,19 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 
 from tests.test_docs import EXAMPLES, PAGES, ROOT
-from zoo.comparison import suite
-from zoo.comparison.candidates import Common, NetworkCandidate, Tuning
-from zoo.comparison.protocol import Protocol
 from zoo.datasets.catalog import data_options, load_dataset
-from zoo.leaderboard.records import records_under, shipped_records
-from zoo.leaderboard.suites import p_value, suite_tables
+from zoo.datasets.problem import Problem
 from zoo.registry import list_models
+from zoo.report.boards import shipped_results
+from zoo.report.commands import command_of
+from zoo.report.suites import p_value, suite_tables
+from zoo.runs.result import results_under
+from zoo.search import suites
+from zoo.search.network_space import NetworkSpace, Tuning
+from zoo.search.spaces import Trial
 
-SUITES = tomllib.loads(suite.SUITES.read_text(encoding="utf-8"))
+SUITES = tomllib.loads(suites.SUITES.read_text(encoding="utf-8"))
 TINY = """
 [tiny]
 parameters = 1500
@@ -41,12 +43,12 @@ data = { train_graphs = 8, val_graphs = 4, test_graphs = 4, nodes = [5, 9] }
 
 
 def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
-    monkeypatch.setattr(suite, "SUITES", Path("suites.toml"))
-    suite.SUITES.write_text(TINY)
+    monkeypatch.setattr(suites, "SUITES", Path("suites.toml"))
+    suites.SUITES.write_text(TINY)
     shutil.copy(EXAMPLES / "edge_plugin.py", ".")
     flags = ["--suite=tiny", "--plugin=edge_plugin.py", "--splits=0", "--parameters=4000", "--set=train.epochs=4"]
     table = json.loads(command("compare", *flags, "--out=s", "--json"))
-    rows, records = {row["model"]: row for row in table["rows"]}, [r for r in records_under([Path("s")]) if r.suite]
+    rows, records = {row["model"]: row for row in table["rows"]}, [r for r in results_under([Path("s")]) if r.suite]
     assert set(rows) == {"constant", "mlp", "gcn+virtual-node", "dir-gnn", "edge-net"}
     assert all(len(r.runs) == 3 and (r.parameters or 4000) == pytest.approx(4000, rel=0.1) for r in records)
     assert rows["dir-gnn"]["mean_rank"] is None
@@ -62,7 +64,7 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
     assert command("leaderboard", "s").count("Suite tiny; parameters=4000") == 1
     assert Path("s/table.tex").read_text(encoding="utf-8") in command("leaderboard", "s", "--format=latex")
     forget_plugins()
-    assert json.loads(command(*shlex.split(records[0].command())[1:], "--out=s", "--json")) == table
+    assert json.loads(command(*shlex.split(command_of(records[0]))[1:], "--out=s", "--json")) == table
     assert "trial 1" not in command.notes
 
 
@@ -73,20 +75,19 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
 )
 def test_every_model_of_a_suite_has_valid_settings(name, member):
     options = data_options(member["name"]).parse(member.get("data", {}))
-    stand_in = Protocol.of(load_dataset("dsbm", cluster_nodes=30), [0], [0])
+    stand_in = Problem(load_dataset("dsbm", cluster_nodes=30), member["name"], options)
     tuning = Tuning(member.get("start", {}), (SUITES[name] | member).get("tried", ()))
-    common = Common(member["name"], options, {}, {}, None, torch.device("cpu"), tuning)
     networks = [
         m for m in (*SUITES[name]["models"], *member.get("more_models", ())) if m.split("+")[0] in list_models()
     ]
     for model in networks:
-        candidate = NetworkCandidate(model, stand_in, common)
-        trials = [candidate.parsed(candidate.settings(trial)) for trial in range(SUITES[name]["trials"])]
+        space = NetworkSpace(model, stand_in, {}, None, tuning)
+        trials = [space.plan(space.propose([Trial()] * earlier)).settings for earlier in range(SUITES[name]["trials"])]
         assert all(first != second for first, second in combinations(trials, 2))
 
 
 def test_the_shipped_results_keep_their_suites_protocol():
-    records = [record for record in shipped_records() if record.suite]
+    records = [record for record in shipped_results() if record.suite]
     assert {record.suite for record in records} == {"long-range", "heterophily"}
     for record in records:
         (member,) = (SUITES[record.suite] | m for m in SUITES[record.suite]["datasets"] if m["name"] == record.dataset)
@@ -106,7 +107,7 @@ def test_the_t_test_is_scipys(runs):
 
 
 def test_tied_models_share_a_rank():
-    (table,) = suite_tables(r for r in shipped_records() if r.dataset == "over-squashing")
+    (table,) = suite_tables(r for r in shipped_results() if r.dataset == "over-squashing")
     cells = [row.scores["over-squashing"] for row in table.rows]
     assert [cell.rank for cell in cells] == stats.rankdata([-cell.mean for cell in cells]).tolist()
     assert len({cell.rank for cell in cells}) < len(cells)

@@ -26,7 +26,7 @@ def load(name, folder, **options):
 def test_platonov_edges_get_their_reverses_and_other_files_are_flagged(tmp_path):
     data = load("roman-empire", tmp_path)
     assert (data.graph.num_edges(), len(data.splits), data.metric) == (78, 10, "accuracy")
-    assert data.departures == ("files differ from the published ones",)
+    assert data.protocol_changes == ("files differ from the published ones",)
 
 
 def test_molecules_equal_ogbs_own_graphs(tmp_path):

@@ -32,7 +32,7 @@ def test_sizes(real_data, name, file, nodes, arcs, features, split):
     data = zoo.load_dataset(name, data_dir=real_data(file))
     assert (tuple(data.x.shape), data.graph.num_edges(), len(data.splits)) == ((nodes, features), arcs, 10)
     assert split in (None, tuple(map(len, data.splits[0])))
-    assert data.departures == ()
+    assert data.protocol_changes == ()
 
 
 def test_film_equals_platonovs_copy(real_data):
@@ -46,7 +46,7 @@ def test_film_equals_platonovs_copy(real_data):
 def test_coras_largest_component(real_data):
     data = zoo.load_dataset("cora", data_dir=real_data("planetoid/cora"), largest_component=True)
     sources, targets = data.graph.edges()
-    assert (len(data.x), data.departures) == (2485, ("largest component",))
+    assert (len(data.x), data.protocol_changes) == (2485, ("largest component",))
     assert (data.y[sources] == data.y[targets]).float().mean() == pytest.approx(0.80, abs=0.01)
 
 
@@ -74,4 +74,4 @@ def test_huangpu(real_data):
     data = zoo.load_dataset("city-networks", data_dir=real_data("city-networks/huangpu"), city="huangpu")
     assert (tuple(data.x.shape), [len(part) for part in data.splits[0]]) == ((5268, 37), [526, 527, 4215])
     assert data.y.bincount().tolist() == [527] * 9 + [525]
-    assert data.departures == ("an older export, with a split of our own",)
+    assert data.protocol_changes == ("an older export, with a split of our own",)

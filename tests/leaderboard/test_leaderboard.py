@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import zoo
-from zoo.experiment.plan import make_plan
-from zoo.experiment.pretrained import FOLDER
-from zoo.leaderboard.boards import published_scores
-from zoo.leaderboard.records import shipped_records
+from zoo.predictors.sources import FOLDER
+from zoo.recipes.settings import make_plan
+from zoo.report.boards import published_scores, shipped_results
+from zoo.report.commands import command_of
 
 
 def write(folder, scores, model="gcn", dataset="questions", settings=None, recipe=None, splits=1, **fields):
@@ -24,7 +24,7 @@ def write(folder, scores, model="gcn", dataset="questions", settings=None, recip
         for seed, score in enumerate(scores)
     ]
     record = {
-        **next(record for record in shipped_records() if not record.compared_by).model_dump(),
+        **next(record for record in shipped_results() if not record.command).model_dump(),
         "format": 1,
         "model": model,
         "dataset": dataset,
@@ -110,14 +110,14 @@ def test_a_rows_command_gives_its_settings(command):
 
 @pytest.mark.parametrize(
     "record",
-    [record for record in shipped_records() if not record.compared_by],
+    [record for record in shipped_results() if not record.command],
     ids=lambda record: f"{record.model}.{record.dataset}",
 )
 def test_a_shipped_results_command_gives_its_settings(command, record):
     if (start := record.settings["train"].get("init_from") or "").startswith("runs/grown"):
         Path(start).mkdir(parents=True)
         shutil.copy(FOLDER / "s2dirgcn.associative-recall.30k.safetensors", Path(start, "model.safetensors"))
-    printed = tomllib.loads(command(*shlex.split(record.command())[1:], "--print-config"))
+    printed = tomllib.loads(command(*shlex.split(command_of(record))[1:], "--print-config"))
     for group, values in record.settings.items():
         assert {key: "none" if value is None else value for key, value in values.items()}.items() <= printed[
             group

@@ -1,26 +1,33 @@
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import zoo
-from zoo.experiment.pretrained import FOLDER, pretrained_card
-from zoo.leaderboard.records import shipped_records
+from tests.released.record_outputs import outputs_of
+from zoo.predictors.sources import FOLDER, pretrained_card
+from zoo.report.boards import shipped_results
 
 REAL_FILES = {
     "chameleon": "heterophilous-graphs/chameleon_directed.npz",
+    "peptides-func": "",
+    "molecules": "",
     "minesweeper": "heterophilous-graphs/minesweeper.npz",
 }
 
 
-@pytest.mark.parametrize("name", zoo.list_pretrained())
+# Their data takes minutes to prepare.
+LARGE = ("s2gcn.peptides-func", "s2gine.molecules", "s2dirgcn.associative-recall.30k")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow if name in LARGE else ()) for name in zoo.list_pretrained()]
+)
 def test_a_cards_scores_recompute(command, real_data, name):
     card = pretrained_card(name)
-    if card["dataset"] in ("peptides-func", "molecules"):
-        pytest.skip(f"preparing its molecules takes minutes: run zoo eval {name}")
-    if name.endswith(".30k"):
-        pytest.skip(f"its 20 million nodes take a minute: run zoo eval {name}")
     file = REAL_FILES.get(card["dataset"])
-    data = ["--data-dir", real_data(file)] if file else []
+    data = ["--data-dir", real_data(file)] if file is not None else []
     report = json.loads(command("eval", name, "--json", *data))
     assert (report["val"], report["test"]) == pytest.approx((card["val"], card["test"]), abs=0.002)
 
@@ -30,7 +37,7 @@ def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
     card = pretrained_card(name)
     (record,) = (
         r
-        for r in shipped_records()
+        for r in shipped_results()
         if (r.model, r.dataset, r.settings) == (card["model"], card["dataset"], card["settings"])
     )
     best = max(record.runs, key=lambda run: run.val)
@@ -38,10 +45,10 @@ def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
     assert name.startswith(f"{record.model}.{record.dataset}")
 
 
-def test_the_recall_model_reads_30000_tokens(command):
-    sizes = [word for part in ("train", "val", "test") for word in ("--set", f"data.{part}_graphs=8")]
-    report = json.loads(command("eval", "s2dirgcn.associative-recall.30k", "--json", *sizes))
-    assert report["val"] + report["test"] > 1  # guessing the commonest value scores 0.2 on each
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_checkpoint_gives_its_released_outputs(name):
+    released = json.loads((Path(__file__).parents[1] / "released/pretrained-outputs.json").read_text())
+    np.testing.assert_allclose(outputs_of(name), released[name], atol=1e-5, rtol=1e-4)
 
 
 def test_each_family_has_weights_within_the_size_limit():

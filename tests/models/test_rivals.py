@@ -128,8 +128,7 @@ def test_attention_that_cannot_fit_is_refused_before_training(monkeypatch):
         zoo.train("gps", labelled_graph(2000), recipe="plain", settings={"model.attention_dropout": 0.1})
 
 
-def test_a_users_model_keeps_a_name_that_the_first_release_left_free():
-    zoo.register_model("gps")(lambda options: dgl.nn.APPNPConv(2, 0.1))
-    zoo.register_spatial("gine")(lambda *widths: dgl.nn.GINConv(torch.nn.Linear(*widths)))
-    assert isinstance(zoo.create_model("gps", 3, 2).body, dgl.nn.APPNPConv)
-    assert zoo.create_model("gcn", 3, 2, spatial="gine").requirements().dgl
+@pytest.mark.parametrize("name", ["gps", "trees"])
+def test_a_built_in_name_cannot_be_registered_again(name):
+    with pytest.raises(zoo.ZooError, match="Choose another name"):
+        zoo.register_model(name)(lambda options: dgl.nn.APPNPConv(2, 0.1))

@@ -11,10 +11,8 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.own_files import load, run, save, tables
+from tests.own_files import as_read_by, encoder_of, load, read_own, run, save, tables
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_own
-from zoo.experiment.evaluation import load_inference
 
 
 def column(cells, separator=";", other="7", **options):
@@ -92,7 +90,7 @@ def test_new_rows_are_read_as_the_training_file_showed(command):
     save(nodes.assign(age=["1.250.000", "2.000"] * 30, city=["13/01/2024", "01/02/2024"] * 30), edges, sep="\t")
     run(command)
     save(nodes.assign(age="2.000", city="01/02/2024"), edges.assign(weight=1), sep="\t")
-    assert load_inference("run", None, {}, "cpu", None).experiment.dataset.x[0].tolist() == [2000, days(2024, 2, 1)]
+    assert as_read_by("run").x[0].tolist() == [2000, days(2024, 2, 1)]
 
 
 def test_truth_values_in_any_case_are_two_values():
@@ -150,7 +148,7 @@ def test_an_edge_list_as_it_is_saved(form):
 
 def test_windows_text_keeps_its_letters():
     save(*tables(), encoding="cp1252")
-    assert load().schema.nodes[0].categories == ("Köln", "Lima", "Oslo")
+    assert encoder_of(zoo.Files("nodes.csv", "edges.csv")).nodes[0].categories == ("Köln", "Lima", "Oslo")
 
 
 def test_an_id_with_decimals_is_itself_where_a_node_has_that_name():

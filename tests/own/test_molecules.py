@@ -8,9 +8,8 @@ import pytest
 from rdkit import Chem
 
 import zoo
-from tests.own_files import CHAINS, read, save_molecules
+from tests.own_files import CHAINS, read, read_own, save_molecules
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_own
 
 CHECKPOINT = "s2gcn.peptides-func"
 

@@ -8,13 +8,13 @@ import torch
 from scipy import sparse
 
 import zoo
-from tests.own_files import load, save, tables
+from tests.own_files import encoder_of, load, read_own, save, tables
 from tests.runs import labelled_graph
 from zoo.datasets.benchmarks.moleculenet import read_set
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.grouping import scaffold_parts, scaffolds
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_own
+from zoo.datasets.own.splitters import scaffold_parts
+from zoo.datasets.scaffolds import scaffolds
 
 
 def own(data, **options):
@@ -113,8 +113,9 @@ def test_moleculeace_keeps_its_test_rows_and_scores_the_cliffs(real_data):
 def test_a_group_stays_in_one_part_and_every_fold_is_tested_once(folds):
     nodes, edges = tables(120)
     sites = np.random.default_rng(0).integers(25, size=120)
-    data = own((nodes.assign(site=sites), edges), label="role", group="site", folds=folds)
-    assert {column.name for column in data.schema.nodes} == {"age", "city"}
+    given = nodes.assign(site=sites), edges
+    data = own(given, label="role", group="site", folds=folds)
+    assert {column.name for column in encoder_of(given, group="site").nodes} == {"age", "city"}
     for split in data.splits:
         assert sum(len(set(sites[part])) for part in split) == len(set(sites))
         assert [len(part) / 120 for part in split] == pytest.approx(

@@ -10,9 +10,8 @@ from sklearn.metrics import r2_score
 
 import zoo
 from tests.graphs import graph_of, path
-from tests.own_files import FILES, load, read, run, save, tables
+from tests.own_files import FILES, as_read_by, load, read, run, save, tables
 from tests.runs import labelled_graph
-from zoo.experiment.evaluation import load_inference
 
 RNG = np.random.default_rng(1)
 NOISE, SIGNAL = RNG.normal(size=(2, 60))
@@ -54,7 +53,7 @@ def test_classes_are_matched_as_the_training_run_read_them(command):
     run(command)
     save_with(role=["1", "none", "1.0", "NA"] * 15)
     command("eval", "run", *FILES)
-    assert load_inference("run", None, {}, "cpu", None, True).experiment.dataset.y[:4].tolist() == [0, 2, 0, -1]
+    assert as_read_by("run", labelled=True).y[:4].tolist() == [0, 2, 0, -1]
 
 
 def test_a_model_that_learns_nothing_is_said_to(command):

@@ -11,7 +11,7 @@ from rdkit import Chem
 import zoo
 from tests.own_files import CHAINS, FILES, run, save, tables
 from zoo.datasets.molecules import molecule_graph
-from zoo.experiment import screening
+from zoo.predictors import screening
 
 PEPTIDES = "s2gcn.peptides-func"
 ODD = ["C[C@H](N)C(=O)[O-].[Na+]", "F/C=C\\Cl", "[CH3]", "c1ccccc1[Fe+6]", "*C#N", "O", "FS(F)(F)(F)(F)F", "N->[Pt]"]

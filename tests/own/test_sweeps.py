@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from tests.runs import SMALL, labelled_graph
-from zoo.sweeps import search
+from zoo.search import trials
 
 TINY = ["--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--set=model.k=7"]
 SEARCH = {"train.lr": "0.001..0.1:log", "model.hidden": "4..12", "model.activation": ["relu", "gelu"]}
@@ -15,8 +15,8 @@ def trials_of(folder):
     return json.loads(Path(folder, "sweep.json").read_text())["trials"]
 
 
-def sweep(out, trials, graph=None, space=SEARCH):
-    return zoo.sweep("gcn", graph or labelled_graph(), search=space, trials=trials, settings=SMALL, out=out)
+def sweep(out, count, graph=None, space=SEARCH):
+    return zoo.sweep("gcn", graph or labelled_graph(), search=space, trials=count, settings=SMALL, out=out)
 
 
 def test_the_winner_becomes_a_recipe_a_result_on_all_splits_and_a_row(command, monkeypatch):
@@ -41,18 +41,18 @@ def test_test_labels_steer_nothing():
 
 def test_a_stopped_sweep_goes_on_as_an_unbroken_one(monkeypatch):
     sweep("unbroken", 13)  # beyond the ten random trials that Optuna begins with
-    original, calls = search.run_plan, iter(range(100))
+    original, calls = trials.fit, iter(range(100))
 
-    def run_plan(*arguments):
+    def fit(*arguments):
         if next(calls) == 11:
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(search, "run_plan", run_plan)
+    monkeypatch.setattr(trials, "fit", fit)
     with pytest.raises(KeyboardInterrupt):
         sweep("broken", 13)
     sweep("broken", 13)
-    assert (trials_of("broken"), next(calls)) == (trials_of("unbroken"), 15)
+    assert (trials_of("broken"), next(calls)) == (trials_of("unbroken"), 14)
     with pytest.raises(zoo.ZooError, match="differs in its search"):
         sweep("broken", 14, space={"train.lr": [0.1, 0.2]})
 

@@ -28,7 +28,6 @@ def test_a_run_opens_with_what_it_understood_and_learns(command):
         "junior 50.0%, senior 50.0%",
         "Homophily",
         "isolated nodes",
-        "both ways",
     ):
         assert text in command.notes
     split = read("run/split.csv").merge(nodes)

@@ -1,6 +1,7 @@
 """Every model and mode of the first release, against what that release stored and computed."""
 
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import pytest
 import zoo
 from tests.graphs import assert_close
 from tests.released.record import load_data
-from zoo.experiment.evaluation import evaluate, load_inference
 
 ARCHIVE = Path(__file__).with_name("format1-models.zip")
 CASES = json.loads(zipfile.Path(ARCHIVE, "index.json").read_text())
@@ -28,16 +28,31 @@ def test_a_checkpoint_predicts_and_a_stopped_run_ends_as_they_did(name, capsys):
     assert_close(zoo.predict(name, data, device="cpu")["p_1"], case["p_1"], 2e-2 if "gatedgcn" in name else 5e-3)
 
 
-@pytest.mark.parametrize("name", ["tables", "molecules"])
-def test_a_default_folder_on_data_that_is_read_otherwise_today_is_found_and_ends_as_it_did(name, capsys):
+@pytest.fixture
+def own_data():
     """The files have an index, dates, timestamps, truth values in two cases, small components and odd spellings."""
-    with zipfile.ZipFile(ARCHIVE.with_name("format1-own-data.zip")) as archive:
-        archive.extractall()
-    case = json.loads(Path("index.json").read_text())[name]
+    shutil.unpack_archive(ARCHIVE.with_name("format1-own-data.zip"))
+    return json.loads(Path("index.json").read_text())
+
+
+def resume(case, capsys):
     result = zoo.train("s2gcn", zoo.Files(**case["files"]), device="cpu", **case["arguments"])
     assert "resuming" in capsys.readouterr().err
-    # The tables have a repeated eigenvalue. The rescaled estimator depends on its basis, which is LAPACK's choice.
-    run, tolerance = result["runs"][0], 0.3 if name == "tables" else 1e-3
-    assert [run["val"], run["test"]] == pytest.approx([case["val"], case["test"]], rel=tolerance)
-    scores = evaluate(load_inference(result["folder"], None, {}, "cpu", None, scores=True))
-    assert scores["val"] == pytest.approx(run["val"], rel=1e-3 if name == "tables" else 0.2)
+    return result
+
+
+def test_a_default_folder_of_molecules_is_found_and_ends_as_it_did(own_data, capsys):
+    case = own_data["molecules"]
+    (folder,) = {path.parents[1] for path in Path("runs").rglob("model.safetensors")}
+    before = json.loads(ARCHIVE.with_name("format1-own-data-predictions.json").read_text())
+    assert_close(zoo.predict(folder, device="cpu")["prediction"], before, 1e-5)
+    (run,) = resume(case, capsys)["runs"]
+    assert [run["val"], run["test"]] == pytest.approx([case["val"], case["test"]], rel=1e-3)
+
+
+def test_a_default_folder_of_tables_is_found_and_resumes_on_the_data_that_it_began_on(own_data, capsys):
+    """Its graph has a repeated eigenvalue, so its last digits are LAPACK's. The stored hash of its data is exact."""
+    folders = {path.parent: json.loads(path.read_text()) for path in Path("runs").glob("*/settings.json")}
+    result = resume(own_data["tables"], capsys)
+    assert result["data_digest"] == folders[Path(result["folder"])]["data_digest"]
+    assert result.predictor.evaluate()["val"] == pytest.approx(result["runs"][0]["val"], rel=1e-3)

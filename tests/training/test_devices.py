@@ -12,15 +12,16 @@ from torch.utils._pytree import tree_leaves
 import zoo
 from tests import upstream
 from tests.graphs import assert_close, random_graph, randomise
+from tests.own_files import read_own, tables
 from tests.runs import MODES, SMALL, data_for, history_of, supports
+from tests.training.second_device import second_device
+from zoo.assembly import Devices, Experiment
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.from_dgl import from_dgl
-from zoo.experiment.assembly import Experiment
-from zoo.experiment.plan import make_plan
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.packed import PackedGraphs
 from zoo.prepared.resident import ResidentGraphs
+from zoo.recipes.settings import make_plan
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
@@ -59,10 +60,10 @@ def edge_products_on_meta(monkeypatch):
 
 
 def update_on_meta(settings, dataset, folder):
-    experiment = Experiment(settings, dataset, META)
+    experiment = Experiment(settings, dataset, Devices(META))
     model = experiment.new_model(experiment.dataset.split(0), 0)
     source = experiment.source(model, experiment.dataset.split(0), 0)
-    trainer = Trainer(model, source, folder, lambda *_: None)
+    trainer = Trainer(model, source, folder)
     with OneDevice():
         assert trainer.update(feed(source, 0)) >= 1
     assert all(parameter.is_meta for parameter in model.parameters())
@@ -73,7 +74,7 @@ def update_on_meta(settings, dataset, folder):
 def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path):
     settings = SMALL | MODES[mode] | {"model.dropout": 0.1, "model.label_input": mode != "batch"}
     update_on_meta(
-        make_plan(model, OWN_DATA, overrides=settings).settings, from_dgl(data_for(mode), OwnOptions()), tmp_path
+        make_plan(model, OWN_DATA, overrides=settings).settings, read_own(data_for(mode), OwnOptions()), tmp_path
     )
 
 
@@ -91,7 +92,7 @@ def test_the_papers_recipes_stay_on_the_device(model, name, recipe, tmp_path):
 def test_a_batch_cut_on_the_device_gives_the_hosts_outputs_and_gradients(model, name, recipe, tmp_path):
     upstream.WRITERS[name](tmp_path)
     data, host = zoo.load_dataset(name, data_dir=tmp_path), torch.device("cpu")
-    experiment, ids = Experiment(make_plan(model, name, recipe).settings, data, host), np.array([2, 0, 1])
+    experiment, ids = Experiment(make_plan(model, name, recipe).settings, data, Devices(host)), np.array([2, 0, 1])
     network = randomise(experiment.new_model(data.splits[0], 0), 0.05).eval()
     inputs = data.training_examples(ids, np.random.default_rng(0)).inputs
     found = []
@@ -112,6 +113,31 @@ def assert_same_losses(one, other, tolerance):
         assert (ours["loss"], ours["val"]["loss"]) == pytest.approx(
             (theirs["loss"], theirs["val"]["loss"]), rel=tolerance
         )
+
+
+@pytest.mark.parametrize("free_bytes", [10**10, 1000], ids=["roomy", "tight"])
+@pytest.mark.parametrize(
+    ("model", "mode"), [("s2gine", "full"), ("s2gine", "neighbor"), ("s2gine", "random"), ("flode-heat", "full")]
+)
+def test_a_whole_fit_with_categories_on_a_second_device_is_the_cpus(model, mode, free_bytes):
+    nodes, edges = tables(30)
+    data = nodes, edges.assign(kind=np.resize(["call", "mail"], len(edges)))
+    options = {"label": "role", "recipe": "plain", "settings": SMALL | MODES[mode] | {"train.epochs": 2}}
+    on_cpu = zoo.train(model, data, device="cpu", out="cpu", **options)
+    with second_device(free_bytes):
+        on_device = zoo.train(model, data, device="cuda", out="device", **options)
+        predictions = zoo.load("device", "cuda").predict(data)
+    assert_same_losses(on_device, on_cpu, 2e-3)
+    assert_close(predictions["p_senior"], zoo.load("device", "cpu").predict(data)["p_senior"], 1e-4)
+
+
+def test_the_second_device_refuses_what_cuda_refuses():
+    with second_device(10**10):
+        there = 2 * torch.ones(3).to("cuda")
+        with pytest.raises(RuntimeError, match="mixes devices"):
+            there + torch.ones(3)
+        with pytest.raises(TypeError, match="NumPy"):
+            there.numpy()
 
 
 @needs_gpu
@@ -138,7 +164,7 @@ def test_gpu_training_with_data_that_does_not_fit(mode, monkeypatch):
         "s2gcn", data_for(mode), recipe="plain", settings=SMALL | MODES[mode], device="cuda", out="resident"
     )
     monkeypatch.setattr("zoo.trainers.source.RESIDENT_SHARE", 0)
-    monkeypatch.setattr("zoo.experiment.assembly.TABLE_SHARE", 0)
+    monkeypatch.setattr("zoo.assembly.TABLE_SHARE", 0)
     settings = SMALL | MODES[mode] | {"train.workers": 2}
     assert_same_losses(
         zoo.train("s2gcn", data_for(mode), recipe="plain", settings=settings, device="cuda", out="fed"), resident, 2e-3

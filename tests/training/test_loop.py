@@ -106,7 +106,7 @@ def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, s
     monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
     shared = train("full", "shared", model, **settings)
     assert len(calls) == passes
-    monkeypatch.setattr("zoo.experiment.assembly.split_pass", lambda model: None)
+    monkeypatch.setattr("zoo.assembly.split_pass", lambda model: None)
     assert_same_run(train("full", "separate", model, **settings), shared)
 
 

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from zoo.cli import arguments
-from zoo.comparison.text import as_text
 from zoo.core.errors import ZooError
+from zoo.storage.layout import LATEX_FILE, REPORT_FILE
 from zoo.system.console import note
 
 SUITE_HELP = "Many datasets under one protocol: long-range, heterophily, lrgb or molecules."
@@ -44,16 +44,17 @@ def compare(
 ) -> None:
     """Find the best model for some data, by validation alone. The same command again resumes."""
     started = time.monotonic() - STARTING_SECONDS
-    from zoo.comparison.outcome import REPORT_FILE
-    from zoo.comparison.run import Comparison, run_comparison
-    from zoo.experiment.request import shortcuts
+    from zoo.report.text import comparison_text
+    from zoo.runs.request import shortcuts
+    from zoo.search.compare import ComparisonRequest, run_comparison
 
     loaded = arguments.load_plugins(plugins)
-    if (data := arguments.parse_data(dataset, nodes, edges, smiles)) and suite:
+    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    if data and suite:
         raise ZooError("Give --suite or one dataset, not both.")
-    asked = Comparison(
+    asked = ComparisonRequest(
         suite or data,
-        (models and [name.strip() for name in models.split(",")]) or None,
+        [name.strip() for name in models.split(",")] if models else None,
         minutes,
         trials,
         parameters,
@@ -61,15 +62,16 @@ def compare(
         arguments.parse_splits(splits),
         arguments.parse_numbers("--seeds", seeds),
         loaded,
+        data_dir,
     )
     if suite:
-        from zoo.comparison.suite import LATEX_FILE, run_suite
-        from zoo.leaderboard.tables import suite_text
+        from zoo.report.tables import suite_text
+        from zoo.search.suites import run_suite
 
-        ranking, folder = run_suite(asked, device, out, data_dir)
+        table, folder = run_suite(asked, device, out)
         note(f"The table for a paper is {folder / LATEX_FILE}, and each dataset's folder has its report.")
-        print(json.dumps(asdict(ranking), indent=2) if as_json else suite_text(ranking))
+        print(json.dumps(asdict(table), indent=2) if as_json else suite_text(table))
         return
-    table = run_comparison(asked, device, out, data_dir, started)
-    note(f"The report is {table['folder']}/{REPORT_FILE}, and zoo predict takes its folder.")
-    print(json.dumps(table, indent=2) if as_json else as_text(table))
+    result, folder = run_comparison(asked, device, out, started)
+    note(f"The report is {folder / REPORT_FILE}, and zoo predict takes its folder.")
+    print(json.dumps(result.as_dict() | {"folder": str(folder)}, indent=2) if as_json else comparison_text(result))

@@ -9,7 +9,7 @@ def doctor() -> None:
     """Report versions, devices and folders, and try a training step on each device."""
     import torch
 
-    from zoo.experiment.results import hardware, versions
+    from zoo.runs.provenance import hardware, versions
     from zoo.system.devices import dgl_reaches
 
     print(", ".join(f"{name} {version}" for name, version in versions().items()))
@@ -18,7 +18,7 @@ def doctor() -> None:
     healthy = True
     for device in [torch.device("cpu"), *(torch.device("cuda", index) for index in range(torch.cuda.device_count()))]:
         facts = hardware(device)
-        print(f"{device}: " + (facts["gpu"] or f"{facts['cpu']}, {facts['threads']} threads, {facts['memory_gb']} GB"))
+        print(f"{device}: " + (facts.gpu or f"{facts}, {facts.memory_gb} GB"))
         try:
             print(f"  A training step of s2gcn works: the loss falls from {_training_step(str(device))}.")
             if not dgl_reaches(device):

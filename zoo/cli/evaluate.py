@@ -2,13 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from zoo.cli import arguments
 from zoo.core.errors import ZooError
-from zoo.system.console import printable, shown
 
 
 def evaluate(
@@ -30,15 +29,17 @@ def evaluate(
     as_json: arguments.Json = False,
 ) -> None:
     """Score a checkpoint, or any model's predictions, on the validation and the test set."""
+    from zoo.report.text import evaluation_text
+
     arguments.load_plugins(plugins)
     data = arguments.parse_data(dataset, nodes, edges, smiles)
     overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.label": label} if label else {})
     if checkpoint and (predictions, split, name, out) == (None,) * 4:
-        from zoo import inference
+        from zoo.predictors.loading import load
 
-        report = inference.evaluate(checkpoint, data, overrides, device, data_dir)
+        report = load(checkpoint, device).evaluate(data, settings=overrides, data_dir=data_dir)
     elif predictions and dataset and not checkpoint:
-        from zoo.experiment.outside import evaluate_predictions
+        from zoo.runs.outside import evaluate_predictions
 
         model = name or (out.name if out else predictions.stem)
         report = evaluate_predictions(predictions, model, dataset, split or 0, overrides, data_dir, out)
@@ -46,16 +47,4 @@ def evaluate(
         raise ZooError(
             "Give a checkpoint, or else --predictions CSV --dataset NAME with any of --split, --name, --out."
         )
-    print(json.dumps(report, indent=2) if as_json else _summary(report))
-
-
-def _summary(report: dict[str, Any]) -> str:
-    lines = [f"{report['model']} on {report['dataset']}, split {report['split']}"]
-    for part, scores in report["scores"].items():
-        found = ", ".join(f"{name} {shown(value)}" for name, value in scores.items() if value is not None)
-        constant = (report["constant"] or {}).get(part)
-        lines.append(
-            f"{part}: {found or 'no score'}"
-            + ("" if constant is None else f"; a constant answer has {shown(constant)}")
-        )
-    return "\n".join(map(printable, lines))
+    print(json.dumps(report, indent=2) if as_json else evaluation_text(report))

@@ -33,27 +33,32 @@ def leaderboard(
 ) -> None:
     """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
     from zoo.datasets.catalog import data_options
-    from zoo.leaderboard import page, submission, tables
-    from zoo.leaderboard.boards import make_boards
-    from zoo.leaderboard.records import records_under, shipped_records
-    from zoo.leaderboard.suites import as_latex, suite_tables
+    from zoo.report import pages, submission, tables
+    from zoo.report.boards import make_boards, shipped_results
+    from zoo.report.suites import as_latex, suite_tables
+    from zoo.runs.result import results_under
 
     arguments.load_plugins(plugins)
-    own = list(records_under(runs or ()))
-    if dataset and all(record.dataset != dataset for record in own):
+    own = list(results_under(runs or ()))
+    if dataset and all(result.dataset != dataset for result in own):
         data_options(dataset)
-    shipped = shipped_records()
+    shipped = shipped_results()
     suites = [] if dataset else list(suite_tables([*shipped, *own]))
     if not dataset and form != Format.csv:  # the suites' tables have these
-        shipped = [record for record in shipped if not record.suite]
+        shipped = [result for result in shipped if not result.suite]
     if form == Format.latex:
         if not suites:
             raise ZooError("LaTeX is for suites, so leave out --dataset.")
         text = as_latex(suites)
     elif form == Format.ogb:
-        text = submission.as_submissions([record for record in own if dataset in (None, record.dataset)])
+        text = submission.as_submissions([result for result in own if dataset in (None, result.dataset)])
     elif boards := make_boards(shipped, own, dataset):
-        texts = {"table": tables.as_table, "markdown": tables.as_markdown, "json": tables.as_json, "html": page.as_html}
+        texts = {
+            "table": tables.as_table,
+            "markdown": tables.as_markdown,
+            "json": tables.as_json,
+            "html": pages.leaderboard_page,
+        }
         text = tables.as_csv(boards) if form == Format.csv else texts[form](boards, suites)
     else:
         raise ZooError(f"There is no result on {dataset} yet. Train a model on it, and give its run's folder.")

@@ -37,9 +37,10 @@ def list_things(
 
 
 def _models() -> Rows:
-    from zoo.registry import list_models, model_entry
+    from zoo.registry import learner_entry, list_baselines, list_models
 
-    rows = [(name, model_entry(name).quick_start, model_entry(name).about) for name in list_models()]
+    entries = {name: learner_entry(name) for name in (*list_models(), *list_baselines())}
+    rows = [(name, entry.quick_start, entry.about) for name, entry in entries.items()]
     return [("MODEL", "QUICK START", "ABOUT"), *rows]
 
 
@@ -54,10 +55,10 @@ def _datasets() -> Rows:
 def _recipes(model: str | None, dataset: str | None) -> Rows:
     from zoo.datasets.catalog import data_options
     from zoo.recipes.book import shipped_recipes
-    from zoo.registry import model_entry
+    from zoo.registry import learner_entry
 
     if model:
-        model_entry(model)
+        learner_entry(model)
     if dataset:
         data_options(dataset)
     recipes = [recipe for recipe in shipped_recipes(dataset) if not model or model in (recipe.models or [model])]
@@ -66,7 +67,7 @@ def _recipes(model: str | None, dataset: str | None) -> Rows:
 
 
 def _pretrained() -> Rows:
-    from zoo.experiment.pretrained import list_pretrained, pretrained_card
+    from zoo.predictors.sources import list_pretrained, pretrained_card
 
     rows: Rows = [("CHECKPOINT", "CARD")]
     for name in list_pretrained():

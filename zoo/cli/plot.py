@@ -39,10 +39,9 @@ def plot(
     overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns)
     arguments.load_plugins(plugins)
 
-    from zoo.plots.figures import draw
+    from zoo.report.figures import draw
 
-    draw(kind, checkpoint, data, overrides, data_dir, graph, node).savefig(
-        picture := io.BytesIO(), format=out.suffix[1:]
-    )
+    picture = io.BytesIO()
+    draw(kind, checkpoint, data, overrides, data_dir, graph, node).savefig(picture, format=out.suffix[1:])
     write_bytes(out, picture.getvalue())
     note(f"Wrote {out}")

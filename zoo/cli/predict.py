@@ -1,6 +1,6 @@
 """zoo predict"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ import typer
 from zoo.cli import arguments
 from zoo.core.errors import ZooError
 from zoo.storage.files import write_bytes
+from zoo.storage.spreadsheets import csv_bytes
 from zoo.system.console import note
 
 
@@ -39,19 +40,20 @@ def predict(
     )
     arguments.load_plugins(plugins)
 
-    from zoo import inference
-    from zoo.storage.tables import csv_bytes
+    from zoo.datasets.own.read import paths_of
+    from zoo.predictors.loading import load
 
-    def check(files: Mapping[str, str]) -> None:
-        if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, files.values()))):
-            raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
-
+    predictor = load(checkpoint, device)
+    inputs = predictor.card.files if data is None else paths_of(data)
+    existing = [path for path in inputs.values() if Path(path).exists()]
+    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
+        raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
     counts: list[int] = []
 
     def content() -> Iterator[bytes]:
-        for part in inference.predict(checkpoint, data, overrides, device, data_dir, embeddings, coverage, check):
-            yield csv_bytes(part, header=not counts)
-            counts.append(len(part))
+        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage):
+            yield csv_bytes(chunk, header=not counts)
+            counts.append(len(chunk))
 
     write_bytes(out, content())
     note(f"Wrote {sum(counts):,} rows to {out}")

@@ -21,7 +21,8 @@ def prepare(
 ) -> None:
     """Download and pack a dataset, and decompose it for a model, ahead of a run."""
     from zoo.datasets.catalog import load_dataset
-    from zoo.experiment.plan import grouped, make_plan
+    from zoo.recipes.settings import grouped, make_plan
+    from zoo.registry import model_entry
 
     started, overrides = time.monotonic(), arguments.parse_sets(sets)
     arguments.load_plugins(plugins)
@@ -31,14 +32,15 @@ def prepare(
             raise ZooError("Give --dataset NAME. A recipe, or a model.* or train.* setting, also needs --model NAME.")
         data = load_dataset(dataset, data_dir=data_dir, **changes["data"])
     else:
+        model_entry(model)
         settings = make_plan(model, dataset, recipe, overrides).settings
 
-        from zoo.experiment.assembly import Experiment
+        from zoo.assembly import Devices, Experiment
         from zoo.system.devices import choose_device, memory_advice
 
         dataset, chosen = settings.dataset_name, choose_device(device)
         data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
-        experiment = Experiment(settings, data, chosen)
+        experiment = Experiment(settings, data, Devices(chosen))
         with memory_advice(experiment.memory_advice):
             experiment.source(experiment.blank, experiment.dataset.split(0), seed=0)
     print(f"{dataset}: {data}. Ready after {time.monotonic() - started:,.0f} s, in {cache_folder()}")

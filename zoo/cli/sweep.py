@@ -39,7 +39,7 @@ def sweep(
     as_json: arguments.Json = False,
 ) -> None:
     """Search settings by their validation score, write the winner as a recipe, and run it on all splits."""
-    from zoo.experiment.request import Request, shortcuts
+    from zoo.runs.request import Request, shortcuts
 
     if malformed := [pair for pair in search or () if "=" not in pair]:
         raise ZooError(f"--search takes KEY=VALUES, such as train.lr=0.001..0.1:log, not '{malformed[0]}'.")
@@ -52,8 +52,9 @@ def sweep(
         arguments.parse_sets(sets) | arguments.parse_columns(columns) | short,
         seeds=arguments.parse_numbers("--seeds", seeds),
         plugins=arguments.load_plugins(plugins),
+        data_dir=data_dir,
     )
 
-    from zoo.sweeps.search import run_sweep
+    from zoo.search.sweep import run_sweep
 
-    report(*run_sweep(request, space, trials, arguments.parse_splits(splits), device, out, data_dir), as_json)
+    report(*run_sweep(request, space, trials, arguments.parse_splits(splits), device, out), as_json)

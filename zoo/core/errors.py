@@ -8,6 +8,10 @@ class ZooError(ValueError):
     """A fault in the user's input or set-up. Its message names the cause and the remedy."""
 
 
+class WriteError(ZooError):
+    """A file cannot be written. That is no fault of the model in hand, so it ends the whole command."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
     """The error for a name that does not exist, with the nearest one that does."""
     choices = list(known)

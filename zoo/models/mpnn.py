@@ -14,6 +14,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from zoo.core.signature import Signature
+from zoo.models.gine import GINE
 from zoo.models.options import MPNNOptions
 from zoo.models.spatial_layers import layer_factory
 from zoo.nn import convolutions
@@ -37,7 +38,9 @@ class ConvolutionStack(Body):
 
     @classmethod
     def make_model(cls, options: MPNNOptions, signature: Signature) -> Model:
-        reads_edges = options.spatial == "gatedgcn" or getattr(layer_factory(options.spatial), "reads_edges", False)
+        reads_edges = options.spatial in ("gatedgcn", "gine") or getattr(
+            layer_factory(options.spatial), "reads_edges", False
+        )
         return Model(options, signature, GNNEncoder(options, signature, reads_edges), cls)
 
     def reset_scores(self, dims: Dims) -> None:
@@ -96,6 +99,7 @@ def spatial_layer(options: MPNNOptions, dims: Dims, number: int) -> SpatialLayer
         "sage": partial(convolutions.SAGE, bias=bias),
         "dirgcn": partial(convolutions.DirGCN, norm=options.dir_norm, join="mean" if bare else options.dir_join),
         "gat": partial(convolutions.GAT, bias=bias, heads=1 if bare else options.heads, **attention),
+        "gine": partial(GINE, edge_dim=dims.edges),
         "gatedgcn": partial(convolutions.GatedGCN, edge_dim=dims.edges, updates_edges=not last, dropout=dropout),
     }
     factory = layer_factory(options.spatial) or built_in[options.spatial]

@@ -8,7 +8,7 @@ from zoo.core.options import Count, NonNegative, Positive, Probability, Rate
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.nn.options import ODEOptions, SpectralOptions
 
-BUILT_IN_LAYERS = ("gcn", "gat", "sage", "gatedgcn", "dirgcn", "linear", "none")
+BUILT_IN_LAYERS = ("gcn", "gat", "sage", "gatedgcn", "dirgcn", "gine", "linear", "none")
 
 
 class FlodeOptions(ODEOptions, ModelOptions):
@@ -57,6 +57,11 @@ class MPNNOptions(GNNOptions):
         if self.spatial == "none" and self.head_layers == 0:
             raise ValueError("model.head_layers=0 needs a spatial layer to give the scores.")
         return self
+
+    @property
+    def reaches_one_hop(self) -> bool:
+        """Whether each spatial layer is known to read the direct neighbours, and no other nodes."""
+        return self.spatial in BUILT_IN_LAYERS and self.spatial not in ("linear", "none")
 
 
 class S2Options(SpectralOptions, MPNNOptions):

@@ -12,6 +12,7 @@ The models differ in Spatial alone, which is a block of mpnn.py. The encoder add
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -29,91 +30,123 @@ from zoo.nn.spectral import GatedFilter, SpectralFilter, channel_norms
 from zoo.ops.sparse import along
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.requirements import Requirements
+from zoo.spectral.spectrum import Spectrum
 
 MAGNITUDE_FLOOR = 1e-9
 
 
 class S2GNN(ConvolutionStack):
+    """A stack of `S2Block`s. All of their filters read one encoding of the eigenvalues."""
+
     def __init__(self, options: S2Options, dims: Dims) -> None:
         super().__init__(options, dims)
         self.eigenvalues = EigenvalueEncoder(options.hidden, options)
-        numbers, width = range(1, options.layers + 1), self.eigenvalues.width
-        self.blocks = nn.ModuleList(S2Block(options, dims, number, width) for number in numbers)
-        self.readout = GatedFilter(self.out_dim, options, width, dims.node_types) if options.spectral_readout else None
+        eigenvalue_dim = self.eigenvalues.width
+        self.blocks = nn.ModuleList(
+            S2Block(options, dims, number, eigenvalue_dim) for number in range(1, options.layers + 1)
+        )
+        self.readout = None
+        if options.spectral_readout:
+            self.readout = GatedFilter(self.out_dim, options, eigenvalue_dim, dims.node_types)
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor | list[Tensor]:
-        """The final states. A spectral readout adds each layer's coefficient norms, [graphs, ..., hidden]."""
-        spectrum, types = graph.spectrum, graph.node_types
-        eigenvalues, coefficients = self.eigenvalues(spectrum), list[Tensor]()
+        """Return the final states, [nodes, ..., hidden].
+
+        With a spectral readout, return a list: those states, and then for each spectral layer and for the readout the
+        norms of its coefficients, [graphs, ..., hidden].
+        """
+        spectrum = graph.spectrum
+        shared = FilterInputs(self.eigenvalues(spectrum), graph.node_types)
+        coefficients = []
         for index, block in enumerate(self.blocks):
-            x, edges = block(graph.layer(index), x, edges, eigenvalues, types, coefficients if self.readout else None)
+            x, edges, filtered = block(graph.layer(index), x, edges, shared)
+            if filtered is not None:
+                coefficients.append(filtered)
         if self.readout is None or spectrum is None:
             return x
-        last = self.readout(spectrum, x, eigenvalues, types)
-        coefficients.append(last * along(self.eigenvalues.window(spectrum, cutoff=None), last))
-        return [x, *(channel_norms(spectrum, layer, MAGNITUDE_FLOOR) - MAGNITUDE_FLOOR**0.5 for layer in coefficients)]
+        last = self.readout(spectrum, x, *shared)
+        window = self.eigenvalues.window(spectrum, cutoff=None)
+        coefficients.append(last * along(window, last))
+        return [x, *(_magnitudes(spectrum, layer) for layer in coefficients)]
 
     def make_head(self, signature: Signature) -> Head:
-        graph_dim = self.out_dim * (len(self.options.spectral_blocks) + 1) if self.readout else 0
-        return make_head(self.options, signature, self.out_dim, graph_dim)
+        """Make a head that also reads the spectral readout, if there is one."""
+        readout_dim = self.out_dim * (len(self.options.spectral_blocks) + 1) if self.readout else 0
+        return make_head(self.options, signature, self.out_dim, readout_dim)
 
     def require(self, needs: Requirements) -> Requirements:
         needs = replace(needs, spectrum_after=self.options.spectral_blocks, node_types=self.options.gate == "type")
-        return replace(needs, spectrum=self.options.spectrum_options(), below=np.inf) if self.readout else needs
+        if self.readout is None:
+            return needs
+        return replace(needs, spectrum=self.options.spectrum_options(), below=np.inf)  # the readout has no cutoff
+
+
+class FilterInputs(NamedTuple):
+    """What every spectral layer of one forward pass reads, beside the states."""
+
+    eigenvalues: EncodedEigenvalues
+    node_types: Tensor | None
+    """[nodes], if the gate depends on each node's type."""
 
 
 class S2Block(MPNNBlock):
     """Block `number`, counted from 1: a spatial layer, and a spectral one if ``spectral_after`` names it."""
 
-    def __init__(self, options: S2Options, dims: Dims, number: int, feature_dim: int) -> None:
+    def __init__(self, options: S2Options, dims: Dims, number: int, eigenvalue_dim: int) -> None:
         super().__init__(options, dims, number)
-        self.additive, self.spectral = options.composition == "additive", None
+        self.is_additive = options.composition == "additive"
+        self.spectral = None
         if number not in options.spectral_blocks:
             return
-        before, after = block_widths(options, dims)[number - 1 : number + 1]
-        if after != options.hidden or (self.additive and before != after):
+        in_dim, out_dim = block_widths(options, dims)[number - 1 : number + 1]
+        if out_dim != options.hidden or (self.is_additive and in_dim != out_dim):
             raise ZooError(
-                f"The spectral layer of block {number} would get {before} channels, not {options.hidden}. "
+                f"The spectral layer of block {number} would get {in_dim} channels, not {options.hidden}. "
                 "Use the encoder, or leave that block out of model.spectral_after."
             )
-        # The sum of Eq. 1 keeps the variance of its two or three terms.
-        divisor = (2 + self.spatial.residual) ** 0.5 if self.additive and self.spatial else 1.0
-        self.spectral = ResidualSpectralFilter(options, feature_dim, dims.node_types, divisor)
+        # Eq. 1 adds the spectral and the spatial output, and perhaps the residual. Dividing keeps their variance.
+        terms = 1
+        if self.is_additive and self.spatial:
+            terms = 3 if self.spatial.residual else 2
+        self.spectral = ResidualSpectralFilter(options, eigenvalue_dim, dims.node_types, divisor=terms**0.5)
 
     def forward(  # type: ignore[override]
-        self,
-        graph: PreparedGraph,
-        x: Tensor,
-        edges: Tensor | None,
-        eigenvalues: EncodedEigenvalues,
-        types: Tensor | None,
-        collected: list[Tensor] | None,
-    ) -> tuple[Tensor, Tensor | None]:
+        self, graph: PreparedGraph, x: Tensor, edges: Tensor | None, shared: FilterInputs
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Return the new node states and edge states, and the filtered coefficients if a readout needs them."""
         local, edges = super().forward(graph, x, edges)
         if self.spectral is None:
-            return local, edges
-        return self.spectral(graph, x if self.additive else local, local, eigenvalues, types, collected), edges
+            return local, edges, None
+        filter_input = x if self.is_additive else local  # Eq. 1, or Eq. 2
+        x, coefficients = self.spectral(graph, filter_input, local, *shared)
+        return x, edges, coefficients
 
 
 class ResidualSpectralFilter(SpectralFilter, Layer):
     """(local + Dropout(Spectral(x))) / divisor, where `local` is the spatial layer's output."""
 
-    def __init__(self, options: S2Options, feature_dim: int, node_types: int, divisor: float) -> None:
-        super().__init__(options.hidden, options, feature_dim, node_types)
-        self.residual, self.divisor = options.spectral_residual, divisor
+    def __init__(self, options: S2Options, eigenvalue_dim: int, node_types: int, divisor: float) -> None:
+        super().__init__(options.hidden, options, eigenvalue_dim, node_types)
+        self.has_residual = options.spectral_residual
+        self.gives_coefficients = options.spectral_readout
+        self.divisor = divisor
         self.dropout = Dropout(options.dropout if options.spectral_dropout is None else options.spectral_dropout)
 
     def forward(  # type: ignore[override]
-        self,
-        graph: PreparedGraph,
-        x: Tensor,
-        local: Tensor,
-        eigenvalues: EncodedEigenvalues,
-        types: Tensor | None,
-        collected: list[Tensor] | None,
-    ) -> Tensor:
+        self, graph: PreparedGraph, x: Tensor, local: Tensor, eigenvalues: EncodedEigenvalues, node_types: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the new states of the graph's target nodes, and the filtered coefficients if a readout needs them."""
         assert graph.spectrum is not None
-        types = None if types is None else graph.targets(types)
-        filtered = super().forward(graph.spectrum, graph.targets(x), eigenvalues, types, collected)
-        joined = self.dropout(filtered, graph.targets(local) if self.residual else None)
-        return joined if self.divisor == 1 else joined / self.divisor
+        if node_types is not None:
+            node_types = graph.targets(node_types)
+        coefficients = self.coefficients(graph.spectrum, graph.targets(x), eigenvalues, node_types)
+        filtered = self.to_nodes(graph.spectrum, coefficients)
+        x = self.dropout(filtered, graph.targets(local) if self.has_residual else None)
+        if self.divisor != 1:
+            x = x / self.divisor
+        return x, coefficients if self.gives_coefficients else None
+
+
+def _magnitudes(spectrum: Spectrum, coefficients: Tensor) -> Tensor:
+    """Return each channel's norm over a graph's eigenpairs. The floor keeps its gradient finite at 0."""
+    return channel_norms(spectrum, coefficients, MAGNITUDE_FLOOR) - MAGNITUDE_FLOOR**0.5

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from zoo.core.errors import ZooError, unknown
-from zoo.core.lazy import load
 from zoo.models.options import BUILT_IN_LAYERS
 from zoo.system.plugins import check_name
 
@@ -14,7 +13,16 @@ _LAYERS: dict[str, Callable[..., Any]] = {}
 
 
 def register_spatial(name: str) -> Callable[[Factory], Factory]:
-    """Decorate ``factory(in_dim, out_dim)`` for ``model.spatial``: a `zoo.nn.Layer`, or a layer on DGL graphs."""
+    """Make a decorator that adds a spatial layer. It decorates ``factory(in_dim, out_dim)``.
+
+    The factory returns a `zoo.nn.Layer`, or a layer that is called on a DGL graph.
+
+    Args:
+        name: The value of ``model.spatial`` that will choose it.
+
+    Returns:
+        The decorator, which returns the factory unchanged.
+    """
     check_name("spatial layer", name, {*BUILT_IN_LAYERS, *_LAYERS})
 
     def register(factory: Factory) -> Factory:
@@ -25,15 +33,18 @@ def register_spatial(name: str) -> Callable[[Factory], Factory]:
 
 
 def check_layer_name(name: str) -> None:
-    if name not in (known := [*BUILT_IN_LAYERS, "gine", *_LAYERS]) and not name.startswith("dgl.nn."):
+    known = [*BUILT_IN_LAYERS, *_LAYERS]
+    if name not in known and not name.startswith("dgl.nn."):
         raise unknown("spatial layer", name, [*known, "dgl.nn.NAME"])
 
 
+def registered_layer(name: str) -> Callable[..., Any] | None:
+    return _LAYERS.get(name)
+
+
 def layer_factory(name: str) -> Callable[..., Any] | None:
-    """None for the convolutions that have settings of their own."""
-    if name == "gine" and name not in _LAYERS:  # the first release left this name to users
-        return load("zoo.models.gine:GINE")
-    return _LAYERS.get(name) or (_dgl_layer(name) if name.startswith("dgl.nn.") else None)
+    """Return the factory of a registered layer or of one of DGL's, and None for a built-in one."""
+    return _dgl_layer(name) if name.startswith("dgl.nn.") else registered_layer(name)
 
 
 def _dgl_layer(path: str) -> Callable[..., Any]:

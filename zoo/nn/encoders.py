@@ -87,7 +87,7 @@ class FeatureEncoder(nn.Module):
             values
             and self.categorical
             and not transforming()
-            and (unseen := (codes < 0) | (codes >= self.limits)).any()
+            and (unseen := (codes < 0) | (codes >= self.limits.to(x.device))).any()
         ):
             row, column = unseen.nonzero()[0].tolist()
             raise ZooError(

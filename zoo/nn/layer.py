@@ -21,7 +21,7 @@ from zoo.prepared.graph import PreparedGraph, first
 from zoo.prepared.preprocessing import Preprocessed
 from zoo.prepared.requirements import Requirements
 from zoo.spectral.placement import Placement
-from zoo.storage.formats import upgrade_weight_names
+from zoo.storage.migrate import rename_weights
 
 
 class GraphModule(nn.Module):
@@ -50,7 +50,7 @@ class GraphModule(nn.Module):
             return Preprocessed(graphs, needs, placement).batch(np.arange(len(graphs))).to(placement.device)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any) -> None:
-        upgrade_weight_names(state_dict, prefix)  # for weights that users saved themselves
+        rename_weights(state_dict, prefix)  # for weights that users saved themselves
         super()._load_from_state_dict(state_dict, prefix, *arguments, **keywords)
 
 

@@ -1,6 +1,7 @@
 """A model is an encoder, a body and a head. An architecture defines the body."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -52,6 +53,9 @@ class Model(GraphModule):
 
     A link-level model gives node embeddings, and a pair's score is their dot product.
     """
+
+    card: Any = None
+    """For a model from `zoo.load_pretrained`, the record of its checkpoint, with which it reads new data."""
 
     def __init__(self, options: ModelOptions, signature: Signature, encoder: Encoder, body: Callable[..., Any]) -> None:
         super().__init__()
@@ -111,6 +115,10 @@ class Model(GraphModule):
         for parameter in self.parameters():  # buffers keep their precision
             parameter.data = parameter.data.to(like.dtype)
         self.to(like.device)
+
+    def affine_encoder(self) -> nn.Linear | None:
+        """Return the one linear map of the scaled features, if its sums over all nodes are all that the body reads."""
+        return None
 
     def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
         was_prepared = isinstance(graph, PreparedGraph)
@@ -173,6 +181,18 @@ def _may_differ_in_training(part: nn.Module) -> bool:
         or not type(module).__module__.startswith(("zoo.", "torch.nn."))
         for module in part.modules()
     )
+
+
+@contextmanager
+def head_inputs(model: Model, wanted: bool) -> Iterator[list[Tensor]]:
+    """Give a list that collects the states which the head reads, if they are `wanted`."""
+    states: list[Tensor] = []
+
+    def collect(_: nn.Module, arguments: tuple[Any, ...]) -> None:
+        states.append(arguments[1].float().cpu())
+
+    with model.head.register_forward_pre_hook(collect) if wanted else nullcontext():
+        yield states
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -25,7 +25,10 @@ class SpatialLayer(Layer):
         self.dropout, self.input_dropout = Dropout(dropout), Dropout(input_dropout)
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        out = self.convolution(graph, self.input_dropout(x), *[edges] * self.convolution.reads_edges)
+        inputs = self.input_dropout(x)
+        out = (
+            self.convolution(graph, inputs, edges) if self.convolution.reads_edges else self.convolution(graph, inputs)
+        )
         out, edges = (out, edges) if isinstance(out, Tensor) else out
         x = graph.targets(x)
         out = out if self.skip is None else out + self.skip(x)

@@ -109,20 +109,21 @@ class SpectralFilter(GatedFilter):
         self.merge = nn.Parameter(torch.ones(2, channels)) if options.q else None
 
     def forward(
-        self,
-        spectrum: Spectrum,
-        x: Tensor,
-        eigenvalues: EncodedEigenvalues,
-        types: Tensor | None = None,
-        collected: list[Tensor] | None = None,
+        self, spectrum: Spectrum, x: Tensor, eigenvalues: EncodedEigenvalues, types: Tensor | None = None
     ) -> Tensor:
-        """The final coefficients are appended to `collected`, for a spectral readout."""
+        return self.to_nodes(spectrum, self.coefficients(spectrum, x, eigenvalues, types))
+
+    def coefficients(
+        self, spectrum: Spectrum, x: Tensor, eigenvalues: EncodedEigenvalues, types: Tensor | None
+    ) -> Tensor:
+        """Return ĝ(λ) ⊙ Vᴴ f(X) after the network on the coefficients and the window."""
         coefficients = super().forward(spectrum, x, eigenvalues, types)
         for stage in self.stages:
             coefficients = stage(spectrum, coefficients)
-        coefficients = coefficients * along(eigenvalues.window, coefficients)
-        if collected is not None:
-            collected.append(coefficients)
+        return coefficients * along(eigenvalues.window, coefficients)
+
+    def to_nodes(self, spectrum: Spectrum, coefficients: Tensor) -> Tensor:
+        """Multiply the coefficients by V, and return real states."""
         if self.merge is not None:  # w_re Re Y + w_im Im Y = Re((w_re − i w_im) Y)
             (real, imaginary), (w_re, w_im) = coefficients.unbind(1), self.merge
             coefficients = torch.stack([w_re * real + w_im * imaginary, w_re * imaginary - w_im * real], 1)

@@ -12,6 +12,7 @@ from zoo.core.errors import ZooError, unknown
 from zoo.core.options import Count, Natural, Options
 from zoo.datasets.catalog import OGB_MOLECULES
 from zoo.storage.formats import FORMATS, check_format
+from zoo.storage.migrate import migrate
 
 GROUPS = ("model", "data", "train")
 FOLDER = Path(__file__).parent
@@ -81,6 +82,7 @@ def read_recipe(path: Path) -> Recipe:
     except (OSError, ValueError) as error:
         raise ZooError(f"Cannot read the recipe {path}: {error}. A recipe is a TOML file in UTF-8.") from error
     check_format(values, path, "recipe")
+    values = migrate(values, path, "recipe")
     del values["format"]
     try:
         return Recipe.parse({"name": path.name, **values})

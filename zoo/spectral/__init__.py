@@ -1,11 +1,5 @@
 """Laplacians, their eigenpairs and singular triples, and the encodings made from them."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from zoo.core.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from zoo.spectral.api import Eigenpairs, eigenpairs
-
-__all__ = ["Eigenpairs", "eigenpairs"]
-__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, "zoo.spectral.api"))
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # the public names are in __init__.pyi

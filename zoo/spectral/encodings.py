@@ -8,6 +8,7 @@ from scipy import sparse, special
 from zoo.core.errors import ZooError
 from zoo.graph.matrices import inverse_power, pattern, scaled
 from zoo.spectral.eigen import Pairs
+from zoo.system.deadline import check_deadline
 
 TEMPERATURE = 1e-7
 WALK_BLOCK_ENTRIES = 4_000_000
@@ -52,6 +53,7 @@ def return_probabilities(matrix: sparse.csr_array, steps: int, probes: int | Non
     if width < size:
         times, block = _prefetching_product(walk), PROBE_BLOCK
     for start in range(0, width, block):
+        check_deadline()
         nodes = np.flatnonzero((columns >= start) & (columns < start + block))
         where = np.zeros((size, min(block, width - start)), dtype)
         where[nodes, columns[nodes] - start] = signs[nodes]

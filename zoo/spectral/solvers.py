@@ -8,6 +8,7 @@ from scipy.sparse import linalg as sparse_linalg
 from zoo.core.errors import ZooError
 from zoo.spectral.laplacian import Laplacian
 from zoo.spectral.options import SpectrumOptions
+from zoo.system.deadline import check_deadline
 from zoo.system.memory import require_memory
 
 DENSE_NODES = 512
@@ -100,6 +101,7 @@ def shift_invert_pairs(laplacian: Laplacian, count: int, centre: float) -> Solut
         adjoint = found.conj().T
 
         def outside(x: np.ndarray) -> np.ndarray:
+            check_deadline()
             return x - found @ (adjoint @ x)
 
         inverse = sparse_linalg.LinearOperator(

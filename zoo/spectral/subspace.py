@@ -19,6 +19,7 @@ from zoo.ops.modes import full_precision
 from zoo.ops.sparse import CSR
 from zoo.spectral.laplacian import Laplacian
 from zoo.system.console import Progress, note
+from zoo.system.deadline import check_deadline
 from zoo.system.devices import free_on
 from zoo.system.memory import gigabytes, require_memory
 
@@ -234,6 +235,7 @@ def _filtered(
     first = ratio = radius / (ceiling - middle)
     previous, current = block, image.sub_(block, alpha=middle).mul_(first / radius)
     for _ in range(degree - 1):
+        check_deadline()
         following = 1 / (2 / first - ratio)
         gain = 2 * following / radius
         previous.mul_(-ratio * following).add_(product(current), alpha=gain).sub_(current, alpha=gain * middle)

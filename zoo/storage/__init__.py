@@ -1,1 +1,1 @@
-"""All that touches the disk: folders, atomic writes, caches, tables and format versions."""
+"""Folders, atomic writes, caches, files of tensors, and the versions of the stored formats."""

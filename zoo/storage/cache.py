@@ -21,7 +21,7 @@ CACHE_FORMAT = 1
 
 Arrays = Mapping[str, np.ndarray]
 
-_PASSING: ContextVar[Path | None] = ContextVar("passing", default=None)
+_TEMPORARY: ContextVar[Path | None] = ContextVar("temporary", default=None)
 
 
 def digest(*parts: Any) -> str:
@@ -35,6 +35,11 @@ def digest(*parts: Any) -> str:
             state.update((_file_digest(part) if isinstance(part, Path) else json.dumps(part, sort_keys=True)).encode())
         state.update(b"\0")
     return state.hexdigest()
+
+
+def hashes_of(keys: Iterable[Any], seed: int = 0) -> np.ndarray:
+    """Hash each key, to put keys in an order that neither the rows' order nor a library's version changes."""
+    return np.array([xxhash.xxh3_64_intdigest(f"{seed}:{key}".encode()) for key in keys], np.uint64)
 
 
 def _file_digest(path: Path) -> str:
@@ -72,14 +77,14 @@ class _MappedArrays(Arrays):
 
 
 @contextmanager
-def passing_entries() -> Iterator[None]:
+def temporary_entries() -> Iterator[None]:
     """Entries that are built meanwhile are gone afterwards. Those that the cache holds are still used."""
     with tempfile.TemporaryDirectory(prefix="dgl-zoo-", ignore_cleanup_errors=True) as folder:
-        token = _PASSING.set(Path(folder))
+        token = _TEMPORARY.set(Path(folder))
         try:
             yield
         finally:
-            _PASSING.reset(token)
+            _TEMPORARY.reset(token)
 
 
 def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Iterable[Arrays]]) -> Arrays:
@@ -87,8 +92,8 @@ def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Itera
     folder = cache / kind / digest(CACHE_FORMAT, *key)
     if (arrays := _open(folder)) is not None:
         return arrays
-    if (passing := _PASSING.get()) is not None:
-        folder = passing / kind / folder.name
+    if (temporary := _TEMPORARY.get()) is not None:
+        folder = temporary / kind / folder.name
     with (
         writing_to(folder, "Free some space, or set ZOO_CACHE_DIR to a folder that you can write."),
         taking_turns(folder),

@@ -9,18 +9,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from zoo.core.errors import ZooError
+from zoo.core.errors import WriteError, ZooError
 from zoo.storage.formats import FORMATS, check_format
+from zoo.storage.migrate import migrate
 from zoo.system.console import note
 
 
 @contextmanager
-def writing_to(path: Path, remedy: str) -> Iterator[None]:
+def writing_to(path: Path, hint: str) -> Iterator[None]:
     """Turn a full disk or a read-only folder into a message."""
     try:
         yield
     except OSError as error:
-        raise ZooError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}. {hint}") from error
 
 
 def write_bytes(path: Path, content: bytes | Iterable[bytes]) -> None:
@@ -37,21 +38,20 @@ def write_bytes(path: Path, content: bytes | Iterable[bytes]) -> None:
             partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
-
-
 def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
-    write_json(path, {"format": FORMATS[kind], **record})
+    """Write a JSON file in today's format of this `kind`."""
+    text = json.dumps({"format": FORMATS[kind], **record}, indent=2, allow_nan=False)
+    write_bytes(path, f"{text}\n".encode())
 
 
-def read_json(path: Path, kind: str) -> dict[str, Any]:
+def read_record(path: Path, kind: str) -> dict[str, Any]:
+    """Read a JSON file of this `kind`, in today's form whichever release wrote it."""
     try:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ZooError(f"Cannot read the {kind} {path}: {error}.") from error
     check_format(record, path, kind)
-    return record
+    return migrate(record, path, kind)
 
 
 @contextmanager

@@ -14,17 +14,27 @@ from torch import Tensor
 from zoo.core.errors import ZooError
 from zoo.storage.cache import Arrays, digest
 from zoo.storage.files import write_bytes
-from zoo.storage.formats import FORMATS, check_format, upgrade_weight_names
+from zoo.storage.formats import FORMATS, check_format
+from zoo.storage.migrate import migrate, rename_weights
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(
-        path, save(on_host, {f"dgl-zoo {kind}": json.dumps({"format": FORMATS[kind], **record}, allow_nan=False)})
-    )
+    text = json.dumps({"format": FORMATS[kind], **record}, allow_nan=False)
+    write_bytes(path, save(on_host, {f"dgl-zoo {kind}": text}))
+
+
+def kind_of(path: Path) -> str | None:
+    """Return the kind of record that a file of tensors holds, if it can be read."""
+    try:
+        with safe_open(path, "pt") as file:
+            return next(iter(file.metadata() or {"": ""})).removeprefix("dgl-zoo ")
+    except (OSError, SafetensorError):
+        return None
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read the tensors and the record, in today's form whichever release wrote them."""
     try:
         with safe_open(path, "pt") as file:
             record = json.loads((file.metadata() or {}).get(f"dgl-zoo {kind}", "null"))
@@ -34,8 +44,25 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
         raise ZooError(
             f"Cannot read the {kind} {path}: it is cut short or not a safetensors file ({error})."
         ) from error
-    upgrade_weight_names(tensors)
-    return tensors, record
+    has_digest = kind == "checkpoint" and record["format"] > 1
+    if has_digest and record.get("digest") != _checkpoint_digest(tensors, record):
+        raise ZooError(
+            f"The weights or the record of {path} do not match their digest, so it is damaged. Restore a copy."
+        )
+    rename_weights(tensors)
+    return tensors, migrate(record, path, kind, tensors)
+
+
+def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
+    write_tensors(path, "checkpoint", tensors, {**record, "digest": _checkpoint_digest(tensors, record)})
+
+
+def _checkpoint_digest(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
+    """Hash the tensors and the record. This finds damage, and is no signature."""
+    described = {key: value for key, value in record.items() if key not in ("format", "digest")}
+    names = sorted(tensors)
+    contents = (tensors[name].detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy() for name in names)
+    return digest(json.loads(json.dumps(described)), names, *contents)
 
 
 def _digest(arrays: Arrays) -> str:

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as RichProgress
 
+from zoo.system.deadline import check_deadline
+
 Item = TypeVar("Item")
 
 SECONDS_BETWEEN_LOG_LINES = 15.0
@@ -31,19 +33,32 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    """Join the first `most` names with commas, and count the others."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
 
 
-def shown(score: float) -> str:
-    """With four decimals, or more where those would make a small error look like none."""
+def counted(count: float, noun: str) -> str:
+    """Return a count with its noun, as in "1 run" and "2 runs"."""
+    return f"1 {noun}" if count == 1 else f"{count:,.10g} {noun}s"
+
+
+def format_score(score: float) -> str:
+    """Give a score four decimals, or more where those would make a small error look like none."""
     return f"{score:.4f}" if not score or abs(score) >= 0.001 else f"{score:.3g}"
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Plain columns, so that a line stays whole in a pipe."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    """Lay out plain columns, so that a line stays whole in a pipe."""
+    from tabulate import tabulate
+
+    return tabulate([list(map(printable, row)) for row in rows], tablefmt="plain", disable_numparse=True)
 
 
 @contextmanager
@@ -91,6 +106,7 @@ class Progress:
             self._bar.stop()
 
     def advance(self, amount: int = 1, status: str | None = None) -> None:
+        check_deadline()
         self._done += amount
         self._status = self._status if status is None else status
         now = time.monotonic()

@@ -1,0 +1,103 @@
+"""What every adapter provides, and what those of tables share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.datasets.dataset import Split
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.adapters.frames import table_of
+from zoo.datasets.own.cells import MISSING
+from zoo.datasets.own.csv import Headerless, read_csv
+from zoo.datasets.own.splitters import split_of
+from zoo.datasets.own.table import Table
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import Task
+
+# Without a setting, these roles go to a column of one of these names, if there is one.
+USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": ("split",), "group": ()}
+PART_WORDS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
+# What a table holds, by the role of the column that it must have.
+CONTENTS = {"id": "nodes", "source": "edges", "smiles": "molecules"}
+
+
+class Adapter:
+    """Reads one kind of data. `labelled` is false where the data is only predicted, so its labels are not read."""
+
+    def __init__(self, options: OwnOptions, labelled: bool) -> None:
+        self.options = options
+        self.labelled = labelled
+        self.diagnostics = Diagnostics()
+
+    def check_roles(self) -> None:
+        """Refuse settings that name a column which the data lacks. Only training data must have them all."""
+
+    def infer_task(self) -> Task:
+        """Find the task that the labels ask for."""
+        raise NotImplementedError
+
+    def problem(self, task: Task) -> Problem:
+        """Return the data with its labels encoded for `task`. It has splits only if it brings its own."""
+        raise NotImplementedError
+
+    def role(self, table: Table, role: str) -> str | None:
+        """Return the column of `table` that has an optional role, if there is one."""
+        options = self.options
+        if name := getattr(options, role):
+            return name if name in table else None
+        taken = (*options.label, *options.ignore, *options.categorical)
+        return next((name for name in USUAL_NAMES[role] if name in table and name not in taken), None)
+
+    def given_parts(self, table: Table) -> np.ndarray | None:
+        """Read each row's part from the split column, if there is one."""
+        column = self.role(table, "split")
+        if column is None:
+            return None
+        numbers = dict.fromkeys(MISSING, -1) | {word: part for part, words in enumerate(PART_WORDS) for word in words}
+        codes, names = table.distinct(column)
+        parts = np.array([numbers.get(name.lower(), -2) for name in names])[codes]
+        table.require(parts >= -1, column, "is not train, val, test or empty")
+        return parts
+
+    def given_groups(self, table: Table) -> np.ndarray | None:
+        """Read each row's group from the group column, if there is one."""
+        column = self.role(table, "group")
+        if column is None:
+            return None
+        groups = table.names(column)
+        table.require(groups != "", column, "is empty, but every row needs a group")
+        return groups
+
+
+def with_given_split(problem: Problem, parts: np.ndarray | None) -> Problem:
+    """Give a problem the split that each item's part describes. Items without a label are in no part."""
+    if parts is None:
+        return problem
+    split: Split = split_of(np.where(problem.strata >= 0, parts, -1))
+    return problem.with_splits((split,))
+
+
+def open_table(
+    source: Any,
+    role: str,
+    options: OwnOptions,
+    diagnostics: Diagnostics,
+    headerless: Headerless,
+    chunk_rows: int | None = None,
+) -> Iterator[Table]:
+    """Open a file or a pandas table that has a column in `role`: as one table, or in tables of `chunk_rows` rows."""
+    if isinstance(source, pd.DataFrame):
+        id_column = options.id if role == "id" else None
+        yield from table_of(source, f"The table of {CONTENTS[role]}", diagnostics, id_column).chunks(chunk_rows)
+        return
+    decimal = {"point": ".", "comma": ","}.get(options.decimal)
+    day_first = {"day-first": True, "month-first": False}.get(options.dates)
+    hint = f"Name another with --column {role}=NAME."
+    guess = None if options.changed(role) else headerless
+    for table in read_csv(Path(source), getattr(options, role), diagnostics, hint, guess, chunk_rows):
+        yield replace(table, decimal=decimal, day_first=day_first)

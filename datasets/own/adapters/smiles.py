@@ -1,0 +1,185 @@
+"""The adapter of a table or a list of SMILES."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from rdkit import rdBase
+
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns
+from zoo.datasets.own.splitters import PART_NAMES, TEST, TRAIN, VAL
+from zoo.datasets.own.table import Table, lines_named
+from zoo.datasets.problem import Problem
+from zoo.datasets.scaffolds import scaffolds
+from zoo.datasets.tasks.base import Task
+from zoo.storage.cache import Arrays, cached
+from zoo.storage.folders import cache_folder
+from zoo.system.console import listed
+from zoo.system.parallel import parallel_map
+
+# Published sets hold a few molecules that break RDKit's rules of valence. More than this share is a fault of the file.
+MOST_LEFT_OUT = 0.01
+
+
+class Unreadable(NamedTuple):
+    line: int
+    smiles: str
+    reason: str
+
+
+class SmilesAdapter(Adapter):
+    """`table` has the readable rows. A molecule's name is its id, or else its SMILES."""
+
+    def __init__(self, source: Any, options: OwnOptions, labelled: bool) -> None:
+        super().__init__(options, labelled)
+        (given,) = open_smiles(source, options, self.diagnostics)
+        if options.id in given:
+            given.require(~pd.Index(given.names(options.id)).duplicated(), options.id, "is there twice")
+        self.ids = molecule_ids(given, options)
+        self.arrays = molecule_graphs(given.names(options.smiles))
+        self.is_read = self.arrays["read"]
+        self.errors = self._check_unreadable(given)
+        self.table = given.rows(np.flatnonzero(self.is_read))
+        self.smiles = self.table.names(options.smiles)
+        warn_of_extensions(self.table, options, self.table.lines[["|" in text for text in self.smiles]].tolist())
+
+    def check_roles(self) -> None:
+        options, table = self.options, self.table
+        for name in filter(None, (options.split, options.group)):
+            table.column(name)
+        if options.changed("id"):
+            table.column(options.id)
+        roles = (options.id, options.smiles, self.role(table, "split"), options.group, *options.label)
+        text = "Features: ogb's, of atoms and bonds"
+        if unused := [name for name in table.frame if name not in roles]:
+            text += f"; unused columns: {listed(unused)}"
+        self.diagnostics.note(text)
+
+    def infer_task(self) -> Task:
+        return infer_task(self.table, "graph", self.options)
+
+    def problem(self, task: Task) -> Problem:
+        table, options = self.table, self.options
+        molecules = np.array([f"{key:016x}" for key in self.arrays["molecule"]], object)
+        labels = task.no_labels(len(table))
+        values: tuple[object, ...] = ()
+        groups, parts = self.given_groups(table), self.given_parts(table)
+        if self.labelled:
+            labels = encode_labels(table, label_columns(table, options), task)
+            values = class_values(table, options.label[0], task, labels)
+            self._check_repeats(molecules, parts)
+            if options.split_by == "scaffold":
+                groups = scaffolds(self.smiles)
+        dataset = Dataset.packed(
+            {**self.arrays, "labels": labels},
+            (),
+            task,
+            symmetric=True,
+            is_own=True,
+            diagnostics=self.diagnostics,
+            smiles=self.smiles,
+            groups=molecules if groups is None else groups,
+            row_ids={"id": self.ids},
+            **VOCABULARIES,
+        )
+        problem = Problem(
+            dataset,
+            options=options,
+            item_names=self.ids[self.is_read],
+            item_keys=molecules,
+            class_values=values,
+            row_errors=self.errors,
+        )
+        return with_given_split(problem, parts)
+
+    def _check_unreadable(self, table: Table) -> np.ndarray | None:
+        """Return for each row why it is left out, or an empty string. Refuse rows that may not be left out."""
+        is_bad = ~self.is_read
+        errors = np.full(len(table), "", object)
+        if not is_bad.any():
+            return errors if self.options.skip_bad else None
+        smiles = table.names(self.options.smiles)[is_bad]
+        errors[is_bad] = list(map(fault_of, smiles))
+        rows = list(map(Unreadable, table.lines[is_bad], smiles, errors[is_bad]))
+        if is_bad.all():
+            raise refusal_of(table, self.options, rows, None)
+        is_tolerated = self.labelled and is_bad.mean() <= MOST_LEFT_OUT and all(map(is_smiles, smiles))
+        if not (self.options.skip_bad or is_tolerated):
+            raise refusal_of(table, self.options, rows, "--set data.skip_bad=true" if self.labelled else "--skip-bad")
+        warn_of_unreadable(table, self.options, rows)
+        return errors
+
+    def _check_repeats(self, molecules: np.ndarray, parts: np.ndarray | None) -> None:
+        if repeats := pd.Index(molecules).duplicated().sum():
+            self.diagnostics.note(f"{repeats:,} rows repeat an earlier molecule, however it is spelt")
+        if parts is None:
+            return
+        for part, earlier in (VAL, TRAIN), (TEST, TRAIN), (TEST, VAL):
+            is_seen = pd.Index(molecules[parts == part]).isin(molecules[parts == earlier])
+            if is_seen.any():
+                lines = lines_named(self.table.lines[parts == part][is_seen])
+                self.diagnostics.warn(
+                    f"{is_seen.sum():,} of the {len(is_seen):,} {PART_NAMES[part]} molecules are in the "
+                    f"{PART_NAMES[earlier]} part too, which flatters the score: {self.table.name}, {lines}."
+                )
+
+
+def open_smiles(
+    source: Any, options: OwnOptions, diagnostics: Diagnostics, chunk_rows: int | None = None
+) -> Iterator[Table]:
+    """Open a file, a pandas table or a list of SMILES: as one table, or in tables of `chunk_rows` rows."""
+    if isinstance(source, str | Path | pd.DataFrame):
+        return open_table(source, "smiles", options, diagnostics, partial(_name_columns, options), chunk_rows)
+    frame = pd.DataFrame({options.smiles: [text.strip() for text in source]}, range(1, len(source) + 1), dtype=object)
+    return Table("The list of SMILES", frame, diagnostics, separator=",").chunks(chunk_rows)
+
+
+def _name_columns(options: OwnOptions, first_row: list[str]) -> list[str] | None:
+    """Name the columns of a file that starts with a SMILES. A lone second column is the label."""
+    if not is_smiles(first_row[0]):
+        return None
+    if len(first_row) == 2 and len(options.label) == 1:
+        return [options.smiles, *options.label]
+    return [options.smiles, *map(str, range(2, len(first_row) + 1))]
+
+
+def molecule_ids(table: Table, options: OwnOptions) -> np.ndarray:
+    return table.column(options.id).to_numpy() if options.id in table else table.names(options.smiles)
+
+
+def molecule_graphs(smiles: np.ndarray, canonical: bool = True) -> Arrays:
+    """Return the packed graphs of the readable SMILES, and ``read``, which tells for each whether it is."""
+    job = partial(users_molecule, canonical=canonical)
+    key = "smiles", canonical, rdBase.rdkitVersion, smiles.tolist()
+    return cached(cache_folder(), "datasets", key, lambda: parallel_map(job, smiles, len(smiles), "Molecules"))
+
+
+def warn_of_unreadable(table: Table, options: OwnOptions, rows: Sequence[Unreadable]) -> None:
+    if rows:
+        lines = lines_named([row.line for row in rows])
+        table.warn(options.smiles, f"{len(rows):,} molecules are unreadable and left out, in {lines}")
+
+
+def warn_of_extensions(table: Table, options: OwnOptions, lines: Sequence[int]) -> None:
+    if lines:
+        table.warn(options.smiles, f"what stands between bars in {lines_named(lines)} is not used by any model")
+
+
+def refusal_of(table: Table, options: OwnOptions, rows: Sequence[Unreadable], flag: str | None) -> ZooError:
+    """Make the one error that names all unreadable `rows`. `flag` would leave them out."""
+    first, *others = rows
+    sentences = [f"{table.place(first.line, options.smiles)}: '{first.smiles}' {first.reason}."]
+    sentences += [f"Line {row.line}: '{row.smiles}' {row.reason}." for row in others[:9]]
+    if others[9:]:
+        sentences.append(f"Also {lines_named([row.line for row in others[9:]])}.")
+    ending = f", or leave them out with {flag}." if flag else "."
+    return ZooError(" ".join([*sentences, f"Correct these {len(rows):,} rows{ending}"]))

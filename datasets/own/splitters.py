@@ -1,0 +1,128 @@
+"""Dividing items into training, validation and test parts. Parts are numbered 0, 1 and 2, and −1 is none."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Split
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.problem import Problem
+from zoo.storage.cache import hashes_of
+
+TRAIN, VAL, TEST = range(3)
+PART_NAMES = ("training", "validation", "test")
+SHARES = (0.6, 0.2, 0.2)
+
+
+def make_splits(problem: Problem) -> tuple[Split, ...]:
+    """Return the splits that the data brings, or else those that its settings ask for."""
+    options, dataset = problem.options, problem.dataset
+    assert isinstance(options, OwnOptions)
+    if dataset.splits:
+        if unused := options.changed("split_by", "folds"):
+            raise ZooError(f"The data has a split column, so data.{unused[0]} needs --column ignore=split.")
+        return dataset.splits
+    strata = problem.strata
+    groups = dataset.groups if options.group or options.split_by == "scaffold" else None
+    if options.folds:
+        folds = grouped_parts(problem.keys if groups is None else groups, strata, [1] * options.folds, options.seed)
+        return rotate_folds(folds)
+    if groups is None:
+        parts = random_parts(problem.keys, strata, options.seed)
+    elif options.split_by == "scaffold":
+        parts = np.where(strata >= 0, scaffold_parts(groups), -1)
+    else:
+        parts = grouped_parts(groups, strata, SHARES, options.seed)
+    return (split_of(parts),)
+
+
+def split_of(parts: np.ndarray) -> Split:
+    """Turn each item's part into the items of each part."""
+    return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST)))
+
+
+def parts_of(split: Split, count: int) -> np.ndarray:
+    """Invert `split_of`, for `count` items."""
+    parts = np.full(count, -1)
+    for number, members in enumerate(split):
+        parts[members] = number
+    return parts
+
+
+def random_parts(keys: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
+    """Divide each stratum in the order of its keys' hashes. Equal keys share a part, and the stratum −1 gets none."""
+    hashes = pd.Series(hashes_of(keys, seed))
+    by_stratum = hashes.groupby(strata)
+    places = (by_stratum.rank(method="first") - 0.5) / by_stratum.transform("size")
+    shared_places = places.where(strata >= 0).groupby(hashes).transform("min")
+    return np.where(strata >= 0, np.searchsorted(np.cumsum(SHARES[:2]), shared_places), -1)
+
+
+def grouped_parts(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
+    """Make parts that keep each group whole. The stratum −1 gets none."""
+    has_label = strata >= 0
+    count = len(set(groups[has_label]))
+    if count < len(shares):
+        raise ZooError(f"{len(shares)} parts need as many groups of labelled rows, and there are {count}.")
+    parts = np.full(len(groups), -1)
+    parts[has_label] = assign_groups(groups[has_label], shares, seed, strata[has_label])
+    return parts
+
+
+def assign_groups(
+    groups: np.ndarray, shares: Sequence[float], seed: int, strata: np.ndarray | None = None
+) -> np.ndarray:
+    """Give each item a part, with about these `shares` of the items and of each stratum, and no group in two parts.
+
+    Groups go in a seeded order, large ones first, each to the part that lacks most of its share.
+    """
+    codes, names = pd.factorize(groups)
+    sizes = np.bincount(codes)
+    wanted = np.asarray(shares) / sum(shares)
+    stratum = np.zeros(len(names), np.int64) if strata is None else pd.Series(strata).groupby(codes).min().to_numpy()
+    size_if_large = np.where(sizes > wanted.min() * len(codes) / 10, sizes, 0)
+    parts = np.empty(len(names), np.int64)
+    filled = np.zeros(len(wanted))
+    for group in np.lexsort((hashes_of(names, seed), stratum, -size_if_large)):
+        fullness = np.where(filled > 0, filled + sizes[group] / 2, 0) / wanted
+        parts[group] = (fullness - 1e-9 * wanted).argmin()  # among equals, the largest part
+        filled[parts[group]] += sizes[group]
+    return parts[codes]
+
+
+def scaffold_parts(scaffolds: np.ndarray) -> np.ndarray:
+    """Split as OGB does. The largest groups go first, and the later among equals, to the first part with room."""
+    codes = pd.factorize(scaffolds)[0]
+    sizes = np.bincount(codes)
+    parts = np.empty(len(sizes), np.int64)
+    filled = [0, 0, 0]
+    for group in np.argsort(sizes, kind="stable")[::-1]:
+        if filled[TRAIN] + sizes[group] <= 0.8 * len(codes):
+            parts[group] = TRAIN
+        elif filled[TRAIN] + filled[VAL] + sizes[group] <= 0.9 * len(codes):
+            parts[group] = VAL
+        else:
+            parts[group] = TEST
+        filled[parts[group]] += sizes[group]
+    return parts[codes]
+
+
+def rotate_folds(folds: np.ndarray) -> tuple[Split, ...]:
+    """Make a split for each fold, which tests on that fold, validates on the next and trains on the others."""
+    count = folds.max() + 1
+    splits = []
+    for tested in range(count):
+        conditions = [folds < 0, folds == tested, folds == (tested + 1) % count]
+        splits.append(split_of(np.select(conditions, [-1, TEST, VAL], TRAIN)))
+    return tuple(splits)
+
+
+def split_table(problem: Problem) -> pd.DataFrame:
+    """List each item with its part of the first split, as ``split.csv`` does."""
+    dataset = problem.dataset
+    parts = parts_of(dataset.splits[0], len(dataset.items))
+    column = "graph" if len(dataset) > 1 and dataset.task.level == "node" else "id"
+    names = dataset.items if problem.item_names is None else problem.item_names
+    return pd.DataFrame({column: names, "split": np.array([*Split._fields, ""], object)[parts]})

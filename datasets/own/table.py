@@ -1,0 +1,259 @@
+"""A user's table, whose columns are read as numbers, dates or names on demand."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from zoo.core.errors import ZooError
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.own import cells
+from zoo.datasets.own.cells import MISSING, OTHER_MARK, TRUTH, Written
+from zoo.system.console import listed
+
+LARGEST = float(np.finfo(np.float32).max)
+MARK_NAMES = {".": "point", ",": "comma"}
+
+
+def lines_named(lines: Sequence[Any]) -> str:
+    noun = "line" if len(lines) == 1 else "lines"
+    return f"{noun} {listed([str(line) for line in lines])}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns have lower-case names, and a row's index is its line.
+
+    A file's columns hold text, which is parsed when it is asked for. A pandas table's columns keep their dtypes.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    diagnostics: Diagnostics
+    separator: str | None = None
+    """The file's separator; None for a table from Python."""
+    has_header: bool = True
+    decimal: str | None = None
+    """The decimal mark, if it is known."""
+    day_first: bool | None = None
+    """The order in dates, if the user names it."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """The columns' names in their own letter case, for a table from Python."""
+    _parsed: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, column: object) -> bool:
+        return column in self.frame
+
+    @property
+    def is_file(self) -> bool:
+        return self.separator is not None
+
+    @property
+    def lines(self) -> np.ndarray:
+        return self.frame.index.to_numpy()
+
+    def rows(self, chosen: np.ndarray | slice) -> Self:
+        return replace(self, frame=self.frame.iloc[chosen])
+
+    def chunks(self, rows: int | None) -> Iterator[Self]:
+        step = rows or len(self)
+        return (self.rows(slice(start, start + step)) for start in range(0, len(self), step))
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self:
+            raise ZooError(f"{self.name} needs a column named {name}; it has {listed(list(self.frame), 30)}.")
+        return self.frame[name]
+
+    def distinct(self, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return a code for each row, and the name of each code. A missing value has the empty name."""
+        return self._once(("distinct", column), lambda: self._distinct(self.column(column)))
+
+    def names(self, column: str) -> np.ndarray:
+        """Return each row's value as the name of an id, a category or a class."""
+        codes, names = self.distinct(column)
+        return names[codes]
+
+    def is_typed(self, column: str) -> bool:
+        """Tell whether the column's dtype is that of numbers, times or durations, so that nothing is left to parse."""
+        return self.column(column).dtype.kind in "iufmM"
+
+    def holds_dates(self, column: str) -> bool:
+        if self.is_typed(column):
+            return self.column(column).dtype.kind == "M"
+        return any(map(cells.is_date, self.distinct(column)[1])) and self._mostly(column, cells.is_date)
+
+    def holds_numbers(self, column: str) -> bool:
+        """Tell whether the column holds numbers or dates: by its dtype, or else by most of its filled cells."""
+        if self.column(column).dtype == "category":
+            return False
+        return self.is_typed(column) or self._mostly(column, lambda cell: cells.is_number(cell) or cells.is_date(cell))
+
+    def written(self, column: str) -> list[Written]:
+        """Return the distinct numbers of a column of text, taken apart. A typed column has none."""
+        return [] if self.is_typed(column) else list(filter(None, self._written(column)))
+
+    def numbers(self, column: str, optional: bool = False, hint: str = "", decimal: str | None = None) -> np.ndarray:
+        """Read a column as numbers in double precision.
+
+        If they are `optional`, a missing one is NaN. `hint` ends the message about a cell that is no number, and
+        `decimal` is the mark to assume where the file shows none.
+        """
+        values, is_missing = self._once(("numbers", column, decimal), lambda: self._numbers(column, decimal))
+        is_allowed = np.abs(values) < LARGEST
+        if optional:
+            is_allowed |= is_missing
+        self.require(is_allowed, column, f"is not a finite number{hint}")
+        return values
+
+    def days(self, column: str, day_first: bool | None = None) -> np.ndarray:
+        """Read dates as days since 1970, with NaN for none. `day_first` is the order to assume where none shows."""
+        times = self._once(("times", column, day_first), lambda: self._times(column, day_first))
+        self.note(column, "dates are read as days since 1970")
+        return _in_days(times - pd.Timestamp(0, tz="UTC"))
+
+    def day_comes_first(self, column: str) -> bool | None:
+        """Tell the order of day and month, as the user says or as the column shows. None means that it is open."""
+        if self.day_first is not None:
+            return self.day_first
+        return self.is_typed(column) or cells.day_comes_first(self.distinct(column)[1])
+
+    def decimal_mark(self, column: str, assumed: str | None = None) -> str:
+        """Find the decimal mark: as the user says, the column shows, the other columns show, or else as is usual."""
+        written = self.written(column)
+        if known := self.decimal or next(iter(cells.decimal_marks(written)), None):
+            return known
+        usual = "," if self.separator == ";" else "."
+        ambiguous = [number.digits for number in written if number.reads_either_way]
+        if not ambiguous:
+            return usual
+        # 1.250 beside 413: a program that writes three decimals would write 413.000.
+        beside_whole = any(number.digits.isdigit() and number.digits != "0" for number in written)
+        marks = {digits[-4] for digits in ambiguous}
+        suggested = self._file_mark or assumed
+        if len(marks) == 1 and suggested and not (beside_whole and suggested in marks):
+            return suggested
+        if self.separator == "," and marks == {","}:
+            return "."
+        is_plausible = self.separator == "," or suggested == usual
+        has_needless_zero = any(digits.endswith("0") for digits in ambiguous)
+        if marks == {usual} and (not beside_whole or (is_plausible and not has_needless_zero)):
+            return usual
+        is_clear = np.array([not (number and number.reads_either_way) for number in self._written(column)])
+        reason = "may have a thousands separator or three decimals. Give --set data.decimal=point or comma"
+        self.require(is_clear[self.distinct(column)[0]], column, reason)
+        return usual
+
+    def require(self, holds: np.ndarray, column: str, reason: str) -> None:
+        """Refuse the first row for which `holds` is false, with its place, its value and the `reason`."""
+        if not holds.all():
+            row = holds.argmin()
+            value = self.rows(slice(row, row + 1)).names(column)[0]
+            raise ZooError(f"{self.place(self.lines[row], column)}: '{value}' {reason}.")
+
+    def place(self, line: int, column: str) -> str:
+        return f"{self.name}, line {line}, column {column}"
+
+    def warn(self, column: str, text: str) -> None:
+        self.diagnostics.warn(f"{self.name}, column {column}: {text}.")
+
+    def note(self, column: str, text: str) -> None:
+        self.diagnostics.note(f"{self.name}, column {column}: {text}")
+
+    def _once(self, key: Any, parse: Callable[[], Any]) -> Any:
+        """Parse a column once, however many folds encode it."""
+        if key not in self._parsed:
+            self._parsed[key] = parse()
+        return self._parsed[key]
+
+    def _distinct(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        if self.is_file:
+            return pd.factorize(column.to_numpy())
+        if column.dtype == object:  # any Python objects, which may not be hashable
+            column = column.map(str, na_action="ignore")
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        names = ["" if pd.isna(value) else str(value).strip() for value in values.tolist()]
+        merged, names = pd.factorize(np.array(names, object))
+        return merged[codes], names
+
+    def _missing(self, column: str) -> np.ndarray:
+        """Tell for each distinct cell whether it stands for a missing number."""
+        return np.array([cell.lower() in MISSING for cell in self.distinct(column)[1]], bool)
+
+    def _mostly(self, column: str, holds: Callable[[str], bool]) -> bool:
+        codes, names = self.distinct(column)
+        counts = np.where(self._missing(column), 0, np.bincount(codes))
+        return 2 * counts[list(map(holds, names))].sum() >= counts.sum()
+
+    def _written(self, column: str) -> list[Written | None]:
+        return self._once(("written", column), lambda: list(map(Written.of, self.distinct(column)[1])))
+
+    def _numbers(self, column: str, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values, with NaN where a cell is no number, and whether each is missing."""
+        series = self.column(column)
+        if series.dtype.kind in "biufm":
+            values = _in_days(series) if series.dtype.kind == "m" else series.to_numpy(float, na_value=np.nan)
+            return values, np.isnan(values)
+        codes, names = self.distinct(column)
+        written = self._written(column)
+        mark = self.decimal_mark(column, decimal)
+        values = np.array([TRUTH.get(cell.lower(), np.nan) for cell in names])
+        is_number = np.array([number is not None for number in written], bool)
+        values[is_number] = [number.value(mark) for number in written if number]
+        fits = ~(is_number & np.isnan(values))
+        self.require(fits[codes], column, f"does not fit the decimal {MARK_NAMES[mark]} of the other numbers")
+        self._check_units(column, values)
+        for cell, number in zip(names, written, strict=True):
+            if number and OTHER_MARK[mark] in number.digits:
+                self.note(column, f"'{cell}' has a thousands separator")
+                break
+        is_bound = np.array([bool(number and number.is_bound) for number in written], bool)
+        if bounds := is_bound[codes].sum():
+            self.warn(
+                column, f"{bounds:,} of {len(self):,} values are bounds such as >10, and each is read as its number"
+            )
+        return values[codes], self._missing(column)[codes]
+
+    def _check_units(self, column: str, values: np.ndarray) -> None:
+        unit = next((number.unit for number in self.written(column) if number.unit), "")
+        if not unit:
+            return
+        # A bare amount is of the column's currency, but 5 beside 5% could be either.
+        allowed = {unit} if unit == "%" else {unit, ""}
+        fits = np.array([number is None or number.unit in allowed for number in self._written(column)]) | (values == 0)
+        reason = f"is not in {unit}, as other values are. Give them one unit"
+        self.require(fits[self.distinct(column)[0]], column, reason)
+        self.note(column, "5% is read as 0.05" if unit == "%" else f"amounts are read without the {unit}")
+
+    def _times(self, column: str, assumed: bool | None) -> pd.Series:
+        if self.column(column).dtype.kind == "M":
+            return pd.to_datetime(self.column(column), utc=True)
+        codes, names = self.distinct(column)
+        is_missing = self._missing(column)[codes]
+        day_first = self.day_comes_first(column)
+        if day_first is None and assumed is None:
+            reason = "may give the day or the month first. Give --set data.dates=day-first or month-first"
+            self.require(is_missing, column, reason)
+        times = cells.parse_dates(names, bool(assumed if day_first is None else day_first)).iloc[codes]
+        reason = "is no date, or has day and month in another order than the others"
+        self.require(times.notna().to_numpy() | is_missing, column, reason)
+        return times
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        """The decimal mark that the numeric columns agree on."""
+        marks: set[str] = set()
+        for name in self.frame:
+            written = [Written.of(cell) for cell in self.distinct(name)[1][:1000] if cell.lower() not in MISSING]
+            if all(written):
+                marks.update(cells.decimal_marks(written))
+        return marks.pop() if len(marks) == 1 else None
+
+
+def _in_days(durations: pd.Series) -> np.ndarray:
+    return (durations / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)

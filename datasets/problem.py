@@ -1,0 +1,106 @@
+"""Data as it was read: typed, and with nothing fitted to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.options import DataOptions, OwnOptions
+from zoo.datasets.own.columns import Column
+from zoo.datasets.own.table import Table
+from zoo.datasets.tasks.base import is_labelled
+from zoo.storage.cache import digest
+
+if TYPE_CHECKING:
+    from zoo.datasets.own.encoder import Encoder
+
+
+class Features(NamedTuple):
+    """A table of nodes or edges, and those of its columns that have no other role."""
+
+    table: Table
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What an adapter returns. An `Encoder` turns it into the `Dataset` that a model reads."""
+
+    dataset: Dataset
+    """The graphs, the labels, the task, the splits, and the features that came as numbers."""
+    name: str = OWN_DATA
+    options: DataOptions = field(default_factory=OwnOptions)
+    files: Mapping[str, str] = field(default_factory=dict)
+    nodes: Features | None = None
+    edges: Features | None = None
+    """The features that came in tables, with a row for each node or edge of the graphs."""
+    item_names: np.ndarray | None = None
+    """The user's name of each item. Items are what a split divides: the nodes of one graph, or else the graphs."""
+    item_keys: np.ndarray | None = None
+    """What a seeded split knows each item by. The rows of one molecule have one key."""
+    class_values: tuple[Any, ...] = ()
+    """The classes with their types, if the labels came from Python and are not text."""
+    row_errors: np.ndarray | None = None
+    """For each row that the user gave, why it is left out of the dataset, or an empty string."""
+    stored_encoder: "Encoder | None" = None
+    """The one encoder of all splits, where the problem continues a folder that an earlier release began."""
+
+    def with_splits(self, splits: tuple[Split, ...]) -> Self:
+        return replace(self, dataset=replace(self.dataset, splits=splits))
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.dataset.items if self.item_keys is None else self.item_keys
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """Each item's class, or 0 where labels are no classes of items, or −1 if it has no label."""
+        dataset = self.dataset
+        has_label = is_labelled(dataset.labels)
+        if len(has_label) > len(dataset.items):  # the labels belong to the nodes of several graphs
+            graph_of_node = np.repeat(dataset.items, dataset.graphs.sizes)
+            has_label = np.bincount(graph_of_node, has_label, len(dataset)) > 0
+        elif dataset.labels.ndim == 1:
+            return dataset.labels
+        return np.where(has_label, 0, -1)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the items' keys and classes, in any order. Data with the same one gets the same seeded split."""
+        order = np.argsort(self.keys, kind="stable")
+        return digest(self.keys[order].tolist(), self.strata[order])
+
+    @property
+    def users_digest(self) -> str | None:
+        """The `digest`, unless this is a built-in dataset, which its name and settings identify."""
+        return self.digest if self.name == OWN_DATA or self.dataset.is_own else None
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all in the data that changes a fit: values, names, roles, groups and splits."""
+        if self.stored_encoder is not None:
+            return self.stored_encoder.digest(self)
+        dataset = self.dataset
+        parts: list[Any] = [dataset.digest(), dataset.task.kind, dataset.task.level, dataset.task.names]
+        if dataset.groups is not None:
+            parts.append(pd.factorize(dataset.groups)[0])
+        if self.item_keys is not None:
+            parts.append(self.item_keys.tolist())
+        for table, columns in filter(None, (self.nodes, self.edges)):
+            for name in columns:
+                parts += [name, *self._content(table, name)]
+        return digest(*parts)
+
+    def _content(self, table: Table, column: str) -> list[Any]:
+        """Return what a column means, however it was written."""
+        assert isinstance(self.options, OwnOptions)
+        if column in self.options.categorical or not table.holds_numbers(column):
+            codes, names = table.distinct(column)
+            return [codes, names.tolist()]
+        values = Column.numeric(table, column).values(table)
+        return [np.nan_to_num(values), np.isnan(values), column in self.options.numeric]

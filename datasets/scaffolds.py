@@ -1,0 +1,21 @@
+"""The Murcko scaffolds of many molecules. Worker processes run this, so it does not import PyTorch."""
+
+import numpy as np
+
+from zoo.datasets.molecules import scaffold_of
+from zoo.storage.cache import Arrays, cached, hashes_of
+from zoo.storage.folders import cache_folder
+from zoo.system.parallel import parallel_map
+
+
+def _scaffold_key(smiles: str) -> Arrays:
+    return {"scaffold": hashes_of([scaffold_of(smiles)])}
+
+
+def scaffolds(smiles: np.ndarray) -> np.ndarray:
+    """Return a number for each molecule, which is equal where the scaffolds are."""
+    key = "scaffolds", smiles.tolist()
+    found = cached(
+        cache_folder(), "datasets", key, lambda: parallel_map(_scaffold_key, smiles, len(smiles), "Scaffolds")
+    )
+    return found["scaffold"]

@@ -1,0 +1,72 @@
+"""What every baseline provides."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from zoo.core.errors import ZooError
+from zoo.core.options import Options
+from zoo.datasets.dataset import Dataset
+from zoo.storage.cache import Arrays
+
+
+class Baseline:
+    """A model that is no network. It reads the graphs and features of `dataset`, and only the labels given to `fit`.
+
+    All that it learns is in the arrays that `fit` returns, which are what a checkpoint stores. A fit that takes long
+    calls `zoo.system.deadline.check_deadline` between its steps.
+    """
+
+    options: ClassVar[type[Options]] = Options
+    """The class of its settings, the keys under ``model.``."""
+    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
+    """The values that trials try for each setting, the default first."""
+    spreads_labels: ClassVar[bool] = False
+    """Whether it stores the labels of one graph's nodes, and so cannot predict for another graph."""
+    ignores_data: ClassVar[bool] = False
+    """Whether it gives all items one answer. Such a model is fitted to all folds at once, or it would rank them."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.task = dataset.task
+
+    @classmethod
+    def unsupported_reason(cls, dataset: Dataset) -> str | None:
+        """Say why it does not suit this data, in words that follow its name. Return None if it does."""
+        return None
+
+    def fit(self, rows: np.ndarray, truth: np.ndarray, options: Any, seed: int) -> Arrays:
+        """Learn from the labelled `rows`. `truth` is [rows, outputs]: one-hot classes, or values with NaN for none."""
+        raise NotImplementedError
+
+    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        """Return probabilities or values, [rows, outputs]."""
+        raise NotImplementedError
+
+    @property
+    def molecules(self) -> np.ndarray:
+        if self.dataset.smiles is None:
+            raise ZooError("This model reads fingerprints, so it needs SMILES.")
+        return self.dataset.smiles
+
+    @property
+    def regresses(self) -> bool:
+        return self.task.kind == "regression"
+
+
+def moments(truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each target's mean and deviation over its labels, or 0 and 1 where it has none."""
+    known = np.ma.masked_invalid(truth)
+    return np.ma.filled(known.mean(0), 0), np.ma.masked_equal(known.std(0), 0).filled(1)
+
+
+def sample_rows(truth: np.ndarray, most: int, seed: int, favours_rare: bool = False) -> np.ndarray:
+    """Draw the places of at most `most` rows. With `favours_rare`, those with a rare class are the likeliest."""
+    if len(truth) <= most:
+        return np.arange(len(truth))
+    draws = np.random.default_rng(seed).random(len(truth))
+    if favours_rare:
+        shares = moments(truth)[0].clip(1e-6, 1 - 1e-6)
+        draws /= np.nanmax(truth / shares + (1 - truth) / (1 - shares), 1)
+    return np.sort(np.argsort(draws)[:most])

@@ -1,0 +1,104 @@
+"""Tables of features for the baselines: fingerprints of molecules, and averages over neighbours."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from rdkit import rdBase
+from scipy import sparse
+
+from zoo.core.memo import Memo
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.fingerprints import FOLDED, fingerprints
+from zoo.graph.matrices import inverse_power, scaled
+from zoo.graph.packed import PackedGraphs
+from zoo.storage.cache import Arrays, cached
+from zoo.storage.folders import cache_folder
+from zoo.system.deadline import check_deadline
+from zoo.system.memory import require_memory
+from zoo.system.parallel import parallel_map
+
+HOPS = 2
+# A column with more categories stays one column of codes.
+MOST_ONE_HOT = 128
+
+
+class Fingerprints(NamedTuple):
+    morgan: sparse.csr_array
+    pairs: sparse.csr_array
+    descriptors: np.ndarray
+
+    @classmethod
+    def of(cls, smiles: np.ndarray, memo: Memo) -> "Fingerprints":
+        def compute() -> Iterator[Arrays]:
+            return parallel_map(fingerprints, smiles, len(smiles), "Fingerprints")
+
+        key = "fingerprints", rdBase.rdkitVersion, smiles.tolist()
+        return memo.get("fingerprints", key, lambda: cls.unpacked(cached(cache_folder(), "datasets", key, compute)))
+
+    @classmethod
+    def unpacked(cls, arrays: Arrays) -> "Fingerprints":
+        def matrix(name: str) -> sparse.csr_array:
+            starts = np.concatenate([[0], np.cumsum(arrays[f"{name}_sizes"])]).astype(np.int32)
+            parts = np.array(arrays[f"{name}_counts"], np.int32), np.array(arrays[f"{name}_keys"], np.int32), starts
+            found = sparse.csr_array(parts, shape=(len(starts) - 1, FOLDED))
+            found.check_format()
+            return found
+
+        return cls(matrix("morgan"), matrix("pairs"), np.array(arrays["descriptors"]))
+
+    def packed(self) -> dict[str, np.ndarray]:
+        arrays = {"descriptors": self.descriptors}
+        for name, matrix in ("morgan", self.morgan), ("pairs", self.pairs):
+            arrays |= {
+                f"{name}_keys": matrix.indices.astype(np.int16),
+                f"{name}_counts": matrix.data,
+                f"{name}_sizes": np.diff(matrix.indptr),
+            }
+        return arrays
+
+    def take(self, rows: np.ndarray) -> "Fingerprints":
+        return Fingerprints(*(table[rows] for table in self))
+
+
+def _one_hot(values: np.ndarray, categories: tuple[int, ...]) -> np.ndarray:
+    """Replace the leading columns, which hold the numbers of categories, by one-hot columns."""
+    codes = [
+        values[:, [place]] == np.arange(size) if size <= MOST_ONE_HOT else values[:, [place]]
+        for place, size in enumerate(categories)
+    ]
+    return np.hstack([*codes, values[:, len(categories) :]], dtype=np.float32)
+
+
+def structure_features(dataset: Dataset, offsets: np.ndarray, directed: bool) -> np.ndarray:
+    """Make a row for each label: the features minus `offsets`, the degrees, and their means one and two hops away.
+
+    If `directed`, there are means along the edges, against them and both ways. A graph has the mean and the sum of
+    these over its nodes, and its marked nodes' own.
+    """
+    graphs, signature = dataset.graphs, dataset.signature
+    width = signature.in_dim + sum(size for size in signature.categories if size <= MOST_ONE_HOT) + 2
+    require_memory(8 * graphs.num_nodes * width * (1 + 3 * HOPS), "The trees' table of features", "Leave them out.")
+    matrix = graphs.matrix(np.float32)
+    features = _one_hot(dataset.x.numpy() - offsets, signature.categories)
+    own = np.column_stack([features, matrix.sum(axis=1), matrix.sum(axis=0)])
+    both_ways = (matrix + matrix.T).tocsr()
+    parts = [own]
+    for links in [matrix, matrix.T.tocsr(), both_ways] if directed else [both_ways]:
+        averaging = scaled(links, inverse_power(links.sum(axis=1), 1))
+        means = own
+        for _ in range(HOPS):
+            check_deadline()
+            means = (averaging @ means).astype(np.float32)
+            parts.append(means)
+    table = np.hstack(parts)
+    return table if dataset.task.level == "node" else _pooled(table, graphs)
+
+
+def _pooled(table: np.ndarray, graphs: PackedGraphs) -> np.ndarray:
+    places = np.repeat(np.arange(len(graphs)), graphs.sizes), np.arange(len(table))
+    masks = [np.ones(len(table), np.float32)]
+    if graphs.marked is not None:
+        masks.append(graphs.marked.astype(np.float32))
+    sums = [sparse.csr_array((mask, places), (len(graphs), len(table))) @ table for mask in masks]
+    return np.hstack([sums[0] / graphs.sizes.clip(1)[:, None], *sums, graphs.sizes[:, None]], dtype=np.float32)

@@ -1,0 +1,105 @@
+"""Label propagation (Zhou et al. 2004), and Correct & Smooth (Huang et al. 2021). Both ignore the edges' direction."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from zoo.baselines.base import Baseline, moments
+from zoo.core.errors import ZooError
+from zoo.core.options import Options, Rate
+from zoo.datasets.dataset import Dataset
+from zoo.graph.matrices import normalised, split_loops
+from zoo.storage.cache import Arrays, hashes_of
+from zoo.system.deadline import check_deadline
+
+STEPS = 50
+CORRECTION, SMOOTHING = 0.8, 0.8
+# So many edges are kept, to know the graph again after it has grown.
+KEPT_EDGES = 1000
+
+
+class OtherGraph(ZooError):
+    """The stored labels belong to the nodes of another graph."""
+
+
+class PropagationOptions(Options):
+    spread: Rate = 0.9
+    """The share α of each step that comes from the neighbours. The nearer to 1, the farther a label reaches."""
+
+
+class LabelPropagation(Baseline):
+    """F ← α D^{-1/2} A D^{-1/2} F + (1 − α) Y, divided by the same of the mask of known labels."""
+
+    options = PropagationOptions
+    search: ClassVar = {"spread": (0.9, 0.7, 0.97, 0.5, 0.8, 0.2)}
+    spreads_labels = True
+
+    @classmethod
+    def unsupported_reason(cls, dataset: Dataset) -> str | None:
+        return None if dataset.is_one_graph else "needs labels on the nodes of one graph"
+
+    def fit(self, rows: np.ndarray, truth: np.ndarray, options: PropagationOptions, seed: int) -> Arrays:
+        ends = np.stack(self.dataset.graphs.edges())
+        edges = self._keys[ends[:, :: 1 + ends.shape[1] // KEPT_EDGES]]
+        labels = {"classes": truth.argmax(1)} if self.task.kind == "classification" else {"truth": truth}
+        return {"nodes": self._keys[rows], "edges": edges, "alpha": np.array([options.spread]), **labels}
+
+    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        truth = self._known_labels(arrays)
+        alpha = arrays["alpha"][0]
+        prior = moments(truth)[0]
+        is_known = ~np.isnan(truth[:, :1] if "classes" in arrays else truth)
+        sums = self._spread(np.nan_to_num(truth - prior), alpha)
+        weights = self._spread(is_known.astype(float), alpha)
+        predictions = prior + sums[rows] / (weights[rows] + 1e-12)  # where no label arrives, the mean
+        return predictions if self.regresses else predictions.clip(0, 1)
+
+    def correct_and_smooth(self, arrays: Arrays, probabilities: np.ndarray) -> np.ndarray:
+        """Improve a network's `probabilities` for all nodes, by spreading its errors and then the labels."""
+        truth = self._known_labels(arrays)
+        is_known = ~np.isnan(truth[:, :1])
+        errors = np.nan_to_num(truth - probabilities)
+        spread = self._spread(errors, CORRECTION)
+        typical = np.abs(errors).sum() / is_known.sum()
+        sizes = np.abs(spread).sum(1, keepdims=True).clip(1e-3 * typical + 1e-12)
+        corrected = probabilities + typical * spread / sizes
+        smoothed = self._spread(np.where(is_known, truth, corrected), SMOOTHING).clip(1e-9)
+        return smoothed / smoothed.sum(1, keepdims=True)
+
+    def _spread(self, start: np.ndarray, alpha: float) -> np.ndarray:
+        values = start
+        for _ in range(STEPS):
+            check_deadline()
+            values = alpha * (self._operator @ values) + (1 - alpha) * start
+        return values
+
+    def _known_labels(self, arrays: Arrays) -> np.ndarray:
+        """Return [nodes, outputs], with the stored labels at the nodes of the same ids, and NaN elsewhere."""
+        if not self.dataset.is_one_graph:
+            raise OtherGraph("it spreads the labels of one graph")
+        index = pd.Index(self._keys)
+        places = index.get_indexer(arrays["nodes"])
+        ends = np.stack([index.get_indexer(end) for end in arrays["edges"]])
+        ends = ends[:, (ends >= 0).all(0) & (ends[0] != ends[1])]
+        if (places < 0).all() or (ends.size and (self._operator[ends[0], ends[1]] > 0).mean() < 0.5):
+            raise OtherGraph("it spreads the labels of the graph that it was fitted on, and this is another graph")
+        labels = self.task.truth(arrays["classes"]) if "classes" in arrays else arrays["truth"]
+        truth = np.full((len(index), self.task.out_dim), np.nan)
+        truth[places[places >= 0]] = labels[places >= 0]
+        return truth
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        dataset = self.dataset
+        return dataset.memo.get("node keys", dataset.graphs, lambda: hashes_of(dataset.ids()["id"]).view(np.int64))
+
+    @cached_property
+    def _operator(self) -> sparse.csr_array:
+        def build() -> sparse.csr_array:
+            matrix = split_loops(self.dataset.graphs.matrix())[0]
+            return normalised(matrix.maximum(matrix.T).tocsr())
+
+        return self.dataset.memo.get("propagation", self.dataset.graphs, build)

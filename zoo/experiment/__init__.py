@@ -1,1 +1,0 @@
-"""The one place where dataset, model and trainer meet."""

@@ -1,1 +1,0 @@
-"""Recorded results, ranked per dataset and protocol. This imports no PyTorch."""

@@ -1,0 +1,1 @@
+"""Fitted models: predicting and scoring with them, and their files."""

@@ -1,0 +1,50 @@
+"""A fitted baseline."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.baselines.propagation import OtherGraph
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Split
+from zoo.datasets.problem import Problem
+from zoo.predictors.predictor import Predictor
+from zoo.registry import baseline_entry
+from zoo.storage.cache import Arrays
+from zoo.system.devices import memory_advice
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaselinePredictor(Predictor):
+    """All that the baseline has learned is in `arrays`."""
+
+    arrays: Arrays
+    hint: str = ""
+    """What to use instead, on a graph that it cannot predict for."""
+
+    def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
+        dataset = self.card.encode(problem)
+        baseline = baseline_entry(self.card.model).baseline(dataset)
+        with self._explaining_faults():
+            return baseline.predict(self.arrays, dataset.label_rows(items))
+
+    def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        tensors, record = super().stored()
+        return tensors | {name: torch.tensor(array) for name, array in self.arrays.items()}, record
+
+    @contextmanager
+    def _explaining_faults(self) -> Iterator[None]:
+        try:
+            with memory_advice("Predict for fewer graphs at a time."):
+                yield
+        except OtherGraph as error:
+            raise ZooError(f"{self.name} cannot predict here: {error}. {self.hint}".strip()) from None
+        except ZooError:
+            raise
+        except (KeyError, IndexError, ValueError) as error:
+            raise ZooError(f"The stored arrays are no {self.name} model for this data ({error}).") from error

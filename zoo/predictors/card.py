@@ -1,0 +1,154 @@
+"""The record of a fitted model: what it is, what it was fitted to, and how it reads new data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+import zoo
+from zoo.core.errors import ZooError
+from zoo.core.options import Natural
+from zoo.core.signature import Signature
+from zoo.datasets.catalog import OWN_DATA, data_options
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.options import DataOptions
+from zoo.datasets.own.encoder import Encoder
+from zoo.datasets.own.files import Files
+from zoo.datasets.own.labels import make_task
+from zoo.datasets.own.read import read_for_task, read_problem
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import Scores, Task
+from zoo.datasets.tasks.regression import Regression
+from zoo.recipes.settings import Plan
+
+
+class Card(BaseModel):
+    """All that a checkpoint holds beside its tensors."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["network", "baseline", "mean", "corrected"]
+    version: str = zoo.__version__
+    model: str
+    row: str | None = None
+    """Its name in the comparison that it comes from."""
+    dataset: str
+    files: dict[Literal["nodes", "edges", "smiles", "folder"], str]
+    recipe: str | None = None
+    modified: tuple[str, ...] = ()
+    settings: dict[Literal["model", "data", "train"], dict[str, Any]]
+    signature: Signature
+    encoder: Encoder
+    task: str
+    metric: str
+    outputs: tuple[str, ...] = ()
+    """The names of the classes or the targets, if they have any."""
+    class_values: tuple[bool | int | float | str, ...] = ()
+    """The classes with their types, if the labels came from Python and are not text."""
+    fingerprint: str | None = None
+    """A hash of the training data's ids and labels, if it came in tables."""
+    split: Natural
+    seed: Natural = 0
+    best_epoch: int | None = None
+    val: float | None = None
+    test: float | None = None
+    scores: dict[str, Scores] = {}
+    cross_validated: bool = False
+    """Whether it was fitted on the validation part too. Then `val` is its cross-validated score."""
+    data_digest: str | None = None
+    """A hash of the data on which it was cross-validated."""
+
+    @classmethod
+    def describe(cls, plan: Plan, problem: Problem, encoder: Encoder, split: int, seed: int) -> Self:
+        """Make the card of a model that is about to be fitted."""
+        settings, task = plan.settings, problem.dataset.task
+        return cls.model_validate(
+            {
+                "kind": "network" if settings.is_network else "baseline",
+                "model": settings.model_name,
+                "dataset": settings.dataset_name,
+                "files": problem.files,
+                "recipe": plan.recipe,
+                "modified": plan.modified,
+                "settings": settings.groups(),
+                "signature": encoder.transform(problem).signature,
+                "encoder": encoder,
+                "task": task.kind,
+                "metric": task.metric,
+                "outputs": task.names,
+                "class_values": problem.class_values,
+                "fingerprint": None if problem.item_keys is None else problem.fingerprint,
+                "split": split,
+                "seed": seed,
+            }
+        )
+
+    @classmethod
+    def parse(cls, record: Any, path: Path) -> Self:
+        """Check the record that the file `path` holds."""
+        try:
+            card = cls.model_validate(record)
+        except ValidationError as error:
+            first = error.errors()[0]
+            fault = "lacks" if first["type"] == "missing" else "has a wrong"
+            key = next(iter(first["loc"]), "card")
+            raise ZooError(f"The checkpoint {path} is damaged: its record {fault} '{key}'.") from None
+        if len(card.settings) < 3:
+            raise ZooError(f"The checkpoint {path} is damaged: its record lacks a group of settings.")
+        if len(card.outputs) not in (0, card.signature.out_dim):
+            raise ZooError(f"The record of the checkpoint {path} does not fit its weights: it names other outputs.")
+        return card
+
+    def updated(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def with_scores(self, best_epoch: int | None, scores: Mapping[str, Scores]) -> Self:
+        official = {part: scores.get(part, {}).get(self.metric) for part in ("val", "test")}
+        return self.updated(best_epoch=best_epoch, scores=dict(scores), **official)
+
+    def make_task(self) -> Task:
+        """Make the task that a user's new data is read for."""
+        signature = self.signature
+        if signature.level == "link" or signature.config_dim:
+            raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
+        task = make_task(self.task, signature.level, signature.out_dim, self.metric, self.outputs)
+        return replace(task, any_units=signature.any_units) if isinstance(task, Regression) else task
+
+    def data_options(self, dataset: str, changes: Mapping[str, Any], is_new: bool) -> DataOptions:
+        """Lay `changes` over the data settings that the model was fitted with, if those are of this `dataset`."""
+        stored = dict(self.settings["data"]) if dataset == self.dataset else {}
+        if dataset == OWN_DATA and is_new:
+            stored["skip_bad"] = False  # it was given for the training file
+        return data_options(dataset).parse(stored | dict(changes), "data.")
+
+    def read(self, data: Any, changes: Mapping[str, Any], data_dir: Path | None, labelled: bool) -> Problem:
+        """Read a dataset by its name, a user's data, or with None the training data. `changes` are data settings."""
+        is_new = data is not None
+        if data is None:
+            data = self._training_data()
+        options = self.data_options(data if isinstance(data, str) else OWN_DATA, changes, is_new)
+        if isinstance(data, str | Dataset):
+            return read_problem(data, options, data_dir)
+        return read_for_task(data, options, self.make_task(), labelled)
+
+    def encode(self, problem: Problem) -> Dataset:
+        """Encode data as the training data was, and refuse it if it has other features or targets."""
+        dataset = self.encoder.transform(problem)
+        self.check_signature(dataset.signature, "This data" if problem.name == OWN_DATA else problem.name)
+        return dataset
+
+    def check_signature(self, found: Signature, name: str) -> None:
+        wanted = dict(self.signature)
+        if differences := [f"{key} is {value}, not {wanted[key]}" for key, value in found if value != wanted[key]]:
+            raise ZooError(
+                f"{name} does not fit this checkpoint: {'; '.join(differences)}. Fine-tune it there with --init-from."
+            )
+
+    def _training_data(self) -> str | Files:
+        if self.dataset != OWN_DATA:
+            return self.dataset
+        if not self.files:
+            raise ZooError("This checkpoint was trained on data passed from Python. Pass data to zoo.predict too.")
+        return Files(**self.files)

@@ -1,0 +1,154 @@
+"""A fitted network."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from zoo.assembly import Devices, Experiment
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.files import Files
+from zoo.datasets.own.read import standard_form
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
+from zoo.nn.model import Model, head_inputs
+from zoo.predictors.card import Card
+from zoo.predictors.predictor import Predictor, Query
+from zoo.predictors.shapes import check_depths, shape_mismatch
+from zoo.recipes.settings import Settings
+from zoo.registry import build_model
+from zoo.storage.cache import concatenate
+from zoo.system.console import track
+from zoo.system.devices import memory_advice
+from zoo.trainers.options import TrainOptions
+from zoo.trainers.ranks import Ranks
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NetworkPredictor(Predictor):
+    """`model` moves to the device when it is first used."""
+
+    model: Model
+    settings: Settings
+
+    @classmethod
+    def restore(cls, card: Card, weights: Mapping[str, Tensor], device: torch.device, path: Path) -> Self:
+        """Build the network of a checkpoint, once its settings are known to describe its weights."""
+        check_depths(card.settings["model"], path)
+        try:
+            settings = Settings.parse(card.model, card.dataset, card.settings)
+        except ZooError as error:
+            hint = "If you registered it yourself, register it first, or pass --plugin."
+            raise ZooError(f"{path}: {error} {hint}") from None
+        if fault := shape_mismatch(settings, card.signature, weights):
+            raise ZooError(f"The record of the checkpoint {path} does not fit its weights: {fault}.")
+        with torch.random.fork_rng([]):
+            model = build_model(card.model, settings.model, card.signature)
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise ZooError(f"The weights in {path} do not fit its model. {error}") from error
+        return cls(card=card, device=device, model=model.eval(), settings=settings)
+
+    @classmethod
+    def of_module(cls, model: Model) -> Self:
+        """Wrap a module that `zoo.load_pretrained` has returned, where it lies."""
+        card = model.card
+        if card is None or card.signature != model.signature:
+            raise ZooError("zoo.predict takes a checkpoint's name, a predictor, or a model from zoo.load_pretrained.")
+        settings = Settings.parse(card.model, card.dataset, card.settings)
+        return cls(card=card, device=next(model.parameters()).device, model=model, settings=settings)
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.settings.model.label_input
+
+    def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
+        experiment = self._experiment(problem)
+        task = experiment.dataset.task
+        outputs = [torch.zeros(0, task.out_dim)]
+        with memory_advice(experiment.memory_advice):
+            source = experiment.source(self.model, split, 0, trains=False)
+            outputs += [batch.cpu() for batch, _ in source.predict(self.model, items)]
+        return task.predictions(torch.cat(outputs))
+
+    def scores(
+        self, problem: Problem, split: Split, parts: Mapping[str, np.ndarray], ranks: Ranks | None = None
+    ) -> dict[str, Scores]:
+        experiment = self._experiment(problem, ranks)
+        with memory_advice(experiment.memory_advice):
+            return experiment.source(self.model, split, 0, trains=False).evaluate(self.model, parts)
+
+    def configured(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
+        if changes["model"]:
+            raise ZooError("A checkpoint's model is fixed. Only data.* and train.* settings can change.")
+        if not changes["train"]:
+            return self
+        train = TrainOptions.parse(self.settings.groups()["train"] | dict(changes["train"]), "train.")
+        return replace(self, settings=replace(self.settings, train=train))
+
+    def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        tensors, record = super().stored()
+        return tensors | {name: weight.clone() for name, weight in self.model.state_dict().items()}, record
+
+    def _experiment(self, problem: Problem, ranks: Ranks | None = None) -> Experiment:
+        """Join the network with this data. A loss or a mode that was meant for other data gives way."""
+        dataset, train = self.card.encode(problem), self.settings.train
+        if train.loss not in dataset.task.losses or problem.name != self.card.dataset:
+            train = train.model_copy(update={"loss": "auto"})
+        if not dataset.is_one_graph or train.mode == "batch":
+            train = train.model_copy(update={"mode": "auto"})
+        settings = replace(self.settings, dataset_name=problem.name, data=problem.options, train=train)
+        self.model.to(self.device)
+        ranks = ranks or Ranks()
+        return Experiment(settings, dataset, Devices(self.device, ranks, ranks.count))
+
+    def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
+        if not (data is None or isinstance(data, str | Dataset)):
+            options = self.card.data_options(OWN_DATA, query.data_settings, is_new=True)
+            assert isinstance(options, OwnOptions)
+            data = standard_form(data, options)
+            if isinstance(data, Files) and data.smiles is not None:
+                from zoo.predictors.screening import screen  # imports RDKit
+
+                yield from screen(self, self.model.to(self.device), data.smiles, options, query)
+                return
+        problem = self.read(data, query.data_settings, query.data_dir, self.reads_labels)
+        dataset = problem.dataset
+        if dataset.task.level == "link":
+            raise ZooError("A link model gives node embeddings, not a table. Get them from zoo.load_pretrained.")
+        if isinstance(dataset, RankingDataset):
+            if query.embeddings:
+                raise ZooError("A submission has no place for embeddings. Leave out --embeddings.")
+            yield self._submission(problem, dataset)
+            return
+        with head_inputs(self.model, query.embeddings) as states:
+            predictions = self.predictions(problem, self._known_labels(problem), dataset.items)
+        embeddings = torch.cat(states).numpy() if states else None
+        yield self.table(dataset.task, dataset.ids(), predictions, query, embeddings, problem.row_errors)
+
+    def _submission(self, problem: Problem, dataset: RankingDataset) -> pd.DataFrame:
+        """Rank the configurations of each test graph, as the TPUGraphs competition asks."""
+        task, split = dataset.task, dataset.split(self.split_number(problem))
+        assert isinstance(task, ConfigRanking)
+        if not len(split.test):
+            raise ZooError("There are no test files to predict. Put them in the collection's test folder.")
+        experiment = self._experiment(problem)
+        rows = []
+        with memory_advice(experiment.memory_advice):
+            source = experiment.source(self.model, split, 0, trains=False)
+            for ids in track(split.test[:, None], "Ranking", len(split.test)):
+                collected = concatenate(task.collect(*found) for found in source.predict(self.model, ids))
+                for graph, scores, _, _ in task.by_graph(collected):
+                    fastest = np.argsort(scores, kind="stable")[: dataset.submitted]
+                    rows.append((dataset.names[graph], ";".join(map(str, fastest))))
+        return pd.DataFrame(rows, columns=["ID", "TopConfigs"])

@@ -1,0 +1,219 @@
+"""Predictions for a library of molecules, a chunk at a time. Workers share the chunks, and nothing is cached."""
+
+import io
+import multiprocessing
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import cpu_count
+from joblib.externals.loky.backend import get_context
+from torch.utils.data import DataLoader
+
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.molecules import VOCABULARIES, fault_of, users_molecule
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.adapters import smiles as adapter
+from zoo.datasets.own.table import Table
+from zoo.datasets.tasks.base import Task
+from zoo.nn.model import Model, head_inputs
+from zoo.predictors.predictor import Predictor, Query
+from zoo.prepared.preprocessing import Preprocessed
+from zoo.spectral.placement import Placement
+from zoo.storage.cache import concatenate, hashes_of
+from zoo.system.console import SECONDS_BETWEEN_LOG_LINES, note
+from zoo.system.devices import memory_advice
+from zoo.trainers.source import Step
+
+CHUNK_ROWS = 500
+# On the CPU, the states of about this many atoms stay in the processor's cache.
+BATCH_ATOMS = 3000
+FEWEST_CHUNKS_FOR_WORKERS = 3
+MOST_WORKERS = 16
+# A worker grows by about a kilobyte for each molecule, so a new one takes over after this many chunks.
+CHUNKS_PER_WORKER = 40
+FORKS = sys.platform == "linux"
+# What a model's signature says if it reads molecules.
+MOLECULES = {
+    **VOCABULARIES,
+    "level": "graph",
+    "marked": False,
+    "in_dim": len(VOCABULARIES["categories"]),
+    "edge_dim": len(VOCABULARIES["edge_categories"]),
+}
+
+
+class Answers(NamedTuple):
+    """What the model gives for the readable molecules of a chunk."""
+
+    predictions: np.ndarray
+    states: np.ndarray | None
+
+
+class Chunk(NamedTuple):
+    errors: list[str]
+    """For each SMILES, why it cannot be read, or an empty string."""
+    steps: list[Step]
+    answers: Answers | None = None
+    """These take the place of the steps, if the worker ran the model."""
+
+
+def screen(
+    predictor: Predictor, model: Model, source: Any, options: OwnOptions, query: Query
+) -> Iterator[pd.DataFrame]:
+    """Yield the predictions for a file, table or list of SMILES, in their order. Bad rows are refused at the end."""
+    card = predictor.card
+    task = card.make_task()
+    card.check_signature(card.signature.model_copy(update=MOLECULES), "This data")
+    run_model = partial(_run_model, model, task, query.embeddings)
+    preparation = _Preparation(task, model, run_model)
+    tables = adapter.open_smiles(source, options, Diagnostics(), CHUNK_ROWS)
+    findings = _Findings(options)
+    for table, chunk in _prepare_chunks(tables, options.smiles, preparation):
+        findings.add(table, chunk.errors)
+        if findings.unreadable and not options.skip_bad:
+            continue
+        readable = chunk.errors.count("")
+        filled = chunk if readable else preparation[["C"]]  # a chunk without a molecule takes its columns from methane
+        predictions, states = filled.answers or run_model(filled.steps)
+        yield predictor.table(
+            task,
+            {"id": adapter.molecule_ids(table, options)},
+            predictions[:readable],
+            query,
+            None if states is None else states[:readable],
+            np.array(chunk.errors, object) if options.skip_bad else None,
+        )
+    findings.report(table)
+
+
+class _Findings:
+    """What the chunks have shown about the library."""
+
+    def __init__(self, options: OwnOptions) -> None:
+        self._options = options
+        self.unreadable: list[adapter.Unreadable] = []
+        self._extended: list[int] = []
+        self._ids: list[np.ndarray] = []
+        """For each chunk, the hashes of its ids and their lines."""
+        self._count = 0
+        self._logged = time.monotonic()
+
+    def add(self, table: Table, errors: list[str]) -> None:
+        options = self._options
+        for line, smiles, error in zip(table.lines, table.names(options.smiles), errors, strict=True):
+            if error:
+                self.unreadable.append(adapter.Unreadable(line, smiles, error))
+            elif "|" in smiles:
+                self._extended.append(line)
+        if options.id in table:
+            self._ids.append(np.stack([hashes_of(table.names(options.id)).view(np.int64), table.lines]))
+        self._count += len(table)
+        if time.monotonic() - self._logged > SECONDS_BETWEEN_LOG_LINES:
+            self._logged = time.monotonic()
+            note(f"{self._count:,} molecules so far")
+
+    def report(self, table: Table) -> None:
+        """Refuse unreadable rows and repeated ids, or else print the notes and warnings."""
+        options = self._options
+        if len(self.unreadable) == self._count:
+            raise adapter.refusal_of(table, options, self.unreadable, None)
+        if self.unreadable and not options.skip_bad:
+            raise adapter.refusal_of(table, options, self.unreadable, "--skip-bad")
+        if self._ids:
+            hashes, lines = np.hstack(self._ids)
+            is_repeated = pd.Index(hashes).duplicated()
+            if is_repeated.any():
+                raise ZooError(f"{table.place(lines[is_repeated.argmax()], options.id)}: this id is there twice.")
+        adapter.warn_of_unreadable(table, options, self.unreadable)
+        adapter.warn_of_extensions(table, options, self._extended)
+        table.diagnostics.print()
+
+
+class _Preparation(torch.utils.data.Dataset):
+    """Turns a list of SMILES into the model's steps. On the CPU it runs the model too."""
+
+    def __init__(self, task: Task, model: Model, run_model: Callable[[list[Step]], Answers]) -> None:
+        self._task = task
+        self._needs = model.requirements()
+        self._placement = Placement.of(model)
+        self._is_on_cpu = self._placement.device.type == "cpu"
+        # Only a forked worker has the model, and the plugin that defines it, without pickling.
+        self._run_model = run_model if FORKS and self._is_on_cpu else None
+
+    def __getitem__(self, smiles: list[str]) -> Chunk:
+        pieces = [users_molecule(text, canonical=True) for text in smiles]
+        errors = ["" if piece["read"][0] else fault_of(text) for piece, text in zip(pieces, smiles, strict=True)]
+        if all(errors):
+            return Chunk(errors, [])
+        data = Dataset.packed(concatenate(pieces) | {"labels": np.zeros(0)}, (), self._task, True, **VOCABULARIES)
+        preprocessed = Preprocessed(data.graphs, self._needs, self._placement)
+        count = min(len(data), 1 + data.graphs.num_nodes // BATCH_ATOMS) if self._is_on_cpu else 1
+        steps = [Step(preprocessed.batch(ids), data.inputs(ids), None) for ids in np.array_split(data.items, count)]
+        return Chunk(errors, [], self._run_model(steps)) if self._run_model else Chunk(errors, steps)
+
+
+def _run_model(model: Model, task: Task, embeddings: bool, steps: list[Step]) -> Answers:
+    device = Placement.of(model).device
+    outputs = []
+    with torch.no_grad(), memory_advice("Leave out the largest molecules."), head_inputs(model, embeddings) as states:
+        for step in steps:
+            moved = step.to(device)
+            outputs.append(model(moved.graph, **moved.inputs).cpu())
+    return Answers(task.predictions(torch.cat(outputs)), torch.cat(states).numpy() if states else None)
+
+
+def _prepare_chunks(tables: Iterator[Table], column: str, preparation: _Preparation) -> Iterator[tuple[Table, Chunk]]:
+    """Prepare each table's molecules, in worker processes if there are enough of them."""
+    first = list(islice(tables, FEWEST_CHUNKS_FOR_WORKERS))
+    waiting: deque[Table] = deque()
+
+    def smiles_lists() -> Iterator[list[str]]:
+        for table in chain(first, tables):
+            waiting.append(table)
+            yield table.names(column).tolist()
+
+    workers = min(cpu_count(), MOST_WORKERS)
+    threads = torch.get_num_threads()
+    chunks: Iterable[Chunk] = map(preparation.__getitem__, smiles_lists())
+    if len(first) == FEWEST_CHUNKS_FOR_WORKERS and workers > 1 and not multiprocessing.current_process().daemon:
+        chunks = _from_workers(smiles_lists(), preparation, workers)
+        torch.set_num_threads(max(1, threads // 2))  # the workers keep the other cores busy
+    try:
+        for chunk in chunks:
+            yield waiting.popleft(), chunk
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _from_workers(lists: Iterator[list[str]], preparation: _Preparation, workers: int) -> Iterator[Chunk]:
+    for first in lists:
+        yield from DataLoader(
+            preparation,
+            None,
+            sampler=chain([first], islice(lists, workers * CHUNKS_PER_WORKER - 1)),
+            num_workers=workers,
+            collate_fn=_unchanged,
+            worker_init_fn=_silence,
+            # Unlike spawn, loky does not run the user's script again in each worker.
+            multiprocessing_context="fork" if FORKS else get_context("loky"),
+            generator=torch.Generator(),
+        )
+
+
+def _silence(worker: int) -> None:
+    """Keep a worker from drawing progress bars of its own."""
+    sys.stderr = io.StringIO()
+
+
+def _unchanged(chunk: Any) -> Any:
+    return chunk

@@ -1,0 +1,212 @@
+"""Settings resolved as defaults, then recipe, then the user's own. This imports no PyTorch."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+
+from zoo.core.errors import ZooError, unknown
+from zoo.core.options import Options
+from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry
+from zoo.datasets.options import DataOptions
+from zoo.nn.model_options import ModelOptions
+from zoo.recipes.book import GROUPS, Recipe, find_recipe, is_file, read_recipe
+from zoo.registry import REFERENCE_MODEL, learner_entry, list_baselines, users_code
+from zoo.storage.formats import FORMATS
+from zoo.system.code import code_digest
+from zoo.trainers.options import TrainOptions
+
+WITHOUT_EFFECT = ("train.workers",)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All settings of one model on one dataset."""
+
+    model_name: str
+    dataset_name: str
+    model: Any
+    """A network's `ModelOptions`, or a baseline's options."""
+    data: DataOptions
+    train: TrainOptions
+
+    @classmethod
+    def parse(cls, model: str, dataset: str, groups: Mapping[Any, Mapping[str, Any]]) -> Self:
+        data_class = data_options(dataset)
+        return cls(
+            model,
+            dataset,
+            learner_entry(model).parse(groups["model"]),
+            data_class.parse(groups["data"], "data."),
+            TrainOptions.parse(groups["train"], "train."),
+        )
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.model, ModelOptions)
+
+    def groups(self, exclude_defaults: bool = False) -> dict[str, dict[str, Any]]:
+        return {name: getattr(self, name).model_dump(mode="json", exclude_defaults=exclude_defaults) for name in GROUPS}
+
+    def deciding(self, exclude_defaults: bool = False) -> dict[str, Any]:
+        """Return the settings that decide the result, by their full keys."""
+        unused = list(WITHOUT_EFFECT)
+        if self.train.mode not in ("neighbor", "partition"):
+            unused.append("train.estimator")
+        return {key: value for key, value in flattened(self.groups(exclude_defaults)).items() if key not in unused}
+
+    def mode(self, one_graph: bool) -> str:
+        if self.train.mode != "auto":
+            return self.train.mode
+        return "full" if one_graph else "batch"
+
+    def check_task(self, level: str, one_graph: bool) -> None:
+        """Refuse a network, a mode and a kind of task that cannot work together."""
+        model, mode = self.model, self.mode(one_graph)
+        model.check_level(level)
+        if one_graph == (mode == "batch"):
+            kind, modes = ("one graph", "full, neighbor or partition") if one_graph else ("many graphs", "batch")
+            raise ZooError(f"{self.dataset_name} is {kind}, so it cannot train in {mode} mode. Use --mode {modes}.")
+        if mode not in model.modes():
+            usable = " or ".join(name for name in model.modes() if name != "batch")
+            raise ZooError(f"{self.model_name} has no sampled form for {mode} mode. Use --mode {usable}.")
+        if model.label_input and not one_graph:
+            raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
+        if mode == "neighbor" and len(self.train.fanouts) not in (1, model.layers):
+            raise ZooError(f"train.fanouts needs one number, or one for each of the {model.layers} layers.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Settings, the splits and seeds to run them on, and where they came from."""
+
+    settings: Settings
+    recipe: str | None = None
+    modified: tuple[str, ...] = ()
+    """The keys that differ from the recipe."""
+    splits: tuple[int, ...] | Literal["all"] = "all"
+    seeds: tuple[int, ...] = (0,)
+    trials: int | None = None
+    """The size of the search that found the settings."""
+    plugins: tuple[str, ...] = ()
+    start_digest: str | None = None
+    """A hash of the checkpoint that ``train.init_from`` names."""
+
+    @cached_property
+    def code_digest(self) -> str | None:
+        """A hash of the user's own code in the model, if there is any."""
+        code = users_code(self.settings.model_name, self.settings.model)
+        return code_digest(*code) if code else None
+
+    def folder_name(self, data_digest: str | None) -> str:
+        """Name the default folder. Defaults stay out of its hash, so that a release with new settings finds it."""
+        settings = self.settings
+        identity = [settings.deciding(exclude_defaults=True), data_digest, self.start_digest]
+        if self.code_digest:
+            identity.append(self.code_digest)
+        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        return f"{settings.model_name}-{settings.dataset_name}-{key[:8]}"
+
+    def as_toml(self) -> str:
+        """Write a recipe that gives this very plan."""
+        settings = self.settings
+        groups = {
+            group: {key: "none" if value is None else value for key, value in values.items()}
+            for group, values in settings.groups().items()
+        }
+        head = {"format": FORMATS["recipe"], "models": [settings.model_name], "dataset": settings.dataset_name}
+        if self.trials:
+            head["trials"] = self.trials
+        return tomli_w.dumps({**head, "splits": self.splits, "seeds": self.seeds, **groups})
+
+
+def make_plan(
+    model: str,
+    dataset: str | None = None,
+    recipe: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    splits: Sequence[int] | int | str | None = None,
+    seeds: Sequence[int] | int | None = None,
+    *,
+    default_recipe: str | None = None,
+    inherited: Mapping[str, Any] | None = None,
+) -> Plan:
+    """Lay `overrides` over a recipe, and that over the defaults.
+
+    `inherited` are a checkpoint's model settings. They replace a default recipe's, and lie under those of a named one.
+    """
+    quick_start = learner_entry(model).quick_start
+    from_file = read_recipe(Path(recipe)) if recipe is not None and is_file(recipe) else None
+    dataset = dataset or (from_file and from_file.dataset) or quick_start
+    entry = None if dataset == OWN_DATA else dataset_entry(dataset)
+    chosen = from_file or _shipped_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
+    if inherited is not None:
+        layers = (chosen.model, inherited) if recipe is None else (inherited, chosen.model)
+        chosen = chosen.model_copy(update={"model": {**layers[0], **layers[1]}})
+    changes = grouped(overrides or {})
+    settings = Settings.parse(model, dataset, {group: getattr(chosen, group) | changes[group] for group in GROUPS})
+    if settings.is_network and entry is not None and entry.kind is not None:
+        settings.check_task(entry.level, entry.kind == "nodes")
+    runs = distinct_runs(chosen.splits if splits is None else splits, chosen.seeds if seeds is None else seeds)
+    return Plan(settings, chosen.name, _modified(settings, chosen, changes), *runs, chosen.trials)
+
+
+def distinct_runs(splits: Any, seeds: Any) -> tuple[tuple[int, ...] | Literal["all"], tuple[int, ...]]:
+    """Check the splits and the seeds, and drop repeats."""
+    runs = Recipe.parse({"splits": splits, "seeds": seeds})
+    return "all" if runs.splits == "all" else tuple(dict.fromkeys(runs.splits)), tuple(dict.fromkeys(runs.seeds))
+
+
+def grouped(overrides: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Sort settings with full keys, such as ``model.hidden``, into their groups."""
+    groups: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
+    for full_key, value in overrides.items():
+        group, _, key = full_key.partition(".")
+        if not key:
+            raise ZooError(f"A setting starts with its group: model.{group}, data.{group} or train.{group}.")
+        if group not in groups:
+            raise unknown("group of settings", group, GROUPS)
+        groups[group][key] = value
+    return groups
+
+
+def flattened(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Invert `grouped`."""
+    return {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
+
+
+def setting_text(value: Any) -> str:
+    """Write a value as ``--set`` reads it."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}={json.dumps(item)}" for key, item in value.items()) + "}"
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _shipped_recipe(model: str, dataset: str, name: str | None) -> Recipe:
+    if model not in list_baselines():
+        return find_recipe(model, dataset, name)
+    return find_recipe(REFERENCE_MODEL, dataset, name).model_copy(update={"name": None, "model": {}, "train": {}})
+
+
+def _modified(settings: Settings, recipe: Recipe, changes: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:
+    """List the keys among `changes` whose values differ from the recipe's."""
+    before = {group: dict(getattr(recipe, group)) for group in GROUPS}
+    before["model"] = {**learner_entry(settings.model_name).defaults, **before["model"]}
+
+    def differs(group: str, key: str) -> bool:
+        options: Options = getattr(settings, group)
+        default = type(options).model_fields[key].get_default(call_default_factory=True)
+        old = options.read(key, before[group].get(key, default))
+        return (tuple(old) if isinstance(old, list) else old) != getattr(options, key)
+
+    # To say what one's own columns mean is no change to a recipe.
+    groups = [group for group in GROUPS if (settings.dataset_name, group) != (OWN_DATA, "data")]
+    keys = (f"{group}.{key}" for group in groups for key in changes[group] if differs(group, key))
+    return tuple(sorted(key for key in keys if key not in WITHOUT_EFFECT))

@@ -1,0 +1,1 @@
+"""Results as text, Markdown, CSV, LaTeX and HTML; leaderboards; plots."""

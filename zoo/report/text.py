@@ -1,0 +1,98 @@
+"""The results of runs, evaluations and comparisons in words and cells. This imports no PyTorch."""
+
+import statistics
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from zoo.datasets.tasks.metrics import OF_VALUES
+from zoo.runs.result import Comparison, Result
+from zoo.system.console import aligned, counted, format_score, listed, printable
+
+HEADER = ("Model", "Validation", "Test", "Against the chosen", "Trials", "Parameters", "Seconds", "Note")
+VERDICTS = {True: "within noise", False: "worse", None: ""}
+
+
+def run_text(result: Result) -> str:
+    """Sum up the result of a run or a sweep."""
+    runs = counted(len(result.finished), "run")
+    if failed := len(result.runs) - len(result.finished):
+        runs += f", {failed} failed"
+    lines = [f"{result.model} on {result.dataset}: {_headline(result)} ({runs})"]
+    if targets := _target_scores(result):
+        lines.append(f"The mean of: {listed(targets)}")
+    if result.protocol_changes:
+        lines.append(f"Not the official protocol: {'; '.join(result.protocol_changes)}.")
+    return "\n".join(map(printable, lines))
+
+
+def evaluation_text(report: Mapping[str, Any]) -> str:
+    lines = [f"{report['model']} on {report['dataset']}, split {report['split']}"]
+    for part, scores in report["scores"].items():
+        found = ", ".join(f"{name} {format_score(value)}" for name, value in scores.items() if value is not None)
+        constant = (report["constant"] or {}).get(part)
+        beside = "" if constant is None else f"; a constant answer has {format_score(constant)}"
+        lines.append(f"{part}: {found or 'no score'}{beside}")
+    return "\n".join(map(printable, lines))
+
+
+def comparison_text(comparison: Comparison) -> str:
+    warnings = [f"Warning: {printable(text)}" for text in comparison.warnings]
+    return "\n".join([aligned([HEADER, *comparison_cells(comparison)]), "", *remarks(comparison), *warnings])
+
+
+def comparison_cells(comparison: Comparison) -> Iterator[list[str]]:
+    for row in comparison.rows:
+        yield [
+            row.model,
+            _with_margin(row.val_mean, row.val_interval),
+            _with_margin(row.test_mean, row.test_interval),
+            "chosen" if row.model == comparison.chosen else VERDICTS[row.within_noise],
+            str(row.trials),
+            "" if row.parameters is None else f"{row.parameters:,}",
+            f"{row.seconds:,.0f}",
+            row.note if row.status == "finished" else f"{row.status}: {row.note}",
+        ]
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    """Yield the sentences below a comparison's table."""
+    how = f"{comparison.folds}-fold cross-validation" if comparison.folds else "the validation part"
+    yield f"Scores are {comparison.metric} with 95% intervals. Only {how} chooses, and tells what is within noise."
+    if coverage := comparison.coverage:
+        if comparison.metric in OF_VALUES:
+            size = f"intervals are {coverage['size']:.3g} wide"
+        else:
+            size = f"sets hold {coverage['size']:.2f} answers"
+        yield (
+            f"The chosen model's {coverage['asked']:.0%} {size} on average, and cover {coverage['covered']:.1%} of "
+            "the test labels."
+        )
+
+
+def _headline(result: Result) -> str:
+    if result.test_mean is None:
+        val = result.summary("val")[0]
+        return "no score" if val is None else f"validation {result.metric} {format_score(val)}, no test score"
+    text = f"test {result.metric} {format_score(result.test_mean)}"
+    if result.test_std is not None:
+        text += f" ± {format_score(result.test_std)}"
+    if result.constant_mean is not None:
+        text += f", against {format_score(result.constant_mean)} for a constant answer"
+    return text
+
+
+def _target_scores(result: Result) -> list[str]:
+    """Give each of several targets its own mean test score."""
+    by_target: dict[str, list[float]] = {}
+    for run in result.finished:
+        for name, score in run.scores.get("test", {}).items():
+            metric, _, target = name.partition("/")
+            if metric == result.metric and target and score is not None:
+                by_target.setdefault(target, []).append(score)
+    return [f"{target} {format_score(statistics.fmean(scores))}" for target, scores in by_target.items()]
+
+
+def _with_margin(mean: float | None, interval: tuple[float, float] | None) -> str:
+    if mean is None:
+        return ""
+    return f"{format_score(mean)} ± {format_score((interval[1] - interval[0]) / 2)}" if interval else format_score(mean)

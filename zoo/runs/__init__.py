@@ -1,0 +1,1 @@
+"""Fitting one model, and the folders and results of runs."""

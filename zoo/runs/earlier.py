@@ -1,0 +1,131 @@
+"""Going on with a folder that an earlier release began, on the data as that release encoded it.
+
+`zoo.storage.migrate` marks such a folder's record as ``earlier``. The record has a hash of the encoded data, and no
+encoder. So the encoder is made again here, and is taken only if it gives that very hash.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.checks import check_training_data
+from zoo.datasets.own.columns import Column, categories_first, fit_categories, fit_numbers
+from zoo.datasets.own.encoder import Encoder, training_masks
+from zoo.datasets.own.read import read_for_task
+from zoo.datasets.own.splitters import make_splits
+from zoo.datasets.problem import Features, Problem
+from zoo.graph.packed import PackedGraphs
+from zoo.predictors.card import Card
+from zoo.recipes.settings import flattened, grouped
+from zoo.runs.folder import DEFAULT_PARENT
+from zoo.runs.request import Request
+from zoo.storage.files import read_record
+from zoo.storage.tensors import kind_of, read_tensors
+
+Record = dict[str, Any]
+
+
+def resume_earlier(
+    request: Request,
+    out: Path | None,
+    name_pattern: str,
+    record_file: tuple[str, str],
+    has_same_settings: Callable[[Request, Record], bool],
+) -> tuple[Request, Path | None]:
+    """Return the request and the folder to go on with. Both stay as they are, unless an earlier release began this.
+
+    Without `out`, the default folders whose names match `name_pattern` are searched. `record_file` has the name and
+    the kind of the file that says what a folder holds.
+    """
+    folders = [out] if out else sorted(DEFAULT_PARENT.glob(f"{name_pattern}-{'[0-9a-f]' * 8}"))
+    for folder in folders:
+        with suppress(ZooError, KeyError):
+            record = read_record(folder / record_file[0], record_file[1])
+            earlier = record["earlier"]
+            given = flattened({group: request.given(group) for group in grouped({})})
+            implied = {key: value for key, value in earlier["implied"].items() if key not in given}
+            as_begun = replace(request, overrides=implied | dict(request.overrides))
+            if has_same_settings(replace(as_begun, known_problem=request.problem), record):
+                problem = _stored_problem(as_begun, folder, earlier)
+                if problem is not None:
+                    return replace(as_begun, known_problem=problem), folder
+    return request, out
+
+
+def _stored_problem(request: Request, folder: Path, earlier: Record) -> Problem | None:
+    """Return the data as the folder's release read it, or None if this is other data."""
+    problem = request.problem
+    if earlier["data_digest"] is None:
+        return problem
+    if problem.item_keys is not None:
+        card = _any_card(folder)
+        task = problem.dataset.task if card is None else card.make_task()  # with the classes that it found
+        problem = read_for_task(request.data, problem.options, task, labelled=True)
+        if earlier["release"] == 1 and problem.dataset.smiles is not None:
+            problem = _molecules_as_spelt(problem)
+        problem = problem.with_splits(make_splits(problem))
+    for encoder in _encoders(problem, earlier["release"]):
+        if encoder.digest(problem) == earlier["data_digest"]:
+            problem = replace(problem, stored_encoder=encoder)
+            if problem.item_keys is not None:
+                check_training_data(problem)
+            return problem
+    return None
+
+
+def _any_card(folder: Path) -> Card | None:
+    for path in sorted(folder.rglob("*model.safetensors")):
+        if kind_of(path) == "checkpoint":
+            return Card.parse(read_tensors(path, "checkpoint")[1], path)
+    return None
+
+
+def _encoders(problem: Problem, release: int) -> Iterator[Encoder]:
+    """Yield the encoders that a release may have had. Each fitted one, to the first split, for all splits."""
+    train = problem.dataset.splits[0].train
+    encoder = Encoder.fit(problem, train)
+    if release > 1:
+        yield encoder
+        yield encoder.model_copy(update={"double": not encoder.double})  # it looked at all rows to decide
+    elif problem.nodes and problem.edges:
+        is_node, is_edge = training_masks(problem.dataset, train)
+        nodes = _first_columns(problem, problem.nodes, is_node)
+        yield Encoder(nodes=nodes, edges=_first_columns(problem, problem.edges, is_edge), weighted=encoder.weighted)
+    else:
+        yield Encoder()
+
+
+def _first_columns(problem: Problem, features: Features, is_training: np.ndarray) -> tuple[Column, ...]:
+    """Fit columns as the first release did: dates are categories, ids stay, and a role holds in both tables."""
+    assert problem.nodes and problem.edges and isinstance(problem.options, OwnOptions)
+    roles = {name for table, kept in (problem.nodes, problem.edges) for name in table.frame if name not in kept}
+    table, names = features
+    columns = []
+    for name in (name for name in names if name not in roles):
+        if name in problem.options.categorical or table.holds_dates(name) or not table.holds_numbers(name):
+            columns.append(fit_categories(name, table.names(name)[is_training]))
+        else:
+            columns.append(fit_numbers(table, name, is_training))
+    return categories_first(columns)
+
+
+def _molecules_as_spelt(problem: Problem) -> Problem:
+    """Read molecules as the first release did, by their SMILES as they are spelt."""
+    from zoo.datasets.own.adapters.smiles import molecule_graphs
+
+    assert problem.dataset.smiles is not None
+    arrays = molecule_graphs(problem.dataset.smiles, canonical=False)
+    dataset: Dataset = replace(
+        problem.dataset,
+        graphs=PackedGraphs.from_arrays(arrays, symmetric=True),
+        node_values=arrays["node_values"],
+        edge_values=arrays["edge_values"],
+    )
+    return replace(problem, dataset=dataset, item_keys=dataset.smiles)

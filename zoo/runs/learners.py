@@ -1,0 +1,171 @@
+"""The two kinds of model that can be fitted: networks and baselines."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from zoo.assembly import Devices, Experiment
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.encoder import Encoder
+from zoo.datasets.tasks.base import is_labelled
+from zoo.nn.model import Model, count_parameters
+from zoo.predictors.baseline import BaselinePredictor
+from zoo.predictors.card import Card
+from zoo.predictors.loading import load_network
+from zoo.predictors.network import NetworkPredictor
+from zoo.predictors.predictor import Predictor
+from zoo.recipes.settings import Settings
+from zoo.registry import baseline_entry
+from zoo.runs.transfer import Transfer
+from zoo.storage.layout import CHECKPOINT_FILE
+from zoo.storage.tensors import write_checkpoint
+from zoo.system.console import counted
+from zoo.system.deadline import check_deadline
+from zoo.system.devices import memory_advice
+from zoo.trainers.callbacks import Callback
+from zoo.trainers.feed import feed
+from zoo.trainers.loop import Trainer
+from zoo.trainers.state import Position, State
+
+# A fit without a validation part checks on this many training items that its outputs are finite.
+CHECKED_ITEMS = 32
+MOST_TIMED_STEPS = 7
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model, and how its training went."""
+
+    predictor: Predictor
+    position: Position = field(default_factory=Position)
+    """The epochs, the best of them and its validation scores. A baseline has only its seconds."""
+    parameters: int | None = None
+    failed: bool = False
+    """Whether the outputs stopped being finite."""
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether there is a model, which a network that failed before its first validation lacks."""
+        return not self.failed or self.position.best_epoch is not None
+
+
+class Learner:
+    """A model with its settings, on one encoded dataset. Making one refuses what cannot work."""
+
+    parameters: int | None = None
+
+    def describe(self) -> list[str]:
+        """Return the lines that a run prints before it starts."""
+        raise NotImplementedError
+
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
+        """Fit on the training part with the card's seed. `folder` may hold the state that a stopped fit resumes."""
+        raise NotImplementedError
+
+
+def make_learner(settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> Learner:
+    if settings.is_network:
+        return NetworkLearner(settings, dataset, encoder, devices)
+    return BaselineLearner(settings, dataset, devices)
+
+
+class BaselineLearner(Learner):
+    def __init__(self, settings: Settings, dataset: Dataset, devices: Devices) -> None:
+        self._settings, self._dataset, self._device = settings, dataset, devices.device
+        name = settings.model_name
+        self._baseline = baseline_entry(name).baseline
+        if dataset.ranks:
+            raise ZooError(f"This dataset ranks links or configurations, which {name} does not. Use a network.")
+        if reason := self._baseline.unsupported_reason(dataset):
+            raise ZooError(f"{name} {reason}. Choose another model.")
+        if settings.train.init_from or devices.ranks.count > 1:
+            raise ZooError(f"{name} is no network, so it takes neither --init-from nor several ranks.")
+        dataset.check()
+
+    def describe(self) -> list[str]:
+        unused = [f"train.{key}" for key in self._settings.train.model_dump(exclude_defaults=True)]
+        return [f"{self._settings.model_name} is no network, so it ignores {', '.join(unused)}."] if unused else []
+
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
+        started, dataset = time.monotonic(), self._dataset
+        rows = dataset.label_rows(split.train)
+        rows = rows[is_labelled(dataset.labels[rows])]
+        truth = dataset.task.truth(dataset.labels[rows])
+        with memory_advice("Choose another model."):
+            arrays = self._baseline(dataset).fit(rows, truth, self._settings.model, card.seed)
+        predictor = BaselinePredictor(card=card, device=self._device, arrays=arrays)
+        return Fit(predictor, Position(seconds=time.monotonic() - started))
+
+
+class NetworkLearner(Learner):
+    def __init__(self, settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
+        self._experiment = experiment = Experiment(settings, dataset, devices)
+        self.parameters = count_parameters(experiment.blank)
+        start = settings.train.init_from
+        self._transfer = Transfer(load_network(start), experiment, encoder) if start else None
+
+    def describe(self) -> list[str]:
+        experiment, devices = self._experiment, self._experiment.devices
+        lines = [] if self._transfer is None else [str(self._transfer)]
+        ranks = f" × {devices.ranks.count} ranks" if devices.ranks.count > 1 else ""
+        lines.append(f"Training in {experiment.mode} mode on {devices.device}{ranks}")
+        if devices.first_ranks != devices.ranks.count:
+            lines.append(f"It began on {counted(devices.first_ranks, 'rank')}, whose steps the ranks now share.")
+        return lines
+
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
+        experiment = self._experiment
+        if not len(split.val):
+            split = split._replace(val=split.train[:CHECKED_ITEMS])
+        with memory_advice(experiment.memory_advice):
+            model = self._new_model(split, card.seed)
+            source = experiment.source(model, split, card.seed)
+            trainer = Trainer(model, source, folder, [*callbacks, _KeepBest(card, folder / CHECKPOINT_FILE)])
+            position = trainer.fit(f"{card.model}, split {card.split}, seed {card.seed}")
+        predictor = NetworkPredictor(card=card, device=experiment.device, model=model, settings=experiment.settings)
+        return Fit(predictor, position, count_parameters(model), trainer.failed)
+
+    def seconds_per_epoch(self, split: Split, patience: float) -> float:
+        """Estimate the time of an epoch with its validation, from a few steps that take about `patience` seconds."""
+        experiment = self._experiment
+        times: list[float] = []
+        with torch.random.fork_rng([]), memory_advice(experiment.memory_advice):
+            model = self._new_model(split, 0)
+            source = experiment.source(model, split, 0)
+            trainer = Trainer(model, source, Path())
+            with closing(feed(source, 0)) as steps:
+                for _ in range(min(MOST_TIMED_STEPS, experiment.settings.train.epochs * source.steps_per_epoch)):
+                    check_deadline()
+                    started = time.monotonic()
+                    trainer.update(steps)
+                    float(trainer.state.loss_sums[0])  # waits for the device
+                    times.append(time.monotonic() - started)
+                    if len(times) > 1 and sum(times) > patience:
+                        break
+        validation = 0.5 if experiment.dataset.is_one_graph else 0.4 * len(split.val) / len(split.train)
+        return float(np.mean(times[1:] or times)) * source.steps_per_epoch * (1 + validation)
+
+    def _new_model(self, split: Split, seed: int) -> Model:
+        model = self._experiment.new_model(split, seed)
+        if self._transfer:
+            self._transfer.apply(model)
+        return model
+
+
+class _KeepBest(Callback):
+    """Stores the best weights so far whenever the state is saved, so that an unfinished run can predict."""
+
+    def __init__(self, card: Card, path: Path) -> None:
+        self._card, self._path = card, path
+
+    def on_save(self, state: State) -> None:
+        position = state.position
+        if position.best_scores is not None:
+            card = self._card.with_scores(position.best_epoch, {"val": position.best_scores})
+            write_checkpoint(self._path, state.best_weights, card.model_dump(mode="json"))

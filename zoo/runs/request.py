@@ -1,0 +1,126 @@
+"""From what a user asks for to a plan. Only own data and a checkpoint to start from make this import PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.files import named
+from zoo.recipes.book import is_file, read_recipe
+from zoo.recipes.settings import Plan, grouped, make_plan
+from zoo.registry import learner_entry
+from zoo.system.console import note
+
+if TYPE_CHECKING:
+    from zoo.datasets.dataset import Dataset
+    from zoo.datasets.problem import Problem
+
+
+def shortcuts(**values: Any) -> dict[str, Any]:
+    """Turn flags and keywords that stand for settings into those settings, where they are given."""
+    settings = {}
+    for key, value in values.items():
+        if value is not None and value is not False:
+            group = "data" if key in OwnOptions.model_fields else "train"
+            settings[f"{group}.{key}"] = str(value) if isinstance(value, Path) else value
+    return settings
+
+
+def own_recipe(dataset: "Dataset") -> str:
+    """Name the recipe for one's own data that suits `dataset`."""
+    if dataset.smiles is not None:
+        return "molecules"
+    return "nodes" if dataset.is_one_graph else "graphs"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A model, data and settings, as a command or a function was given them."""
+
+    model: str
+    data: Any = None
+    """A dataset's name, a user's files or graphs, or None for the recipe's dataset or the quick start."""
+    recipe: str | Path | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    splits: Sequence[int] | str | None = None
+    seeds: Sequence[int] | None = None
+    plugins: tuple[str, ...] = ()
+    data_dir: Path | None = None
+    known_problem: "Problem | None" = None
+    """The data, if it has been read already."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", named(self.data))
+
+    @property
+    def is_own(self) -> bool:
+        return not (self.data is None or isinstance(self.data, str))
+
+    @cached_property
+    def problem(self) -> "Problem":
+        """The data, read and split."""
+        from zoo.datasets.own.read import read_problem
+
+        if self.known_problem is not None:
+            return self.known_problem
+        if self.is_own:
+            return read_problem(self.data, OwnOptions.parse(self.given("data"), "data."))
+        settings = self.plan().settings
+        return read_problem(settings.dataset_name, settings.data, self.data_dir)
+
+    def introduce(self) -> None:
+        """Say what was understood of a user's own data."""
+        if not self.is_own:
+            return
+        from zoo.datasets.own.summary import summary
+
+        for line in summary(self.problem):
+            note(line)
+
+    def plan(self, changes: Mapping[str, Any] | None = None) -> Plan:
+        """Resolve all settings. `changes` lie over the request's own."""
+        learner_entry(self.model)
+        if not self.is_own and {"data.label", "data.task"} & set(self.overrides):
+            raise ZooError("--label and --task are for your own files: give --nodes and --edges, or --smiles.")
+        overrides = {**self.overrides, **(changes or {})}
+        start = self.given("train").get("init_from")
+        plan = self._plan(OWN_DATA if self.is_own else self.data, overrides, start)
+        if start is None and plan.settings.train.init_from:  # a shipped recipe names it
+            plan = self._plan(plan.settings.dataset_name, overrides, plan.settings.train.init_from)
+        if plan.settings.dataset_name == OWN_DATA and not self.is_own:
+            raise ZooError("Give your own data with --nodes and --edges, or with --smiles.")
+        return plan
+
+    def given(self, group: str) -> dict[str, Any]:
+        """Return the settings of a group that the user has given, in a recipe file or as overrides."""
+        recipe = self.recipe
+        from_file = getattr(read_recipe(Path(recipe)), group) if recipe is not None and is_file(recipe) else {}
+        given = from_file | grouped(self.overrides)[group]
+        return {key: value for key, value in given.items() if (key, value) != ("init_from", "none")}
+
+    def _plan(self, dataset: str | None, overrides: Mapping[str, Any], start: str | None) -> Plan:
+        inherited = start_digest = None
+        if start is not None:
+            from zoo.predictors.loading import load_network
+            from zoo.runs.transfer import inherited_settings, start_digest_of
+
+            checkpoint = load_network(str(start))
+            start_digest = start_digest_of(str(start), checkpoint)
+            if checkpoint.card.model == self.model:
+                inherited = inherited_settings(checkpoint, self.problem if self.is_own else dataset)
+        default_recipe = own_recipe(self.problem.dataset) if self.is_own else None
+        plan = make_plan(
+            self.model,
+            dataset,
+            self.recipe,
+            overrides,
+            self.splits,
+            self.seeds,
+            default_recipe=default_recipe,
+            inherited=inherited,
+        )
+        return replace(plan, start_digest=start_digest, plugins=self.plugins)

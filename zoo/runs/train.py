@@ -1,0 +1,191 @@
+"""``zoo run``: a fit for each split and seed of a plan. Those that have finished are skipped."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from zoo.assembly import Devices
+from zoo.core.errors import ZooError
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.splitters import split_table
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.classification import Classification
+from zoo.predictors.evaluation import constant_scores, constant_warnings
+from zoo.recipes.settings import Plan
+from zoo.runs.earlier import resume_earlier
+from zoo.runs.fit import fit, score_fit
+from zoo.runs.folder import DEFAULT_PARENT, RunFolder, differences, locked
+from zoo.runs.learners import Learner, make_learner
+from zoo.runs.provenance import hardware, versions
+from zoo.runs.request import Request
+from zoo.runs.result import Result, Run
+from zoo.storage.files import write_bytes
+from zoo.storage.layout import CHECKPOINT_FILE, RUN_FILE, SETTINGS_FILE, SPLIT_FILE, STATE_FILE
+from zoo.storage.spreadsheets import csv_bytes
+from zoo.system.console import format_score, listed, note, warn
+from zoo.system.devices import choose_device
+from zoo.trainers.logs import TensorBoardLog
+from zoo.trainers.ranks import join_ranks
+from zoo.trainers.scoring import diverged
+
+
+def run_request(request: Request, device: str, out: Path | None) -> tuple[Result, Path]:
+    """Train or resume. Return the result and its folder."""
+    choose_device(device)
+    request, out = resume_earlier(request, out, f"{request.model}-*", (SETTINGS_FILE, "run folder"), has_same_plan)
+    plan = request.plan()
+    request.introduce()
+    return run_plan(plan, request.problem, device, out)
+
+
+def has_same_plan(request: Request, stored: dict) -> bool:
+    """Tell whether a request has the settings of a stored identity, whatever its data."""
+    return not differences(stored, request.plan(), stored["data_digest"])
+
+
+def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tuple[Result, Path]:
+    """Fit every split and seed of `plan` that its folder lacks. Return the result and the folder."""
+    dataset, chosen = problem.dataset, choose_device(device)
+    ranks = join_ranks(chosen)
+    devices = Devices(chosen, ranks, ranks.count)
+    splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
+    if not all(len(dataset.split(number).train) and len(dataset.split(number).val) for number in splits):
+        raise ZooError("A split has nothing to train or to validate on. Check the labels and the split.")
+    learner = _learner(plan, problem, splits[0], devices)
+    folder = RunFolder(out or DEFAULT_PARENT / plan.folder_name(problem.users_digest))
+    with ExitStack() as stack:
+        stack.callback(dataset.memo.clear)
+        ranks.from_leader(lambda: stack.enter_context(locked(folder.path)))
+        first_ranks = ranks.from_leader(partial(_claim, folder, plan, problem, ranks.count))
+        if first_ranks != ranks.count:
+            devices = replace(devices, first_ranks=first_ranks)
+            learner = _learner(plan, problem, splits[0], devices)
+        _introduce(plan, dataset, learner, folder.path)
+        runs = {key: ranks.from_leader(partial(folder.finished_run, *key)) for key in product(splits, plan.seeds)}
+        for key, finished in runs.items():
+            run = runs[key] = finished or _run(plan, problem, *key, devices, folder)
+            note(_describe(run, dataset.metric, was_finished=finished is not None))
+            result = _result(plan, problem, list(filter(None, runs.values())), learner, devices)
+            ranks.from_leader(partial(result.write, folder.path))
+    for warning in result.warnings[len(dataset.warnings) :]:
+        warn(warning)
+    return result, folder.path
+
+
+def _learner(plan: Plan, problem: Problem, split: int, devices: Devices) -> Learner:
+    """Make the learner of one split, which refuses what cannot work before a folder is made."""
+    encoder, dataset = encode(problem, problem.dataset.split(split).train)
+    return make_learner(plan.settings, dataset, encoder, devices)
+
+
+def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
+    first_ranks = folder.claim(plan, problem.users_digest, ranks)
+    has_begun = any(folder.path.glob("split*-seed*/*.safetensors"))
+    if problem.users_digest and len(problem.dataset.splits) == 1 and not has_begun:
+        write_bytes(folder.path / SPLIT_FILE, csv_bytes(split_table(problem)))
+    return first_ranks
+
+
+def _run(plan: Plan, problem: Problem, number: int, seed: int, devices: Devices, folder: RunFolder) -> Run:
+    """Fit and score one split with one seed, and store its checkpoint and its record."""
+    dataset, ranks = problem.dataset, devices.ranks
+    split, place = dataset.split(number), folder.of_run(number, seed)
+    _note_unseen_classes(dataset, split)
+    if ranks.leads:
+        (place / RUN_FILE).unlink(missing_ok=True)  # that of a run that failed or lost its weights
+    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(place)])
+    parts = dataset.test_parts(split)
+    if plan.settings.train.score_train:
+        parts["train"] = split.train
+    scores = score_fit(fitted, problem, split, parts, ranks)
+    finite = {part: found for part, found in scores.items() if not diverged(found)}
+    predictor, position = fitted.predictor, fitted.position
+    predictor.card = predictor.card.with_scores(position.best_epoch, finite)
+    run = Run(
+        split=number,
+        seed=seed,
+        status="failed" if fitted.failed or len(finite) < len(scores) else "finished",
+        val=predictor.card.val,
+        test=predictor.card.test,
+        best_epoch=position.best_epoch,
+        epochs=position.epochs,
+        seconds=round(position.seconds, 2),
+        checkpoint=f"{place.name}/{CHECKPOINT_FILE}" if fitted.is_usable else None,
+        scores=finite,
+        ranks=devices.first_ranks,
+        constant=constant_scores(predictor.card.encode(problem), split),
+    )
+
+    def store() -> None:
+        if fitted.is_usable:
+            predictor.save(place / CHECKPOINT_FILE)
+        folder.record_run(run, dataset.metric, position.history)
+        (place / STATE_FILE).unlink(missing_ok=True)
+
+    ranks.from_leader(store)
+    return run
+
+
+def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner, devices: Devices) -> Result:
+    dataset = problem.dataset
+    scores = [({"val": run.val, "test": run.test}, run.constant or {}) for run in runs if run.status == "finished"]
+    return Result(
+        model=plan.settings.model_name,
+        dataset=plan.settings.dataset_name,
+        recipe=plan.recipe,
+        modified=plan.modified,
+        trials=plan.trials,
+        files=dict(problem.files),
+        plugins=plan.plugins,
+        metric=dataset.metric,
+        parameters=learner.parameters,
+        runs=tuple(runs),
+        warnings=(*dataset.warnings, *constant_warnings(dataset.metric, scores)),
+        official_splits=len(dataset.splits),
+        protocol_changes=dataset.protocol_changes,
+        data_digest=problem.users_digest,
+        settings=plan.settings.groups(),
+        versions=versions(),
+        hardware=hardware(devices.device),
+    )
+
+
+def _introduce(plan: Plan, dataset: Dataset, learner: Learner, folder: Path) -> None:
+    settings = plan.settings
+    size = "" if learner.parameters is None else f"{learner.parameters:,} parameters, "
+    recipe = f"recipe {plan.recipe}" if plan.recipe else "default settings"
+    changed = f" with {', '.join(plan.modified)} changed" if plan.modified else ""
+    note(f"{settings.dataset_name}: {dataset}")
+    note(f"{settings.model_name}: {size}{recipe}{changed}, in {folder}")
+    for warning in dataset.warnings:
+        warn(warning)
+    for line in learner.describe():
+        note(line)
+
+
+def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
+    if isinstance(dataset.task, Classification):
+        train, val, test = (np.unique(dataset.labels_of(part)) for part in split)
+        unseen = np.setdiff1d(np.union1d(val, test), [*train, -1])
+        if len(unseen):
+            names = [dataset.task.class_names[label] for label in unseen]
+            note(f"No training label has class {listed(names)}, which validation or test labels have.")
+
+
+def _describe(run: Run, metric: str, was_finished: bool) -> str:
+    texts = []
+    for part, scores in run.scores.items():
+        score, constant = scores.get(metric), (run.constant or {}).get(part)
+        if score is not None:
+            beside = "" if constant is None else f" (constant {format_score(constant)})"
+            texts.append(f"{part} {format_score(score)}{beside}")
+    label, found = f"Split {run.split}, seed {run.seed}", ", ".join(texts) or "no score"
+    if run.status == "failed":
+        return f"{label}: failed, as the outputs stopped being finite by epoch {run.epochs} ({found}). Lower train.lr."
+    epoch = f" at epoch {run.best_epoch} of {run.epochs}" if run.best_epoch else ""
+    return f"{label}: {found}{epoch} ({'finished earlier' if was_finished else f'{run.seconds:,.0f} s'})"

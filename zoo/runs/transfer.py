@@ -1,0 +1,117 @@
+"""Fine-tuning: which of a checkpoint's settings and weights a new model takes over."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from zoo.assembly import Experiment
+from zoo.core.errors import ZooError
+from zoo.core.signature import Signature
+from zoo.datasets.catalog import dataset_entry
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.own.encoder import Encoder, encode
+from zoo.datasets.problem import Problem
+from zoo.nn.model import Model
+from zoo.nn.model_options import LEVEL_OF_SETTING
+from zoo.predictors.card import Card
+from zoo.predictors.network import NetworkPredictor
+from zoo.predictors.sources import comparison_of, locate_checkpoint
+from zoo.storage.cache import digest
+
+SIZES = {"nodes": {"in_dim", "categories"}, "edges": {"edge_dim", "edge_categories"}}
+
+
+def start_digest_of(name: str, checkpoint: NetworkPredictor) -> str:
+    """Hash the checkpoint that a run starts from, so that its folder is not resumed from another."""
+    if comparison_of(name):
+        return digest(*(weight.numpy() for weight in checkpoint.model.state_dict().values()))
+    return digest(locate_checkpoint(name))
+
+
+def inherited_settings(checkpoint: NetworkPredictor, data: Problem | str | None) -> dict[str, Any]:
+    """Return the checkpoint's model settings, but for those that belong to other features or another level of task."""
+    card = checkpoint.card
+    if isinstance(data, Problem):
+        encoder, dataset = encode(data)
+        level: str = dataset.task.level
+        has_same_features = _has_same_features(card, dataset.signature, encoder, "nodes")
+    else:
+        level = dataset_entry(data or card.dataset).level
+        has_same_features = data in (None, card.dataset)
+    dropped = {key for key, wanted in LEVEL_OF_SETTING.items() if wanted != level}
+    if not has_same_features:
+        dropped.add("scaling")
+    return checkpoint.settings.model.model_dump(mode="json", exclude=dropped)
+
+
+class Transfer:
+    """A part is kept if its shapes fit and its inputs or outputs are not known to mean something else."""
+
+    def __init__(self, checkpoint: NetworkPredictor, experiment: Experiment, encoder: Encoder) -> None:
+        self._options = experiment.settings.train
+        card, dataset = checkpoint.card, experiment.dataset
+        old, new = checkpoint.model.state_dict(), experiment.blank.state_dict()
+        means_the_same = {
+            "encoder.features": _has_same_features(card, dataset.signature, encoder, "nodes"),
+            "encoder.edges": _has_same_features(card, dataset.signature, encoder, "edges"),
+            "head": _has_same_outputs(card, dataset),
+        }
+        fitting = {key for key in old if key in new and old[key].shape == new[key].shape}
+        mismatched = {_part(key) for key in {*old, *new} - fitting}
+        parts = list(dict.fromkeys(map(_part, new)))
+        self.kept = [part for part in parts if part not in mismatched and means_the_same.get(part, True)]
+        self.replaced = [part for part in parts if part not in self.kept]
+        self.unused = sorted(mismatched - set(parts))
+        # The targets' mean and scale are always fitted to the new labels.
+        self._weights = {key: old[key] for key in new if _part(key) in self.kept and ".units." not in key}
+        if not self.kept:
+            start = self._options.init_from
+            raise ZooError(f"No weight of {start} fits. Use --model {card.model}, and keep its sizes.")
+
+    def apply(self, model: Model) -> None:
+        model.load_state_dict(self._weights, strict=False)
+        for key, parameter in model.body.named_parameters("body"):
+            if self._options.freeze_body and key in self._weights:
+                parameter.requires_grad_(False)
+
+    def __str__(self) -> str:
+        clauses = [
+            f"From {self._options.init_from}: kept {_name_parts(self.kept, self.replaced)}",
+            f"replaced {_name_parts(self.replaced, self.kept) or 'nothing'}",
+        ]
+        if self.unused:
+            clauses.append(f"no place for {', '.join(self.unused)}")
+        if self._options.freeze_body:
+            clauses.append("the body is frozen")
+        return "; ".join(clauses)
+
+
+def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table: str) -> bool:
+    """Tell whether the features of the ``nodes`` or the ``edges`` are the checkpoint's, as far as it is known."""
+
+    def meaning(encoder: Encoder) -> list[Any]:
+        columns = getattr(encoder, table) or ()
+        return [(column.name, column.categories, column.marks_missing, bool(column.dates)) for column in columns]
+
+    has_same_sizes = card.signature.model_dump(include=SIZES[table]) == signature.model_dump(include=SIZES[table])
+    return has_same_sizes and meaning(card.encoder) == meaning(encoder)
+
+
+def _has_same_outputs(card: Card, dataset: Dataset) -> bool:
+    keys = {"level", "out_dim", "signed"}
+    numbered = tuple(map(str, range(dataset.task.out_dim)))
+    is_same_kind = card.signature.model_dump(include=keys) == dataset.signature.model_dump(include=keys)
+    return is_same_kind and (card.outputs or numbered) == (dataset.task.names or numbered)
+
+
+def _part(key: str) -> str:
+    """Name the part that a weight belongs to: the head, one encoder, or one layer of the body."""
+    if key.startswith("head."):
+        return "head"
+    return ".".join(key.split(".")[: 4 if key.startswith("body.blocks.") else 2])
+
+
+def _name_parts(parts: Iterable[str], others: Iterable[str]) -> str:
+    """List `parts`, as encoder, body or head wherever none of the `others` belongs to that."""
+    divided = {part.split(".")[0] for part in others}
+    names = (part if part.split(".")[0] in divided else part.split(".")[0] for part in parts)
+    return ", ".join(dict.fromkeys(names))

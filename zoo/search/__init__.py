@@ -1,0 +1,1 @@
+"""Studies, which try models and settings: comparisons, sweeps and suites."""

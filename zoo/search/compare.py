@@ -1,0 +1,260 @@
+"""``zoo compare``: a study of several models, from what the user asks for to its folder."""
+
+import math
+import shlex
+import time
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from zoo.assembly import Devices
+from zoo.core.errors import ZooError, unknown
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.problem import Problem
+from zoo.predictors.sources import list_pretrained
+from zoo.recipes.settings import distinct_runs, flattened, grouped, setting_text
+from zoo.registry import CONSTANT, REFERENCE_MODEL, baseline_entry, list_baselines, list_models
+from zoo.report.commands import data_flags
+from zoo.runs.earlier import resume_earlier
+from zoo.runs.folder import DEFAULT_PARENT, locked
+from zoo.runs.request import Request, own_recipe
+from zoo.runs.result import Comparison
+from zoo.search.budgets import TimeBudget, TrialBudget
+from zoo.search.combinations import COMBINATIONS
+from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning
+from zoo.search.outcome import Outcome
+from zoo.search.protocol import FOLDS, Protocol
+from zoo.search.spaces import GridSpace, Trial
+from zoo.search.study import Study
+from zoo.search.trials import Bench
+from zoo.storage.cache import digest
+from zoo.storage.files import read_record, write_record
+from zoo.storage.layout import COMPARISON_FILE
+from zoo.system.console import counted, note, warn
+from zoo.system.devices import choose_device
+
+DEFAULT_MINUTES = 5.0
+PORTFOLIO = Path(__file__).with_name("portfolio.toml")
+STORED_TRIALS = TypeAdapter(dict[str, list[Trial]])
+DESIGN_WORDS = {"data_digest": "data", "runs": "splits or seeds", "budget": "kind of budget"}
+
+
+class Suite(NamedTuple):
+    """The suite that a comparison is a part of. Then the official splits hold, and no model stops early."""
+
+    title: str
+    """Its name, and what was changed."""
+    command: str
+    tuning: Tuning
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonRequest:
+    """Data, models and a budget, as the command or the function was given them."""
+
+    data: Any
+    models: Sequence[str] | None = None
+    minutes: float | None = None
+    trials: int | None = None
+    parameters: int | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    splits: Sequence[int] | str | None = None
+    seeds: Sequence[int] | None = None
+    plugins: tuple[str, ...] = ()
+    data_dir: Path | None = None
+    suite: Suite | None = None
+
+    def __post_init__(self) -> None:
+        if self.data is None:
+            raise ZooError("Give the data to compare on: --dataset NAME, --nodes and --edges, or --smiles.")
+        if self.minutes is not None and self.trials is not None:
+            raise ZooError("Give --minutes or --trials, not both.")
+        for flag, value in ("minutes", self.minutes), ("trials", self.trials), ("parameters", self.parameters):
+            if value is not None and not 0 < value < math.inf:
+                raise ZooError(f"--{flag} takes a number above 0, not {value:g}.")
+        grouped(self.overrides)
+        if self.parameters and "model.hidden" in self.overrides:
+            raise ZooError("--parameters sets each model's width, so leave out model.hidden.")
+        if isinstance(self.models, str):
+            raise ZooError(f"models takes a list of names, such as {self.models.split(',')}.")
+        known = [*list_baselines(), *COMBINATIONS, *list_models(), *list_pretrained()]
+        for name in self.models or ():
+            if name not in known and name.removesuffix(VIRTUAL_NODE) not in list_models():
+                raise unknown("model", name, known)
+
+    @property
+    def time_in_minutes(self) -> float | None:
+        return None if self.trials else self.minutes or DEFAULT_MINUTES
+
+    @property
+    def model_overrides(self) -> dict[str, Any]:
+        return {key: value for key, value in self.overrides.items() if not key.startswith("data.")}
+
+
+def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, started: float) -> tuple[Comparison, Path]:
+    """Compare, or resume. The minutes count from `started`, a reading of ``time.monotonic``."""
+    devices = Devices(choose_device(device))
+    data_overrides = flattened({"data": grouped(asked.overrides)["data"]})
+    request = Request(REFERENCE_MODEL, asked.data, overrides=data_overrides, data_dir=asked.data_dir)
+    request.plan()
+    protocol = _protocol(asked, request.problem)
+    design = _design(asked, protocol)
+
+    def is_same(_: Request, stored: dict[str, Any]) -> bool:
+        return not _differences(stored["design"], design | {"data_digest": stored["design"]["data_digest"]})
+
+    name = f"compare-{request.problem.name}"
+    request, out = resume_earlier(request, out, name, (COMPARISON_FILE, "comparison"), is_same)
+    problem = request.problem
+    if problem is not protocol.problem:
+        protocol = _protocol(asked, problem)
+        design = _design(asked, protocol)
+    protocol.dataset.check()
+    names = list(dict.fromkeys(asked.models or default_models(problem)))
+    spaces = _spaces(names, asked, problem)
+    code = {space.name: space.plan({}).code_digest for space in spaces}
+    users_code = sorted(filter(None, code.values()))
+    folder = out or DEFAULT_PARENT / f"{name}-{digest(design, *users_code)[:8]}"
+    _introduce(request, protocol, folder)
+    with locked(folder), ExitStack() as stack:
+        stack.callback(problem.dataset.memo.clear)
+        record = _stored_comparison(folder, design, code)
+        started -= record["seconds"]
+        trials = record["trials"]
+
+        def save() -> None:
+            progress = {"seconds": time.monotonic() - started, "trials": STORED_TRIALS.dump_python(trials, mode="json")}
+            write_record(folder / COMPARISON_FILE, "comparison", record | progress)
+
+        study = Study(spaces, trials, Bench(protocol, devices, folder, save, keeps_models=True))
+        minutes = asked.time_in_minutes
+        if asked.trials:
+            TrialBudget(study, asked.trials, stops_early=not asked.suite).spend()
+        elif minutes and record.get("finished") != [minutes, names]:
+            TimeBudget(study, 60 * minutes, started).spend()
+        rows = list(map(study.row, study.models))
+        for combination in (name for name in COMBINATIONS if name in names):
+            rows += filter(None, [COMBINATIONS[combination](combination, study, rows, folder)])
+        budget = counted(asked.trials, "trial") if asked.trials else counted(minutes or 0, "minute")
+        outcome = Outcome(rows, devices.device, budget, _command(asked, protocol), asked.suite and asked.suite.title)
+        result = outcome.write(folder)
+        record |= outcome.models() | {"finished": [minutes, names]}
+        save()
+        study.prune()
+    return result, folder
+
+
+def default_models(problem: Problem) -> list[str]:
+    """List the baselines that suit the data, the portfolio's networks for it, and the combinations."""
+    dataset = encode(problem)[1]
+    baselines = [name for name in list_baselines() if not baseline_entry(name).baseline.unsupported_reason(dataset)]
+    has = {None: True, "direction": not dataset.graphs.symmetric, "edge-features": dataset.edge_values is not None}
+    portfolio = tomllib.loads(PORTFOLIO.read_text(encoding="utf-8"))[own_recipe(dataset)]
+    return [*baselines, *(entry["model"] for entry in portfolio if has[entry.get("needs")]), *COMBINATIONS]
+
+
+def _protocol(asked: ComparisonRequest, problem: Problem) -> Protocol:
+    splits, seeds = distinct_runs("all" if asked.splits is None else asked.splits, asked.seeds or (0,))
+    numbers = range(len(problem.dataset.splits)) if splits == "all" else splits
+    return Protocol.for_comparison(problem, numbers, seeds, may_fold=not asked.suite)
+
+
+def _design(asked: ComparisonRequest, protocol: Protocol) -> dict[str, Any]:
+    """Return all that a folder's trials depend on, beside each model's code."""
+    problem = protocol.problem
+    design = {
+        "dataset": problem.name,
+        "data_digest": problem.digest,
+        "group": getattr(problem.options, "group", None),
+        "settings": asked.model_overrides,
+        "parameters": asked.parameters,
+        "runs": [list(run) for run in protocol.runs],
+        "suite": asked.suite and asked.suite.title,
+        "budget": "trials" if asked.trials else "minutes",
+    }
+    if asked.suite:
+        design["tuning"] = asdict(asked.suite.tuning)
+    return design
+
+
+def _differences(stored: Mapping[str, Any], design: Mapping[str, Any]) -> list[str]:
+    return [
+        DESIGN_WORDS.get(key, key) for key in design if key in stored and digest(stored[key]) != digest(design[key])
+    ]
+
+
+def _spaces(names: Sequence[str], asked: ComparisonRequest, problem: Problem) -> list[GridSpace | NetworkSpace]:
+    """Make each model's space: first the constant's, then those of the other baselines and of the networks."""
+    overrides = asked.model_overrides
+    spaces: list[GridSpace | NetworkSpace] = []
+    for name in (name for name in list_baselines() if name in (CONSTANT, *names)):
+        if reason := baseline_entry(name).baseline.unsupported_reason(encode(problem)[1]):
+            raise ZooError(f"{name} {reason}. Leave it out of --models.")
+        spaces.append(GridSpace(name, problem, overrides))
+    tuning = asked.suite.tuning if asked.suite else Tuning()
+    networks = [name for name in names if name not in (*list_baselines(), *COMBINATIONS)]
+    spaces += [NetworkSpace(name, problem, overrides, asked.parameters, tuning) for name in networks]
+    known = sorted({key for space in spaces for key in space.keys})
+    for key in overrides:
+        if networks and key.startswith("model.") and key not in known:
+            raise unknown("setting of these models", key, known)
+    return spaces
+
+
+def _introduce(request: Request, protocol: Protocol, folder: Path) -> None:
+    request.introduce()
+    if not request.is_own:
+        note(str(protocol.dataset))
+    for warning in protocol.dataset.warnings:
+        warn(warning)
+    how = f"{FOLDS}-fold cross-validation outside the test part" if protocol.cross_validates else "the validation part"
+    note(f"Comparing by {how}, in {folder}")
+
+
+def _stored_comparison(folder: Path, design: dict[str, Any], code: dict[str, str | None]) -> dict[str, Any]:
+    """Return the record of the comparison that the folder holds, if it is this one, or that of a new comparison."""
+    path = folder / COMPARISON_FILE
+    if not path.exists():
+        if others := [entry.name for entry in folder.iterdir() if not entry.name.startswith(".")]:
+            raise ZooError(f"{folder} holds {others[0]}, and no comparison. Choose another --out.")
+        return {"design": design, "code": code, "seconds": 0.0, "trials": {}}
+    record = read_record(path, "comparison")
+    try:
+        changed = _differences(record["design"], design)
+        changed += [f"code of {name}" for name in _differences(record["code"], code)]
+        if changed:
+            raise ZooError(f"{folder} holds a comparison that differs in its {changed[0]}. Choose another --out.")
+        note(f"Resuming after {record['seconds']:,.0f} s.")
+        record.pop("format", None)
+        return record | {"code": record["code"] | code, "trials": STORED_TRIALS.validate_python(record["trials"])}
+    except (AttributeError, KeyError, TypeError, ValidationError) as error:
+        raise ZooError(f"{path} is damaged. Remove its folder, or choose another --out.") from error
+
+
+def _command(asked: ComparisonRequest, protocol: Protocol) -> str:
+    """Write the command that repeats a comparison. There is none for data from Python."""
+    problem = protocol.problem
+    if asked.suite:
+        return asked.suite.command
+    if problem.name == OWN_DATA and not problem.files:
+        return ""
+    settings = flattened({"data": problem.options.model_dump(mode="json", exclude_defaults=True)})
+    flags = [*data_flags(problem.name, problem.files).items(), *(("plugin", path) for path in asked.plugins)]
+    flags += [("set", f"{key}={setting_text(value)}") for key, value in (settings | asked.model_overrides).items()]
+    if asked.models:
+        flags.append(("models", ",".join(asked.models)))
+    flags.append(("trials", str(asked.trials)) if asked.trials else ("minutes", f"{asked.time_in_minutes:g}"))
+    if asked.parameters:
+        flags.append(("parameters", str(asked.parameters)))
+    splits, seeds = (list(dict.fromkeys(numbers)) for numbers in zip(*protocol.runs, strict=True))
+    if len(splits) < len(problem.dataset.splits):
+        flags.append(("splits", ",".join(map(str, splits))))
+    if seeds != [0]:
+        flags.append(("seeds", ",".join(map(str, seeds))))
+    return shlex.join(["zoo", "compare", *(word for flag, value in flags for word in (f"--{flag}", value))])

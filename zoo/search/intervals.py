@@ -1,0 +1,61 @@
+"""Scores with their 95% intervals, and whether two differ."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.tasks.base import Task
+
+BLOCKS = 20
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    mean: float
+    samples: np.ndarray
+    """Their spread gives the standard error. They are the splits' scores, or the jackknife's pseudo-values."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Student's interval, if there are enough samples for one."""
+        margin = _margin(self.samples)
+        return None if margin is None or np.isnan(self.mean) else (self.mean - margin, self.mean + margin)
+
+    def differs_from(self, other: "Estimate") -> bool:
+        """Make a paired t-test. Both estimates must come from the same items or splits."""
+        margin = _margin(self.samples - other.samples)
+        return margin is not None and abs(self.mean - other.mean) > margin + 1e-12
+
+
+def _margin(samples: np.ndarray) -> float | None:
+    samples = samples[np.isfinite(samples)]
+    if len(samples) < 2:
+        return None
+    return float(stats.t.interval(CONFIDENCE, len(samples) - 1)[1] * stats.sem(samples))
+
+
+def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:
+    """Assign each label of these nodes or graphs a block of the jackknife. A graph or a group stays in one block."""
+    codes = pd.factorize(items if dataset.groups is None else dataset.groups[items])[0]
+    blocks = np.random.default_rng(0).permutation(codes.max(initial=-1) + 1)[codes] % BLOCKS
+    labels_nodes_of_graphs = dataset.task.level == "node" and not dataset.is_one_graph
+    return np.repeat(blocks, dataset.graphs.sizes[items]) if labels_nodes_of_graphs else blocks
+
+
+def jackknife(task: Task, metric: str, runs: Sequence[np.ndarray], labels: np.ndarray, blocks: np.ndarray) -> Estimate:
+    """Estimate the mean score of several runs' predictions for the same items, leaving out one block at a time."""
+    from sklearn import config_context
+
+    def score(kept: np.ndarray | slice) -> float:
+        scores = [task.score_predictions(predictions[kept], labels[kept]).get(metric) for predictions in runs]
+        return np.array(scores, float).mean()
+
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        whole = score(slice(None))
+        without_each = np.array([score(blocks != block) for block in np.unique(blocks)])
+    count = len(without_each)
+    return Estimate(whole, count * whole - (count - 1) * without_each)

@@ -1,0 +1,175 @@
+"""The space of a network in a comparison, where every network gets the same changes."""
+
+import math
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo.assembly import Devices
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.problem import Problem
+from zoo.nn.model import count_parameters
+from zoo.predictors.loading import load_network
+from zoo.predictors.sources import list_pretrained
+from zoo.recipes.book import find_recipe
+from zoo.recipes.settings import Plan, Settings, flattened, grouped
+from zoo.registry import build_model, model_entry
+from zoo.runs.learners import NetworkLearner
+from zoo.runs.request import own_recipe
+from zoo.runs.transfer import inherited_settings
+from zoo.search.protocol import Protocol
+from zoo.search.spaces import Space, Trial
+from zoo.system.deadline import OutOfTime
+
+VIRTUAL_NODE = "+virtual-node"
+# Above these numbers of nodes, a graph trains in parts, and a factorisation has a low rank.
+WHOLE_NODES, FULL_RANK_NODES, LOW_RANK = 300_000, 3000, 256
+# The last fit has no validation to stop it, so it runs this much longer than the folds' best epochs.
+FINAL_EPOCHS = 1.25
+FINE_TUNING_EPOCHS = 30
+BUDGET_TOLERANCE = 0.1
+WIDEST = 4096
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How a suite tunes its networks on one dataset. Settings come in groups, ``model`` and ``train``."""
+
+    start: Mapping[str, Any] = field(default_factory=dict)
+    """Where all trials begin: for ``all`` models, for the ``spectral`` ones, or for one by its name."""
+    tried: Sequence[Mapping[str, Any]] = ()
+    """What the first trials change."""
+
+
+class NetworkSpace(Space):
+    """A registered network, or a pretrained checkpoint to fine-tune. It starts from the recipe for one's own data.
+
+    It takes those of the `overrides` that it has, and no trial changes them. With `parameters`, each trial's width
+    is set so that the network has about as many.
+    """
+
+    is_costly = True
+
+    def __init__(
+        self, name: str, problem: Problem, overrides: Mapping[str, Any], parameters: int | None, tuning: Tuning
+    ) -> None:
+        self.name, self._problem, self._parameters, self._tuning = name, problem, parameters, tuning
+        self._start = load_network(name) if name in list_pretrained() else None
+        self._model = self._start.card.model if self._start else name.removesuffix(VIRTUAL_NODE)
+        self.keys = {f"model.{key}" for key in model_entry(self._model).options.model_fields}
+        self._fixed = self._applicable(overrides)
+        self._base = self._base_settings()
+
+    def propose(self, trials: Sequence[Trial]) -> dict[str, Any]:
+        """Propose a suite's trials, or else the recipe. Later trials draw the same changes for every network."""
+        number, tried = len(trials), self._tuning.tried
+        changes = {}
+        if number < len(tried):
+            changes = self._applicable(flattened(tried[number]))
+        elif number:
+            changes = self._draw(number)
+        changes = {key: value for key, value in changes.items() if key not in self._fixed}
+        if self._parameters and not self._start:
+            changes["model.hidden"] = self._width(changes, self._parameters)
+        return changes
+
+    def plan(self, changes: Mapping[str, Any]) -> Plan:
+        groups = grouped({**self._base, **changes, **self._fixed}) | {"data": self._problem.options.model_dump()}
+        return Plan(Settings.parse(self._model, self._problem.name, groups))
+
+    def paced(self, changes: dict[str, Any], seconds: float, protocol: Protocol, devices: Devices) -> dict[str, Any]:
+        """Lower the epochs, judged by the time of a few steps, so that the schedule still ends."""
+        if "train.epochs" in self._fixed:
+            return changes
+        started = time.monotonic()
+        settings, split = self.plan(changes).settings, protocol.parts(protocol.folds[0])
+        encoder, dataset = encode(self._problem, split.train)
+        epoch = NetworkLearner(settings, dataset, encoder, devices).seconds_per_epoch(split, seconds / 10)
+        if epoch > 2 * seconds:
+            raise OutOfTime
+        left = max(seconds - (time.monotonic() - started), seconds / 2)
+        epochs = max(1, int(left / epoch))
+        return changes if epochs >= settings.train.epochs else changes | {"train.epochs": epochs}
+
+    def final_plan(self, trial: Trial) -> Plan:
+        """Train a little longer than the folds' best epochs. Only the last epoch is validated, so it is kept."""
+        plan = super().final_plan(trial)
+        train = plan.settings.train
+        epochs = min(train.epochs, math.ceil(FINAL_EPOCHS * statistics.fmean(trial.best_epochs)))
+        train = train.model_copy(update={"epochs": epochs, "eval_every": epochs})
+        return replace(plan, settings=replace(plan.settings, train=train))
+
+    def _applicable(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in settings.items() if key in self.keys or key.startswith("train.")}
+
+    def _base_settings(self) -> dict[str, Any]:
+        dataset = self._problem.dataset
+        recipe = find_recipe(self._model, OWN_DATA, own_recipe(dataset))
+        model = inherited_settings(self._start, self._problem) if self._start else recipe.model
+        base = flattened({"model": model, "train": recipe.train})
+        if self._start:
+            base |= {
+                "train.init_from": self.name,
+                "train.lr": recipe.train["lr"] / 2,
+                "train.epochs": FINE_TUNING_EPOCHS,
+            }
+        if dataset.graphs.sizes.max() > FULL_RANK_NODES:
+            base["model.rank"] = LOW_RANK
+        if dataset.is_one_graph and dataset.graphs.num_nodes > WHOLE_NODES:
+            base |= {"train.mode": "partition", "train.epochs": 30, "train.warmup": 1}
+        families = ["all", "spectral"] if "model.spectral_after" in self.keys else ["all"]
+        for addressee in (*families, self._model):
+            base |= flattened(self._tuning.start.get(addressee, {}))
+        if self.name.endswith(VIRTUAL_NODE):
+            return self._applicable(base) | {"model.virtual_node": True, "model.virtual_pooling": "mean"}
+        return self._applicable(base)
+
+    def _draw(self, number: int) -> dict[str, Any]:
+        rng, dataset = np.random.default_rng(number), self._problem.dataset
+        rate = self.plan({}).settings.train.lr * 3 ** rng.uniform(-1, 1)
+        changes: dict[str, Any] = {
+            "train.lr": float(f"{rate:.2g}"),
+            "train.weight_decay": float(rng.choice([0, 0.01, 0.1])),
+            "model.dropout": float(rng.choice([0.1, 0.3, 0.6] if dataset.is_one_graph else [0, 0.1, 0.2])),
+        }
+        if self._start:
+            return changes
+        changes["model.layers"] = int(rng.choice([2, 3, 4, 6]))
+        if number % 2 and dataset.task.level == "graph" and dataset.graphs.marked is None:
+            changes["model.readout"] = "sum"  # a mean cannot see a graph's size
+        return changes
+
+    def _width(self, changes: Mapping[str, Any], budget: int) -> int:
+        """Find the width that comes nearest to the `budget` of parameters."""
+        signature = encode(self._problem)[1].signature
+
+        def count(width: int) -> int:
+            """Count the parameters. A width that cannot be, as one that the heads do not divide, has 0."""
+            try:
+                options = self.plan({**changes, "model.hidden": width}).settings.model
+                with torch.random.fork_rng([]):
+                    return count_parameters(build_model(self._model, options, signature))
+            except ZooError:
+                return 0
+
+        low, high = 1, 4
+        while high < WIDEST and count(high) < budget:
+            low, high = high, 2 * high
+        while high - low > 8:
+            middle = (low + high) // 8 * 4
+            low, high = (middle, high) if count(middle) < budget else (low, middle)
+        counts = {width: count(width) for width in range(max(low, 2), high + 1)}
+        possible = [width for width in counts if counts[width]]
+        width = min(possible, key=lambda width: abs(counts[width] - budget), default=high)
+        if possible and abs(counts[width] - budget) > BUDGET_TOLERANCE * budget:
+            raise ZooError(
+                f"No width comes within {BUDGET_TOLERANCE:.0%} of {budget:,} parameters; one has {counts[width]:,}."
+            )
+        return width

@@ -1,0 +1,199 @@
+"""What a comparison found: its table, and the files that the leaderboard and predictions read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.splitters import split_table
+from zoo.predictors import conformal
+from zoo.predictors.card import Card
+from zoo.recipes.settings import Plan, Settings
+from zoo.registry import CONSTANT
+from zoo.report.pages import comparison_page
+from zoo.runs.provenance import hardware, versions
+from zoo.runs.result import Comparison, ComparisonRow, Result, Run, mean_and_deviation
+from zoo.search.candidates import Candidate, best_of
+from zoo.search.protocol import FOLDS, Protocol, RunKey
+from zoo.storage.files import write_bytes
+from zoo.storage.layout import CALIBRATION_FILE, REPORT_FILE, RESULT_FILE, SPLIT_FILE
+from zoo.storage.spreadsheets import csv_bytes
+from zoo.storage.tensors import write_arrays
+
+REFITTED = "fitted on the validation part too"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: Sequence[Candidate]
+    """The constant's is the first."""
+    device: torch.device
+    budget: str
+    command: str
+    suite: str | None
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.rows[0].protocol
+
+    @cached_property
+    def chosen(self) -> Candidate:
+        return best_of(self.rows)
+
+    @cached_property
+    def ranked(self) -> list[Candidate]:
+        """The chosen row, then the others by how far they are behind it on the folds that both have."""
+
+        def distance(row: Candidate) -> float:
+            folds = row.folds_shared_with(self.chosen)
+            return self.chosen.selection_score(folds) - row.selection_score(folds) if folds else math.inf
+
+        return [self.chosen, *sorted((row for row in self.rows if row is not self.chosen), key=distance)]
+
+    def write(self, folder: Path) -> Comparison:
+        """Write each row's result and held-out errors, the comparison's own result and its report."""
+        protocol, dataset = self.protocol, self.protocol.dataset
+        for row in self.rows:
+            (folder / row.model / RESULT_FILE).unlink(missing_ok=True)
+            if row.member:
+                write_arrays(folder / row.model / CALIBRATION_FILE, {"errors": self._errors(row)})
+            if row.status == "finished":
+                self._result(row).write(folder / row.model)
+        rows = tuple(map(self._table_row, self.ranked))
+        of_comparison = {
+            "model": "zoo compare",
+            "suite": None,
+            "warnings": (*dataset.warnings, *self._warnings()),
+            "chosen": self.chosen.model,
+            "val_mean": rows[0].val_mean,
+            "rows": rows,
+            "folds": FOLDS if protocol.cross_validates else None,
+            "coverage": self._coverage(),
+        }
+        result = Comparison.model_validate(dict(self._result(self.chosen)) | of_comparison)
+        result.write(folder)
+        part, (items, predictions) = "test", self.chosen.tested(protocol.runs[0])
+        if not len(items):
+            part, (items, predictions) = "held-out", self.chosen.held_out(protocol.runs[0])
+        page = comparison_page(result, str(dataset), part, dataset.task, dataset.labels_of(items), predictions)
+        write_bytes(folder / REPORT_FILE, page.encode())
+        if dataset.is_own and len(dataset.splits) == 1:
+            write_bytes(folder / SPLIT_FILE, csv_bytes(split_table(protocol.problem)))
+        return result
+
+    def models(self) -> dict[str, Any]:
+        """Return what `zoo.load` needs to open each row's model. Its card is for those that have none of their own."""
+        protocol, problem = self.protocol, self.protocol.problem
+        first = protocol.runs[0]
+        groups = {"model": {}, "data": problem.options.model_dump(), "train": {}}
+        plan = Plan(Settings.parse(CONSTANT, problem.name, groups))
+        card = Card.describe(plan, problem, encode(problem, problem.dataset.split(first.split).train)[0], *first)
+        card = card.updated(cross_validated=protocol.cross_validates, data_digest=problem.digest)
+        members = {row: row.member for row in self.ranked if row.member}
+        return {
+            "chosen": self.chosen.model,
+            "card": card.model_dump(mode="json"),
+            "members": {row.model: member.model_dump(exclude_defaults=True) for row, member in members.items()},
+            "first_val": {row.model: row.score(*row.held_out(first)).get(card.metric) for row in members},
+            "inductive": [row.model for row in members if not row.spreads_labels],
+        }
+
+    def _table_row(self, row: Candidate) -> ComparisonRow:
+        val = row.validation(metric=self.protocol.dataset.metric) if row.val else None
+        test_mean, test_std = mean_and_deviation(self._run(row, run).test for run in row.test)
+        is_one_network = row.is_network and row.member is not None and row.member.kind == "file"
+        return ComparisonRow(
+            model=row.model,
+            status=row.status,
+            val_mean=None if val is None or math.isnan(val.mean) else val.mean,
+            val_interval=None if val is None else val.interval,
+            test_mean=test_mean,
+            test_std=test_std,
+            test_interval=row.testing().interval if row.test else None,
+            within_noise=not row.loses_to(self.chosen) if row.val else None,
+            parameters=row.parameters,
+            trials=row.trials,
+            seconds=round(row.seconds, 2),
+            note=row.note,
+            settings=row.settings,
+            checkpoint=row.member.file if row.member and is_one_network else None,
+        )
+
+    def _run(self, row: Candidate, run: RunKey) -> Run:
+        dataset = self.protocol.dataset
+        items, predictions = row.tested(run)
+        scores = {"val": row.score(*row.held_out(run)), "test": row.score(items, predictions)}
+        for name, subset in dataset.test_parts(dataset.split(run.split)).items():
+            if name not in scores:
+                is_inside = np.isin(items, subset)
+                scores[name] = row.score(items[is_inside], predictions[is_inside])
+        return Run(
+            split=run.split,
+            seed=run.seed,
+            status="finished",
+            val=scores["val"].get(dataset.metric),
+            test=scores["test"].get(dataset.metric),
+            seconds=round((row.seconds + row.combined_seconds) / len(row.test), 2),
+            scores=scores,
+            ranks=1,
+        )
+
+    def _result(self, row: Candidate) -> Result:
+        problem, dataset = self.protocol.problem, self.protocol.dataset
+        changes = dataset.protocol_changes
+        if self.protocol.cross_validates and problem.name != OWN_DATA and dataset.official_validation:
+            changes = *changes, REFITTED
+        return Result(
+            model=row.model,
+            dataset=problem.name,
+            recipe=self.budget,
+            command=self.command,
+            suite=self.suite,
+            metric=dataset.metric,
+            parameters=row.parameters,
+            runs=tuple(self._run(row, run) for run in row.test),
+            official_splits=len(dataset.splits),
+            protocol_changes=changes,
+            data_digest=problem.digest if dataset.is_own else None,
+            settings={"data": problem.options.model_dump(mode="json"), "found": row.settings},
+            versions=versions(),
+            hardware=hardware(self.device),
+        )
+
+    def _errors(self, row: Candidate) -> np.ndarray:
+        dataset = self.protocol.dataset
+        items, predictions = row.held_out(self.protocol.runs[0])
+        return conformal.calibration(dataset.task, predictions, dataset.labels_of(items))
+
+    def _coverage(self) -> dict[str, float] | None:
+        """Measure how often the chosen model's conformal answers hold the test labels."""
+        dataset = self.protocol.dataset
+        items, predictions = self.chosen.tested(self.protocol.runs[0])
+        if not len(items):
+            return None
+        try:
+            limits = conformal.thresholds(self._errors(self.chosen), conformal.REPORTED)
+        except ZooError:  # a target has too few labels
+            return None
+        return {
+            "asked": conformal.REPORTED,
+            **conformal.measure(dataset.task, predictions, dataset.labels_of(items), limits),
+        }
+
+    def _warnings(self) -> list[str]:
+        constant, *others = self.rows
+        warnings = []
+        late = [row.model for row in others if row.status == "stopped" and not row.val]
+        if late:
+            warnings.append(f"There was no time for {', '.join(late)}. The same command with more --minutes goes on.")
+        if len(late) < len(others) and not constant.loses_to(self.chosen):
+            warnings.append("No model is better than a constant answer beyond the noise.")
+        return warnings

@@ -1,0 +1,105 @@
+"""A study runs the trials of some models under one protocol. A sweep has one model, and a comparison several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zoo.predictors.loading import Member
+from zoo.search.candidates import Candidate, best_of
+from zoo.search.protocol import Fold, RunKey
+from zoo.search.spaces import Space, Trial
+from zoo.search.trials import OUT_OF_TIME, Bench, Trials
+
+
+class Study:
+    """`stored` has each model's trials so far, and gets the new ones. A `zoo.search.budgets.Budget` runs them.
+
+    The methods that rank trials need a bench that keeps their predictions.
+    """
+
+    def __init__(self, spaces: Sequence[Space], stored: dict[str, list[Trial]], bench: Bench) -> None:
+        self.protocol, self._folder = bench.protocol, bench.folder
+        self.models = [Trials(space, stored.setdefault(space.name, []), bench) for space in spaces]
+        self._candidates: dict[tuple[str, int], tuple[int, Candidate]] = {}
+
+    def candidate(self, model: Trials, number: int) -> Candidate:
+        """Return what a trial has predicted so far."""
+        key, fits = (model.name, number), len(model.trials[number].fits)
+        if key not in self._candidates or self._candidates[key][0] != fits:
+            self._candidates[key] = fits, self._read_candidate(model, number)
+        return self._candidates[key][1]
+
+    def best_trial(self, model: Trials, most_fitted: bool = False) -> int | None:
+        """Return the number of a model's best trial; with `most_fitted`, among those that have the most fits."""
+        fits = {number: len(trial.fits) for number, trial in enumerate(model.trials) if trial.fits}
+        fits = {number: count for number, count in fits.items() if self.candidate(model, number).member}
+        if not fits:
+            return None
+        numbers = [number for number in fits if not most_fitted or fits[number] == max(fits.values())]
+        by_candidate = {self.candidate(model, number): number for number in numbers}
+        return by_candidate[best_of(list(by_candidate))]
+
+    def best_trials(self) -> list[tuple[Trials, int]]:
+        """List each model that has a usable trial, with the number of its best."""
+        numbers = map(self.best_trial, self.models)
+        return [(model, number) for model, number in zip(self.models, numbers, strict=True) if number is not None]
+
+    def leader(self) -> Candidate:
+        return best_of([self.candidate(*trial) for trial in self.best_trials()])
+
+    def tested_folds(self, model: Trials, number: int, run: RunKey) -> list[Fold]:
+        """List the folds whose mean is tested: a run's last, or else all folds of a network that stopped before it."""
+        made = [fold for fold in self.protocol.folds if fold.run == run and str(fold) in model.trials[number].fits]
+        if self.protocol.final(run) in made:
+            return [self.protocol.final(run)]
+        return made if model.space.is_costly else []
+
+    def row(self, model: Trials) -> Candidate:
+        """Return the candidate that stands for a model in the table."""
+        number = self.best_trial(model, most_fitted=True)
+        if number is None:
+            errors = [trial.error for trial in model.trials if trial.error and trial.error != OUT_OF_TIME]
+            row = Candidate(
+                model.name, self.protocol, "failed" if errors else "stopped", next(iter(errors), OUT_OF_TIME)
+            )
+        else:
+            row, trial = self.candidate(model, number), model.trials[number]
+            if len(trial.fits) < len(self.protocol.folds):
+                row.status = "stopped"
+                row.note = "; ".join(
+                    filter(None, [f"{len(trial.fits)} of {len(self.protocol.folds)} fits", trial.error])
+                )
+        row.trials, row.seconds = len(model.trials), model.seconds
+        return row
+
+    def prune(self) -> None:
+        """Remove the models of complete trials that lost, which no later step can choose."""
+        for model in self.models:
+            best = self.best_trial(model, most_fitted=True)
+            for number, trial in enumerate(model.trials):
+                if number != best and len(trial.fits) == len(self.protocol.folds):
+                    for fold in self.protocol.folds:
+                        model.model_file(number, fold).unlink(missing_ok=True)
+
+    def _read_candidate(self, model: Trials, number: int) -> Candidate:
+        trial, predictions = model.trials[number], model.predictions(number)
+        candidate = Candidate(
+            model.name,
+            self.protocol,
+            settings=trial.settings or {},
+            parameters=trial.parameters,
+            is_network=model.space.is_costly,
+            spreads_labels=model.space.spreads_labels,
+            val={fold: found["val"] for fold, found in predictions.items() if fold.number is not None},
+        )
+        for run in self.protocol.runs:
+            if folds := self.tested_folds(model, number, run):
+                candidate.test[run] = np.mean([predictions[fold]["test"] for fold in folds], 0)
+        files = [model.model_file(number, fold) for fold in self.tested_folds(model, number, self.protocol.runs[0])]
+        parts = [
+            Member(kind="file", model=model.name, file=file.relative_to(self._folder).as_posix()) for file in files
+        ]
+        candidate.member = (
+            Member(kind="mean", model=model.name, parts=parts) if len(parts) > 1 else next(iter(parts), None)
+        )
+        return candidate

@@ -1,0 +1,2 @@
+from .api import Eigenpairs as Eigenpairs
+from .api import eigenpairs as eigenpairs

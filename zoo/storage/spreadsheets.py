@@ -1,0 +1,38 @@
+"""Writing CSV files in which a spreadsheet runs no text as a formula."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+FORMULA = re.compile(r"'*\s*[=+@-]")
+
+
+def unescaped(cell: str) -> str:
+    """Take off the apostrophe that `csv_text` puts before a formula."""
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
+
+
+def _escaped(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return f"'{cell}" if FORMULA.match(cell) and not PLAIN_NUMBER.fullmatch(cell) else cell
+    return "" if isinstance(cell, Real) and math.isnan(cell) else cell
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Join rows as CSV. Text that would start a formula gets an apostrophe before it, and NaN an empty cell."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_escaped, row) for row in rows)
+    return text.getvalue()
+
+
+def csv_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
+    rows = zip(*(table[name].to_numpy() for name in table), strict=True)
+    return csv_text([table.columns, *rows] if header else rows).encode()

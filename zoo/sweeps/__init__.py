@@ -1,1 +1,0 @@
-"""Searching settings with Optuna."""
