@@ -79,7 +79,7 @@ class Dataset(torch.utils.data.Dataset):
     subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Named nodes or graphs, of which those in a test part get a score of their own."""
     official_validation: bool = True
-    """False if the validation part was cut from a benchmark's training part, so that a model may be fitted on it."""
+    """False if the validation part did not come with the data but was drawn here, so that folds may replace it."""
     row_ids: Mapping[str, np.ndarray] | None = None
     """The user's own columns that name each row of `labels`."""
     memo: Memo = field(default_factory=Memo)

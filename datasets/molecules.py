@@ -1,5 +1,6 @@
 """SMILES to graphs with ogb's atom and bond features. Worker processes run this, so it does not import PyTorch."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -24,6 +25,8 @@ VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories":
 
 # RDKit takes what follows a space for a name, unless it is an extension between bars.
 WHOLE_SMILES = re.compile(r"[!-~]+( \|[ -~]*\|)?")
+SALT = re.compile(r"\.|\[(Li|Na|K|Mg|Ca)\]")
+CHARGE = re.compile(r"[-+]\d?\]")
 
 
 def _molecule(smiles: object, sanitize: bool) -> Any:
@@ -62,13 +65,59 @@ def canonical_molecule(text: str) -> tuple[Any, str] | None:
     return (molecule if spelling == text else _molecule(spelling, True) or molecule), spelling
 
 
+@functools.cache
+def _standardisers() -> tuple[Any, ...]:
+    from rdkit.Chem.MolStandardize import rdMolStandardize as standardise
+
+    largest = standardise.LargestFragmentChooser(preferOrganic=True)
+    return standardise.MetalDisconnector(), standardise.FragmentRemover(), largest, standardise.Uncharger()
+
+
+def _parent(molecule: Any, spelling: str) -> tuple[Any, str]:
+    """Take off counter-ions, solvents and charges. Return the parent and its canonical SMILES."""
+    is_salt = SALT.search(spelling)
+    if not is_salt and not CHARGE.search(spelling):
+        return molecule, spelling
+    metals, salts, largest, charges = _standardisers()
+    with rdBase.BlockLogs(), suppress(ValueError, RuntimeError):  # a molecule that cannot be standardised is its own
+        parent = largest.choose(salts.remove(metals.Disconnect(molecule))) if is_salt else molecule
+        neutral = Chem.MolToSmiles(charges.uncharge(parent))
+        if neutral != spelling:
+            return canonical_molecule(neutral) or (molecule, spelling)
+    return molecule, spelling
+
+
+def series_of(smiles: str) -> str:
+    """The Murcko scaffold of a user's molecule's parent, without chirality; the parent itself if it has no ring."""
+    from rdkit.Chem.Scaffolds import MurckoScaffold
+
+    parent = _parent(*(canonical_molecule(smiles) or (any_molecule(smiles), smiles)))[0]
+    with rdBase.BlockLogs(), suppress(Chem.MolSanitizeException):
+        if scaffold := MurckoScaffold.MurckoScaffoldSmiles(mol=parent):
+            return scaffold
+    return Chem.MolToSmiles(parent, isomericSmiles=False)
+
+
+def element_of(code: int) -> str:
+    """The symbol for an atom's first feature. Its last code is that of a dummy atom."""
+    numbers = allowable_features["possible_atomic_num_list"]
+    return Chem.GetPeriodicTable().GetElementSymbol(numbers[code]) if code < len(numbers) - 1 else "*"
+
+
+def _key(spelling: str) -> np.ndarray:
+    return np.array([xxhash.xxh3_64_intdigest(spelling.encode())], np.uint64)
+
+
 def users_molecule(text: str, canonical: bool) -> Piece:
-    """The graph, of the `canonical` SMILES or as spelt, with a key of the ``molecule`` and whether it was ``read``."""
+    """The graph, of the `canonical` SMILES or as spelt, with keys of the ``molecule`` and its ``parent``.
+
+    ``read`` tells whether the SMILES could be read.
+    """
     if found := canonical_molecule(text):
-        key = np.array([xxhash.xxh3_64_intdigest(found[1].encode())], np.uint64)
+        keys = {"molecule": _key(found[1]), "parent": _key(_parent(*found)[1])}
         with suppress(ValueError):  # a bond's stereo tag that ogb does not know
             graph = _graph(found[0] if canonical else _molecule(text, True))
-            return {**graph, "molecule": key, "read": np.ones(1, bool)}
+            return {**graph, **keys, "read": np.ones(1, bool)}
     return {"read": np.zeros(1, bool)}
 
 
@@ -143,7 +192,7 @@ def molecule_graph(row: tuple[str, str]) -> Piece:
 def canonical_graph(row: tuple[str, str]) -> Piece:
     """As `molecule_graph`, but of the canonical SMILES, as a user's molecule is."""
     graph = users_molecule(row[1], canonical=True)
-    return {key: graph[key] for key in graph.keys() - {"molecule", "read"}} or molecule_graph(row)
+    return {key: graph[key] for key in graph.keys() - {"molecule", "parent", "read"}} or molecule_graph(row)
 
 
 def any_molecule(smiles: str) -> Any:

@@ -33,11 +33,13 @@ class OwnOptions(DataOptions):
     level: Literal["auto", "node", "graph"] = "auto"
     """What the labels belong to; auto takes the graphs if there are several and none has two different labels."""
     metric: Literal["auto", "accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "rmse", "r2"] = "auto"
-    """auto is accuracy for classes, ap for several yes-or-no labels, and mae for values."""
+    """auto is mae for values, accuracy for classes, and ap where one class has 85% or for several yes-or-no labels."""
+    directed: bool | None = None
+    """Whether the edges have a direction; none decides it from the data. Without one, each edge counts once."""
     seed: Natural = 0
     """Seed of the split, where the data brings none."""
-    split_by: Literal["random", "scaffold"] = "random"
-    """Where the data brings no split: 60, 20 and 20% at random, or for molecules OGB's 80, 10 and 10% by scaffold."""
+    split_by: Literal["auto", "random", "scaffold"] = "auto"
+    """auto draws 60, 20 and 20%, of molecules by whole scaffolds; scaffold gives OGB's very 80, 10 and 10%."""
     folds: Annotated[int, Field(ge=3, le=100)] | None = None
     """Make this many splits, each with one fold to test, the next to validate and the others to train."""
     id: ColumnName = "id"
@@ -57,11 +59,11 @@ class OwnOptions(DataOptions):
     group: ColumnName | None = None
     """A column whose rows of one value stay in one part, such as a patient or a series. It is no feature."""
     categorical: ColumnNames = ()
-    """Columns whose numbers are names of categories."""
+    """Columns whose values are names of categories, just as they are spelt."""
     ignore: ColumnNames = ()
     """Columns to leave out."""
     numeric: ColumnNames = ()
-    """Columns to keep as features, though they look like a row index or an id."""
+    """Columns to take as they are, though they look like an id, count the rows or copy the label."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark, for a file whose numbers, such as 1.250, leave it open."""
     dates: Literal["auto", "day-first", "month-first"] = "auto"

@@ -14,7 +14,7 @@ from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import is_labelled
-from zoo.storage.cache import digest
+from zoo.storage.cache import digest, hashes_of
 
 if TYPE_CHECKING:
     from zoo.datasets.own.encoder import Encoder
@@ -43,15 +43,42 @@ class Problem:
     """The user's name of each item. Items are what a split divides: the nodes of one graph, or else the graphs."""
     item_keys: np.ndarray | None = None
     """What a seeded split knows each item by. The rows of one molecule have one key."""
+    item_lines: np.ndarray | None = None
+    """Each item's first line in the user's table."""
+    parents: np.ndarray | None = None
+    """For each molecule, a hash of its parent, which its salts and spellings share."""
+    lists_edges: bool = False
+    """Whether the edges came as a mere list, which does not say if they have a direction."""
+    has_drawn_split: bool = False
+    """Whether the data brought no split, so that the splits come from the seed."""
+    left_out: tuple[int, ...] = ()
+    """The columns of features that came as numbers and copy the label."""
     class_values: tuple[Any, ...] = ()
     """The classes with their types, if the labels came from Python and are not text."""
     row_errors: np.ndarray | None = None
     """For each row that the user gave, why it is left out of the dataset, or an empty string."""
     stored_encoder: "Encoder | None" = None
     """The one encoder of all splits, where the problem continues a folder that an earlier release began."""
+    was_begun_earlier: bool = False
+    """Whether it continues such a folder, whose fits are then judged as they were."""
 
     def with_splits(self, splits: tuple[Split, ...]) -> Self:
-        return replace(self, dataset=replace(self.dataset, splits=splits))
+        return self.with_dataset(splits=splits)
+
+    def with_dataset(self, **changes: Any) -> Self:
+        return replace(self, dataset=replace(self.dataset, **changes))
+
+    @property
+    def own_options(self) -> OwnOptions:
+        assert isinstance(self.options, OwnOptions)
+        return self.options
+
+    @property
+    def row_order(self) -> np.ndarray | slice:
+        """The order in which the user gave the rows that get a prediction."""
+        if self.nodes is None or self.dataset.task.level != "node":
+            return slice(None)
+        return np.argsort(self.nodes.table.lines)
 
     @property
     def keys(self) -> np.ndarray:
@@ -91,6 +118,8 @@ class Problem:
             parts.append(pd.factorize(dataset.groups)[0])
         if self.item_keys is not None:
             parts.append(self.item_keys.tolist())
+        if self.left_out:
+            parts.append(self.left_out)
         for table, columns in filter(None, (self.nodes, self.edges)):
             for name in columns:
                 parts += [name, *self._content(table, name)]
@@ -98,9 +127,8 @@ class Problem:
 
     def _content(self, table: Table, column: str) -> list[Any]:
         """Return what a column means, however it was written."""
-        assert isinstance(self.options, OwnOptions)
-        if column in self.options.categorical or not table.holds_numbers(column):
+        if column in self.own_options.categorical or not table.holds_numbers(column):
             codes, names = table.distinct(column)
-            return [codes, names.tolist()]
+            return [hashes_of(names)[codes]]
         values = Column.numeric(table, column).values(table)
-        return [np.nan_to_num(values), np.isnan(values), column in self.options.numeric]
+        return [np.nan_to_num(values), np.isnan(values)]

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -35,8 +36,11 @@ def tables(size=60, seed=0):
 
 
 def read_own(data, options):
-    """Read data and encode it for its first split."""
-    return encode(read_problem(data, options))[1]
+    """Read data and encode it for its first split, with its rows and by default its edges as they are listed."""
+    if options.directed is None:
+        options = options.model_copy(update={"directed": True})
+    with patch("zoo.datasets.own.read.in_canonical_order", lambda problem: problem):
+        return encode(read_problem(data, options))[1]
 
 
 def encoder_of(data, **options):
@@ -46,7 +50,7 @@ def encoder_of(data, **options):
 def as_read_by(checkpoint, data=None, labelled=False):
     """Read and encode data as a stored model does."""
     predictor = zoo.load(checkpoint)
-    return predictor.card.encode(predictor.read(data, {}, None, labelled))
+    return predictor.card.encode(predictor.read(data, {}, None, "required" if labelled else "ignored"))
 
 
 def load(label="role", **options):

@@ -42,7 +42,8 @@ def data_for(mode):
 
 
 def weights_of(result, run=0):
-    return load_file(Path(result["folder"], result["runs"][run]["checkpoint"]))
+    tensors = load_file(Path(result["folder"], result["runs"][run]["checkpoint"]))
+    return {name: tensor for name, tensor in tensors.items() if "/" not in name}
 
 
 def history_of(result, run=0):

@@ -47,7 +47,7 @@ class BatchSource(Source):
         context, ranks, scores = self.context, self.context.ranks, {}
         for name, ids in parts.items():
             batches = context.dataset.evaluation_batches(ids, self._size)[ranks.index :: ranks.count]
-            passes = self._passes(model, batches, check, recurring=name == "val")
+            passes = self._passes(model, batches, check, recurring=name.startswith("val"))
             scores[name] = score(context.dataset.task, context.loss, passes, ranks)
         return scores
 

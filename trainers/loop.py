@@ -3,13 +3,14 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +22,8 @@ from zoo.system.deadline import check_deadline
 from zoo.trainers.callbacks import Callback
 from zoo.trainers.feed import feed
 from zoo.trainers.optimisation import learning_rate, make_optimizer, plateau_factor
-from zoo.trainers.scoring import diverged
+from zoo.trainers.ranks import Ranks
+from zoo.trainers.scoring import diverged, score
 from zoo.trainers.source import Source, Step
 from zoo.trainers.state import Position, State
 from zoo.trainers.stopping import Interrupted, StopRequest
@@ -30,10 +32,20 @@ SECONDS_BETWEEN_SAVES = 30.0
 
 
 class Trainer:
-    """Trains `model` on the steps of `source`. Its state is saved in `folder`, from where it resumes."""
+    """Trains `model` on the steps of `source`. Its state is saved in `folder`, from where it resumes.
 
-    def __init__(self, model: nn.Module, source: Source, folder: Path, callbacks: Sequence[Callback] = ()) -> None:
-        self._model, self._source = model, source
+    Each of the validation part's `halves` picks its own best epoch too, for `held_out`.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        source: Source,
+        folder: Path,
+        callbacks: Sequence[Callback] = (),
+        halves: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self._model, self._source, self._halves = model, source, halves or {}
         self._callbacks = callbacks if source.context.ranks.leads else ()
         self._context = context = source.context
         self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
@@ -76,6 +88,21 @@ class Trainer:
             self._model.load_state_dict(self.state.best_weights)
         self._model.eval()
         return position
+
+    def held_out(self) -> tuple[Tensor, Scores] | None:
+        """Return the outputs for the validation part and their scores, each half's with the other half's weights."""
+        state, dataset = self.state, self._context.dataset
+        if not self._halves or len(state.half_weights) < len(self._halves):
+            return None
+        batches = []
+        for items, other in zip(self._halves.values(), reversed(list(self._halves)), strict=True):
+            self._model.load_state_dict(state.half_weights[other])
+            batches += [(outputs.cpu(), targets.cpu()) for outputs, targets in self._source.predict(self._model, items)]
+        self._model.load_state_dict(state.best_weights)
+        rows = dataset.label_rows(np.concatenate(list(self._halves.values())))
+        order = pd.Index(rows).get_indexer(dataset.label_rows(self._context.split.val))
+        outputs, targets = (torch.cat(tensors)[order] for tensors in zip(*batches, strict=True))
+        return outputs, score(self._task, self._context.loss, [(outputs, targets)], Ranks())
 
     def update(self, steps: Iterator[Step]) -> int:
         """One update of the weights, which never makes the host wait for the device. Returns its number of steps."""
@@ -138,31 +165,39 @@ class Trainer:
         """Validate if it is due. Returns the epoch's entry in the history, or None if the run has diverged."""
         position, options = self.state.position, self._options
         total, terms = self.state.loss_sums.tolist()
-        epoch, scores = position.epochs + 1, None
+        epoch, by_part = position.epochs + 1, {}
         if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs):
             self._ranks.share_buffers(self._model.eval())
-            scores = self._source.evaluate(self._model, {"val": self._context.split.val}, check)["val"]
+            by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._halves}, check)
+        scores = by_part.pop("val", None)
         position.epochs = epoch
         if not math.isfinite(total) or (scores and diverged(scores)):
             self.failed = True
             return None
-        if scores and (
-            position.best_scores is None or self._selection_key(scores) > self._selection_key(position.best_scores)
-        ):
+        if scores and self._beats(scores, position.best_scores):
             position.best_epoch, position.best_scores = epoch, scores
-            self.state.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
+            self.state.best_weights = self._weights()
+        for half, own in by_part.items():
+            if self._beats(own, position.half_scores.get(half)):
+                position.half_scores[half], self.state.half_weights[half] = own, self._weights()
         self.state.loss_sums.zero_()
         rate = self._rate(position.steps - 1)
         position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
         return position.history[-1]
 
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
+
+    def _beats(self, scores: Scores, best: Scores | None) -> bool:
+        return best is None or self._selection_key(scores) > self._selection_key(best)
+
     def _selection_key(self, scores: Scores) -> tuple[float, ...]:
         """Rank an epoch's validation scores, with higher for better. Without a metric's score, the loss decides."""
-        score = selection_score(self._task.metric, scores)
+        found = selection_score(self._task.metric, scores)
         loss = scores["loss"] or 0.0
-        if self._options.select == "loss" or score is None:
+        if self._options.select == "loss" or found is None:
             return (-loss,)
-        return score, 0 if self._options.select == "metric" else -loss
+        return found, 0 if self._options.select == "metric" else -loss
 
     def _is_over(self) -> bool:
         position, patience = self.state.position, self._options.patience

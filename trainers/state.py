@@ -24,6 +24,8 @@ class Position:
     best_epoch: int | None = None
     """Counted from 1."""
     best_scores: Scores | None = None
+    half_scores: dict[str, Scores] = field(default_factory=dict)
+    """The best scores of each half of the validation part."""
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -36,6 +38,7 @@ class State:
         self._model, self._optimizer, self._path, self._ranks = model, optimizer, path, ranks
         self._source, self.position = source, Position()
         self.best_weights: dict[str, Tensor] = {}
+        self.half_weights: dict[str, dict[str, Tensor]] = {}
         self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
         """The current epoch's summed loss and its number of terms."""
 
@@ -43,7 +46,7 @@ class State:
         if not self._ranks.leads:
             return
         groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
-        groups["source"] = self._source.state_dict()
+        groups |= {"source": self._source.state_dict(), **self.half_weights}
         groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
         record = {"position": asdict(self.position)}
@@ -61,6 +64,7 @@ class State:
             groups.setdefault(group, {})[name] = tensor
         self._model.load_state_dict(groups.pop("model"))
         self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
+        self.half_weights = {half: groups.pop(half) for half in self.position.half_scores}
         self.loss_sums.copy_(groups.pop("epoch")["loss"])
         if "source" in groups:
             self._source.load_state_dict(groups.pop("source"))

@@ -118,6 +118,11 @@ def list_models() -> list[str]:
     return list(_MODELS)
 
 
+def needs_direction(name: str) -> bool:
+    """Tell whether a name is that of a network which is made for directed graphs."""
+    return name in list_models() and _MODELS[name].defaults.get("direction") in ("forward", "reverse")
+
+
 def list_baselines() -> list[str]:
     return list(_BASELINES)
 

@@ -1,9 +1,8 @@
-"""What would make a score on a user's data mislead: a part that cannot be scored, a rare class, a leak."""
+"""What would make a score on a user's data mislead: a part that cannot be scored, or a rare class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
@@ -16,24 +15,13 @@ from zoo.system.console import listed
 
 # A class is rare below this share of an equal share.
 RARE = 0.2
-# A column copies the label if it leaves at most this share of the constant answer's errors.
-COPY_ERRORS = 0.02
-COPY_CORRELATION = 0.9995
-FEWEST_FOR_LEAKS, MOST_FOR_LEAKS = 15, 2000
 
 
 def check_training_data(problem: Problem) -> None:
     """Add the warnings about data to train on to its diagnostics, and refuse data from which nothing can be learned."""
-    encoder, dataset = encode(problem)
+    dataset = encode(problem)[1]
     check_parts(dataset)
-    warnings = list(_rare_classes(dataset))
-    if encoder.nodes:
-        names = [name for column in encoder.nodes for name in column.feature_names]
-        warnings += _leaks(dataset, names, "Leave it out with --column ignore={}.")
-    elif encoder.nodes is None and dataset.smiles is None:
-        names = [f"in column {index}" for index in range(dataset.node_values.shape[1])]
-        warnings += _leaks(dataset, names, 'Remove it from ndata["feat"].')
-    for warning in warnings:
+    for warning in _rare_classes(dataset):
         dataset.diagnostics.warn(warning)
 
 
@@ -46,7 +34,7 @@ def check_parts(dataset: Dataset) -> None:
                 dataset.diagnostics.warn(prefix + warning)
 
 
-def _by_target(dataset: Dataset, labels: np.ndarray) -> dict[str, np.ndarray]:
+def labels_by_target(dataset: Dataset, labels: np.ndarray) -> dict[str, np.ndarray]:
     """Return each target's labels under its name, with NaN for none."""
     if labels.ndim == 1:
         return {"the label": np.where(labels >= 0, labels, np.nan)}
@@ -58,7 +46,7 @@ def _by_target(dataset: Dataset, labels: np.ndarray) -> dict[str, np.ndarray]:
 
 def _uniform_labels(dataset: Dataset, part: str, items: np.ndarray) -> str | None:
     task = dataset.task
-    targets = _by_target(dataset, dataset.labels_of(items))
+    targets = labels_by_target(dataset, dataset.labels_of(items))
     values = {name: np.unique(labels[~np.isnan(labels)]) for name, labels in targets.items()}
     uniform = [name for name, distinct in values.items() if len(distinct) < 2]
     if not uniform:
@@ -90,50 +78,11 @@ def _rare_classes(dataset: Dataset) -> Iterator[str]:
         counts = np.bincount(labels[labels >= 0], minlength=task.out_dim)
         is_rare = (counts > 0) & (counts < RARE * counts.mean())
         rare = [f"{task.class_names[number]} ({counts[number]:,})" for number in np.flatnonzero(is_rare)]
-        hint = (
-            " Accuracy hardly sees them; --set data.metric=balanced-accuracy does." if task.metric == "accuracy" else ""
-        )
-        if rare:
-            yield f"Rare classes, among {counts.sum():,} training labels: {listed(rare)}.{hint}"
+        if rare and task.metric == "accuracy":
+            hint = "Accuracy hardly sees them; --set data.metric=ap or balanced-accuracy does."
+            yield f"Rare classes, among {counts.sum():,} training labels: {listed(rare)}. {hint}"
     elif isinstance(task, MultiLabel):
-        targets = _by_target(dataset, labels)
+        targets = labels_by_target(dataset, labels)
         fewest = {name: min((column == 0).sum(), (column == 1).sum()) for name, column in targets.items()}
         if rare := [f"{name} ({count})" for name, count in fewest.items() if 0 < count < 5]:
             yield f"Rare labels, with few training examples of one answer: {listed(rare)}."
-
-
-def _leaks(dataset: Dataset, names: Sequence[str], hint: str) -> Iterator[str]:
-    """Name the node features that copy a label, as the training rows show. `names` has one for each feature."""
-    graphs, train = dataset.graphs, dataset.splits[0].train
-    if dataset.task.level == "graph":  # a copy would be the same on all of a graph's nodes
-        rows = train[graphs.sizes[train] > 0]
-        nodes = graphs.node_starts[rows]
-    else:
-        nodes = rows = dataset.label_rows(train)
-    sample = slice(None, None, max(1, -(-len(rows) // MOST_FOR_LEAKS)))
-    features = dataset.node_values[nodes[sample]]
-    for target, labels in _by_target(dataset, dataset.labels[rows[sample]]).items():
-        known = ~np.isnan(labels)
-        if known.sum() < FEWEST_FOR_LEAKS or np.ptp(labels[known]) == 0:
-            continue
-        if dataset.task.kind == "regression":
-            ranks = pd.DataFrame(features[known]).rank()
-            correlations = ranks.loc[:, ranks.nunique() > 1].corrwith(pd.Series(labels[known]).rank())
-            copies = list(correlations.index[correlations.abs() >= COPY_CORRELATION])
-        else:
-            copies = [index for index, column in enumerate(features[known].T) if _decides(column, labels[known])]
-        for index in copies[:5]:
-            finding = f"The feature {names[index]} copies {target}, so the score may say nothing of new data."
-            yield f"{finding} {hint.format(names[index])}"
-
-
-def _decides(column: np.ndarray, labels: np.ndarray) -> bool:
-    """Tell whether a column has few values, and each of them goes with one class."""
-    codes, values = pd.factorize(column)
-    classes, names = pd.factorize(labels)
-    if len(values) > max(len(names), len(column) / 5) or (codes < 0).any():
-        return False
-    counts = np.bincount(codes * len(names) + classes, minlength=len(values) * len(names)).reshape(len(values), -1)
-    errors = len(column) - counts.max(1).sum()
-    errors_of_constant = len(column) - counts.sum(0).max()
-    return errors <= COPY_ERRORS * errors_of_constant

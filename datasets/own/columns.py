@@ -1,7 +1,5 @@
 """The encoding of one column of a table as features."""
 
-import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
@@ -14,11 +12,6 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, TRUTH, truth_of
 from zoo.datasets.own.table import Table
 from zoo.system.console import listed
-
-ROW_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1")
-ID_NAME = re.compile(r"(.*[\s_.-])?(id|idx|index|key|no|nr|row|uid)|id[\s_.-].*")
-# Fewer rows than this can be all different by chance.
-FEWEST_FOR_IDS = 10
 
 
 class Column(Options):
@@ -114,7 +107,7 @@ def fit_columns(table: Table, names: Iterable[str], is_training: np.ndarray, opt
             fitted[name] = fit_categories(name, values[is_training])
             if fitted[name] and (doubtful := spelt_alike(values)):
                 table.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
-        elif name in options.numeric or not _is_id(table, name):
+        else:
             fitted[name] = fit_numbers(table, name, is_training)
     if useless := [name for name, column in fitted.items() if column is None]:
         reason = "left out, as the training rows have no number and no repeated text"
@@ -125,24 +118,6 @@ def fit_columns(table: Table, names: Iterable[str], is_training: np.ndarray, opt
 def categories_first(columns: Iterable[Column | None]) -> tuple[Column, ...]:
     """Put the columns in the order in which models take them."""
     return tuple(sorted(filter(None, columns), key=lambda column: column.categories is None))
-
-
-def _is_id(table: Table, name: str) -> bool:
-    """Tell whether to leave a numeric column out. One that only counts the rows stays, with a warning."""
-    values = Column.numeric(table, name).values(table)
-    if len(values) < FEWEST_FOR_IDS or not (values % 1 == 0).all():
-        return False
-    is_distinct = len(np.unique(values)) == len(values)
-    is_consecutive = is_distinct and np.ptp(values) == len(values) - 1
-    is_named_so = ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)
-    risk = "which gives the label away if the file is sorted by it"
-    keep = shlex.quote(f"numeric={name}")
-    if name.startswith("unnamed") or (is_distinct and is_named_so) or (is_consecutive and name.endswith("id")):
-        table.warn(name, f"left out as a row index or a second id, {risk}. To keep it, give --column {keep}")
-        return True
-    if is_consecutive and (np.diff(values[np.argsort(table.lines)]) == 1).all():
-        table.warn(name, f"it counts the rows, {risk}. Give --column ignore={name}, or --column {keep} if it is meant")
-    return False
 
 
 def encode_columns(table: Table, columns: Sequence[Column]) -> np.ndarray:
@@ -163,10 +138,17 @@ def encode_columns(table: Table, columns: Sequence[Column]) -> np.ndarray:
             features.append(is_missing)
         missing[column.name] = is_missing.sum()
         if column.percent and not any(number.unit == "%" for number in table.written(column.name)):
-            table.warn(column.name, "the model was trained on percentages, and takes 0.05 here for 5%")
+            _check_shares(table, column.name, values[~is_missing])
     _note_counts(table, missing, "missing numbers become the mean")
     _note_counts(table, others, 'empty, rare or new text becomes "other"')
     return np.stack(features, 1, dtype=np.float64)
+
+
+def _check_shares(table: Table, name: str, values: np.ndarray) -> None:
+    """Refuse bare numbers that are too large to be shares, where the model has learned from percentages."""
+    if len(values) and np.median(np.abs(values)) > 1:
+        raise table.refusal(name, "the model was trained on percentages, and would take 5 here for 500%. Write 5%")
+    table.note(name, "the model was trained on percentages, and takes 0.05 here for 5%")
 
 
 def _note_counts(table: Table, counts: dict[str, int], meaning: str) -> None:

@@ -102,6 +102,10 @@ def _lines(path: Path, diagnostics: Diagnostics, memory_per_byte: int) -> _Lines
     text = decoded.unicode_markup or ""
     if "\0" in text:
         raise ZooError(f"{path} is not a text file. Save it as CSV; a compressed one needs its ending, such as .gz.")
+    if text.startswith("%%MatrixMarket"):
+        raise ZooError(f"{path} is a Matrix Market file. Such a file can be the edges, if its name ends in .mtx.")
+    if re.search(r"^M  END\s*$", text[:100_000], re.MULTILINE):
+        raise ZooError(f"{path} is an SDF file. Such a file can be given as --smiles, if its name ends in .sdf.")
     if decoded.original_encoding not in ("utf-8", None):
         diagnostics.note(f"{path} is read as {decoded.original_encoding}")
     return _Lines(text)
@@ -155,7 +159,6 @@ def _rows(
     header, separator, start, _ = layout
     width = len(header)
     needed = max(place for place, name in enumerate(header, 1) if name)
-    short: list[int] = []
     comments: list[int] = []
     position = start  # the lines read so far
     line = start + 1  # the first line of the row being read
@@ -182,13 +185,14 @@ def _rows(
             raise ZooError(f"{path}, line {line}: it has more cells than the header.{hint}")
         if any(cells):
             if len(cells) < needed:
-                short.append(line)
+                raise ZooError(
+                    f"{path}, line {line}: it has {len(cells)} cells and the header has {needed}, so it is unclear "
+                    "which are missing. Give every row all its separators, with nothing between them for an empty cell."
+                )
             yield line, (cells + [""] * width)[:width]
         line = position + 1
     if comments:
         diagnostics.note(f"{path}: skipped the comments in {lines_named(comments)}")
-    if short:
-        diagnostics.warn(f"{path}, {lines_named(short)}: fewer cells than the header, so the last ones count as empty.")
 
 
 def _chunks(

@@ -8,7 +8,6 @@ import numpy as np
 from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns, vocabulary_sizes
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.regression import Regression
@@ -32,6 +31,10 @@ class Encoder(Options):
     """Whether features or targets have so large an offset that they stay in double precision until they are scaled."""
     scales: tuple[float, ...] = ()
     """Each regression target's deviation."""
+    left_out: tuple[int, ...] = ()
+    """The columns of features that came as numbers and are not used."""
+    elements: tuple[int, ...] = ()
+    """The codes of the elements that the training molecules have."""
 
     @classmethod
     def fit(cls, problem: Problem, train: np.ndarray) -> Self:
@@ -40,15 +43,16 @@ class Encoder(Options):
         if not dataset.is_own:
             return cls()
         is_node, is_edge = training_masks(dataset, train)
-        encoder = cls()
+        encoder = cls(left_out=problem.left_out)
+        if problem.parents is not None:
+            encoder = cls(elements=tuple(np.unique(dataset.node_values[is_node, 0]).tolist()))
         if problem.nodes and problem.edges:
-            assert isinstance(problem.options, OwnOptions)
             if not is_node.any():
                 name = problem.nodes.table.name
                 raise ZooError(f"{name} has no labelled row to train on. Check --label and the split column.")
             encoder = cls(
-                nodes=fit_columns(*problem.nodes, is_node, problem.options),
-                edges=fit_columns(*problem.edges, is_edge, problem.options),
+                nodes=fit_columns(*problem.nodes, is_node, problem.own_options),
+                edges=fit_columns(*problem.edges, is_edge, problem.own_options),
                 weighted=dataset.graphs.weights is not None,
             )
         dataset = encoder._with_features(problem)
@@ -97,23 +101,29 @@ class Encoder(Options):
         """Fill in the features that come from tables."""
         dataset = problem.dataset
         if problem.nodes is None or problem.edges is None:
-            return dataset
+            return self._without_left_out(dataset)
         if self.nodes is None:
             raise ZooError("This checkpoint was not trained on tables of nodes. Fine-tune it on them with --init-from.")
         graphs = dataset.graphs
         if self.weighted and graphs.weights is None:
             problem.edges.table.column(getattr(problem.options, "weight", None) or "weight")
-        if not self.weighted and graphs.weights is not None:
-            graphs = replace(graphs, weights=None)
-            graphs = replace(graphs, symmetric=is_symmetric(graphs.matrix()))
+        if not self.weighted:
+            graphs = without_weights(graphs)
         return replace(
             dataset,
             graphs=graphs,
-            node_values=encode_columns(problem.nodes.table, self.nodes) if self.nodes else _degrees(graphs),
+            node_values=encode_columns(problem.nodes.table, self.nodes) if self.nodes else degree_features(graphs),
             categories=vocabulary_sizes(self.nodes),
             edge_values=encode_columns(problem.edges.table, self.edges) if self.edges else None,
             edge_categories=vocabulary_sizes(self.edges),
         )
+
+    def _without_left_out(self, dataset: Dataset) -> Dataset:
+        """Drop the unused columns of features that came as numbers. Without any features, the degrees stand in."""
+        values = dataset.node_values
+        if self.left_out:
+            values = values[:, ~np.isin(np.arange(values.shape[1]), self.left_out)]
+        return replace(dataset, node_values=values if values.shape[1] else degree_features(dataset.graphs))
 
 
 def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Encoder, Dataset]:
@@ -139,7 +149,14 @@ def _described(column: Column) -> dict[str, Any]:
     return described | {"marks_gaps": column.marks_missing}
 
 
-def _degrees(graphs: PackedGraphs) -> np.ndarray:
+def without_weights(graphs: PackedGraphs) -> PackedGraphs:
+    if graphs.weights is None:
+        return graphs
+    graphs = replace(graphs, weights=None)
+    return replace(graphs, symmetric=is_symmetric(graphs.matrix()))
+
+
+def degree_features(graphs: PackedGraphs) -> np.ndarray:
     """Return log(1 + out-degree) and log(1 + in-degree), which stand in where nodes have no features."""
     counts = [np.bincount(end, minlength=graphs.num_nodes) for end in graphs.edges()]
     return np.log1p(np.column_stack(counts)).astype(np.float32)

@@ -13,8 +13,8 @@ class Files:
 
     Args:
         nodes: A CSV file or a pandas table with a row for each node.
-        edges: A CSV file or a pandas table with a row for each edge.
-        smiles: A CSV file or a pandas table with a row for each molecule.
+        edges: A CSV file or a pandas table with a row for each edge, or a Matrix Market file.
+        smiles: A CSV file or a pandas table with a row for each molecule, or an SDF file.
         folder: A folder in the format of TUDataset.
     """
 
@@ -35,6 +35,10 @@ class Files:
 
     def _sources(self) -> dict[str, Any]:
         return {role: source for role, source in vars(self).items() if source is not None}
+
+
+class GraphTables(Files):
+    """The tables that a graph object was turned into. Its edges are as its library means them."""
 
 
 def named(data: Any) -> Any:

@@ -1,6 +1,7 @@
 """Finding the task that a table's labels ask for, and encoding them for it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -10,7 +11,7 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.cells import MISSING, SURELY_MISSING
+from zoo.datasets.own.cells import MISSING, SURELY_MISSING, Written
 from zoo.datasets.own.columns import Column, merge_truths, spelt_alike
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks import metrics
@@ -25,6 +26,7 @@ Level = Literal["node", "graph"]
 
 # Whole numbers with at most this many distinct values are classes.
 MOST_NUMBERED_CLASSES = 20
+CODE_NAME = re.compile(r"(^|[\s_.-])(class|category|code|type|id|cluster|community)$")
 ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]0+$")
 # The same but for three zeros, as those of 1,000 may be thousands.
 SURE_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,](00?|0{4,})$")
@@ -35,7 +37,7 @@ def make_task(kind: str, level: Level, size: int, metric: str = "auto", names: S
     task: Task
     if kind == "classification":
         task = Classification(level, size, "accuracy", "ce", names=tuple(names))
-        usable = [name for name in metrics.OF_CLASSES if name != "roc-auc" or size == 2]
+        usable = [name for name in (*metrics.OF_CLASSES, "ap") if name != "roc-auc" or size == 2]
     elif kind == "multilabel":
         task = MultiLabel(level, size, "ap", "bce", names=tuple(names))
         usable = list(metrics.OF_LABELS)
@@ -52,10 +54,14 @@ def infer_task(table: Table, level: Level, options: OwnOptions) -> Task:
     columns = label_columns(table, options)
     kind = _infer_kind(table, columns) if options.task == "auto" else options.task
     if kind != "classification":
+        for column in columns:
+            _check_bounds(table, column, options)
         return make_task(kind, level, len(columns), options.metric, [table.titles.get(name, name) for name in columns])
     if len(columns) > 1:
         raise ZooError("Classification takes one label column. Several columns of 0 and 1 are --task multilabel.")
     classes = _find_classes(table, columns[0])
+    if columns[0] not in options.categorical and table.column(columns[0]).dtype != "category":
+        _check_spellings(table, columns[0], classes)
     return make_task(kind, level, len(classes), options.metric, classes)
 
 
@@ -114,10 +120,31 @@ def _infer_kind(table: Table, columns: Sequence[str]) -> str:
     are_codes = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all() and len(values) >= 3 * len(distinct)
     if are_codes and not table.has_header:
         return "classification"
-    if are_codes:
-        span = f"the whole numbers {distinct[0]:.0f} to {distinct[-1]:.0f}"
-        table.warn(column, f"{span} are taken for quantities. If they are codes, give --task classification")
+    if are_codes or (CODE_NAME.search(column) and len(values) >= 3 * len(distinct)):
+        span = f"the whole numbers from {distinct[0]:.0f} to {distinct[-1]:.0f}"
+        raise table.refusal(column, f"{span} may be codes or quantities. Give --task classification or regression")
     return "regression"
+
+
+def _check_bounds(table: Table, column: str, options: OwnOptions) -> None:
+    """Refuse a label such as >10, as a score against it would be no error of the true value."""
+    if column in options.numeric or not any(number.is_bound for number in table.written(column)):
+        return
+    codes, cells = table.distinct(column)
+    is_exact = np.array([not (number and number.is_bound) for number in map(Written.of, cells)])
+    remedy = f"Empty such cells, or give --column {shlex.quote(f'numeric={column}')} to take each for its number"
+    table.require(is_exact[codes], column, f"is a bound, and no value. {remedy}")
+
+
+def _check_spellings(table: Table, column: str, classes: Sequence[str]) -> None:
+    """Refuse classes that may be one class in two spellings, or may stand for no label."""
+    keep = f"or give --column {shlex.quote(f'categorical={column}')} if they are classes of their own"
+    if alike := spelt_alike(classes):
+        raise table.refusal(column, f"these labels differ only in spelling: {listed(alike)}. Spell them alike, {keep}")
+    if blanks := [name for name in classes if name.lower() in MISSING and name.lower() != "none"]:
+        raise table.refusal(column, f"these may stand for no label: {listed(blanks)}. Empty such cells, {keep}")
+    if nones := [name for name in classes if name.lower() == "none"]:
+        table.warn(column, f"{nones[0]} is a class of its own; for no label, leave the cell empty")
 
 
 def _class_names(table: Table, column: str) -> np.ndarray:
@@ -143,10 +170,6 @@ def _find_classes(table: Table, column: str) -> list[str]:
         raise ZooError(
             f"{table.name}, column {column}: {len(classes):,} distinct labels in {labelled:,} labelled rows cannot be "
             f"learned as classes. {hint}"
-        )
-    if doubtful := sorted({*spelt_alike(classes), *(name for name in classes if name.lower() in MISSING)}):
-        table.warn(
-            column, f"each of these is a class of its own; for no label, leave the cell empty: {listed(doubtful)}"
         )
     return classes
 

@@ -13,40 +13,76 @@ from zoo.core.memo import Memo
 from zoo.datasets.catalog import load_dataset
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions, OwnOptions
-from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array
-from zoo.datasets.own.adapters.base import Adapter
+from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array, official_split_of
+from zoo.datasets.own.adapters.base import Adapter, LabelUse
 from zoo.datasets.own.adapters.frames import column_name
 from zoo.datasets.own.adapters.networkx_graphs import from_networkx, is_networkx
 from zoo.datasets.own.adapters.tables import TablesAdapter
 from zoo.datasets.own.adapters.tu import from_tu
+from zoo.datasets.own.ambiguities import check_one_graph
 from zoo.datasets.own.checks import check_training_data
-from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.direction import decide_direction, follow_direction
+from zoo.datasets.own.encoder import Encoder, encode, without_weights
 from zoo.datasets.own.files import Files
-from zoo.datasets.own.splitters import make_splits
+from zoo.datasets.own.leaks import label_copies, without_label_copies, without_row_numbers
+from zoo.datasets.own.order import in_canonical_order
+from zoo.datasets.own.relatives import group_relatives, without_seen_molecules
+from zoo.datasets.own.splitters import with_splits
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.classification import Classification
 
 
-def read_problem(data: Any, options: DataOptions, data_dir: Path | None = None) -> Problem:
-    """Read data to train on, split it and check it. `data` is a dataset's name, a loaded dataset or a user's own."""
+def read_problem(
+    data: Any, options: DataOptions, data_dir: Path | None = None, direction_needed_by: str | None = None
+) -> Problem:
+    """Read data to train on, split it and check it. `data` is a dataset's name, a loaded dataset or a user's own.
+
+    `direction_needed_by` names a model that follows the edges' direction, if the user has asked for one.
+    """
     if isinstance(data, str | Dataset):
         return _known_problem(data, options, data_dir)
-    adapter = _adapter_for(data, options, labelled=True)
-    adapter.check_roles()
-    problem = replace(adapter.problem(adapter.infer_task()), files=paths_of(data))
-    problem = problem.with_splits(make_splits(problem))
+    problem = _read_for_training(data, options)
+    if problem.nodes and problem.edges:
+        nodes, edges = (without_row_numbers(table, problem.own_options) for table in (problem.nodes, problem.edges))
+        problem = replace(problem, nodes=nodes, edges=edges)
+    problem = decide_direction(problem, direction_needed_by)
+    problem = with_splits(group_relatives(problem))
+    problem = without_seen_molecules(problem)
+    problem = without_label_copies(in_canonical_order(problem))
+    check_one_graph(problem)
+    problem = _for_rare_classes(problem)
     check_training_data(problem)
     return problem
 
 
-def read_for_task(data: Any, options: DataOptions, task: Task, labelled: bool) -> Problem:
-    """Read a user's own data for a model that was fitted to `task`. It has splits only if it brings its own."""
-    return replace(_adapter_for(data, options, labelled).problem(task), files=paths_of(data))
+def read_as_given(data: Any, options: DataOptions, task: Task | None, labels: LabelUse) -> Problem:
+    """Read a user's own data with its rows and edges as they are listed. It has splits only if it brings its own.
+
+    Its labels are encoded for `task`, by default for the one that they ask for.
+    """
+    adapter = _adapter_for(data, options, labelled=labels == "required")
+    if labels == "optional":
+        adapter.labelled = adapter.has_labels()
+    return replace(adapter.problem(task or adapter.infer_task()), files=paths_of(data))
+
+
+def read_for_model(data: Any, options: DataOptions, task: Task, encoder: Encoder, labels: LabelUse) -> Problem:
+    """Read a user's own data for a model that was fitted to `task` with this `encoder`."""
+    problem = read_as_given(data, options, task, labels)
+    if problem.edges and not encoder.weighted:
+        problem = problem.with_dataset(graphs=without_weights(problem.dataset.graphs))
+    return follow_direction(problem, encoder.edges)
 
 
 def read_registered(data: Any, metric: str) -> Dataset:
-    """Read the graphs that a registered dataset's function returns."""
-    return encode(read_problem(Graphs(data), OwnOptions.parse({"metric": metric})))[1]
+    """Read the graphs that a registered dataset's function returns. Like any benchmark's, they stay as they are."""
+    problem = _for_rare_classes(with_splits(_read_for_training(Graphs(data), OwnOptions.parse({"metric": metric}))))
+    check_training_data(problem)
+    dataset = encode(problem)[1]
+    for index, target in label_copies(dataset):
+        dataset.diagnostics.warn(f'Column {index} of ndata["feat"] copies {target}, so this benchmark is trivial.')
+    return dataset
 
 
 def paths_of(data: Any) -> dict[str, str]:
@@ -86,14 +122,31 @@ def _standard_sequence(data: Any, options: OwnOptions) -> Files | Graphs:
         return Files(smiles=pd.DataFrame({options.smiles: data.to_numpy()}))
     if len(items) == 2 and all(isinstance(item, pd.DataFrame) for item in items):
         return Files(*items)
-    if isinstance(data, tuple) and len(items) <= 3 and is_array(items[0]):
+    if isinstance(data, tuple) and len(items) <= 3 and (is_array(items[0]) or isinstance(items[0], pd.DataFrame)):
         return from_arrays(*items)
     if all(hasattr(item, "edge_index") for item in items):
-        return from_pyg(items)
+        return from_pyg(items, official_split_of(data))
     pairs = [item if isinstance(item, tuple | list) and len(item) == 2 else (item, None) for item in items]
     if all(is_networkx(graph) for graph, _ in pairs):
         return from_networkx(pairs, options)
     return Graphs(data)
+
+
+def _read_for_training(data: Any, options: DataOptions) -> Problem:
+    adapter = _adapter_for(data, options, labelled=True)
+    adapter.check_roles()
+    return replace(adapter.problem(adapter.infer_task()), files=paths_of(data))
+
+
+def _for_rare_classes(problem: Problem) -> Problem:
+    """Suit the metric and the decision to the classes' shares outside the test part."""
+    dataset, (train, val, _) = problem.dataset, problem.dataset.splits[0]
+    if not isinstance(dataset.task, Classification):
+        return problem
+    labels = dataset.labels_of(np.union1d(train, val))
+    return problem.with_dataset(
+        task=dataset.task.suited_to(labels, chooses_metric=problem.own_options.metric == "auto")
+    )
 
 
 def _known_problem(data: str | Dataset, options: DataOptions, data_dir: Path | None) -> Problem:
@@ -109,7 +162,7 @@ def _adapter_for(data: Any, options: DataOptions, labelled: bool) -> Adapter:
     if isinstance(data, Graphs):
         from zoo.datasets.own.adapters.dgl_graphs import DGLAdapter
 
-        return DGLAdapter(data.data, data.class_names, options, labelled)
+        return DGLAdapter(data, options, labelled)
     if data.smiles is not None:
         from zoo.datasets.own.adapters.smiles import SmilesAdapter
 

@@ -1,13 +1,13 @@
 """Dividing items into training, validation and test parts. Parts are numbered 0, 1 and 2, and −1 is none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Split
-from zoo.datasets.options import OwnOptions
 from zoo.datasets.problem import Problem
 from zoo.storage.cache import hashes_of
 
@@ -18,14 +18,14 @@ SHARES = (0.6, 0.2, 0.2)
 
 def make_splits(problem: Problem) -> tuple[Split, ...]:
     """Return the splits that the data brings, or else those that its settings ask for."""
-    options, dataset = problem.options, problem.dataset
-    assert isinstance(options, OwnOptions)
+    options, dataset = problem.own_options, problem.dataset
     if dataset.splits:
-        if unused := options.changed("split_by", "folds"):
-            raise ZooError(f"The data has a split column, so data.{unused[0]} needs --column ignore=split.")
+        if options.folds or options.split_by == "scaffold":
+            unused = "folds" if options.folds else "split_by"
+            raise ZooError(f"The data brings its split, so data.{unused} needs --column ignore=split.")
         return dataset.splits
     strata = problem.strata
-    groups = dataset.groups if options.group or options.split_by == "scaffold" else None
+    groups = dataset.groups if options.group or options.split_by != "random" else None
     if options.folds:
         folds = grouped_parts(problem.keys if groups is None else groups, strata, [1] * options.folds, options.seed)
         return rotate_folds(folds)
@@ -36,6 +36,26 @@ def make_splits(problem: Problem) -> tuple[Split, ...]:
     else:
         parts = grouped_parts(groups, strata, SHARES, options.seed)
     return (split_of(parts),)
+
+
+def with_splits(problem: Problem) -> Problem:
+    """Give training data its splits. Where they have no validation part, one is drawn from the training part."""
+    splits = make_splits(problem)
+    has_given_split = bool(problem.dataset.splits)
+    has_given_validation = has_given_split and all(len(split.val) for split in splits)
+    splits = tuple(split if len(split.val) else _with_validation(problem, split) for split in splits)
+    problem = problem.with_dataset(splits=splits, official_validation=has_given_validation)
+    return replace(problem, has_drawn_split=not has_given_split)
+
+
+def _with_validation(problem: Problem, split: Split) -> Split:
+    dataset, train = problem.dataset, split.train
+    groups = problem.keys if dataset.groups is None else dataset.groups
+    if len(set(groups[train])) < 2:
+        return split
+    is_val = assign_groups(groups[train], SHARES[:2], problem.own_options.seed, problem.strata[train]) == VAL
+    dataset.diagnostics.note("The split has no validation part, so a quarter of its training part is drawn for that")
+    return Split(train[~is_val], train[is_val], split.test)
 
 
 def split_of(parts: np.ndarray) -> Split:
@@ -119,10 +139,15 @@ def rotate_folds(folds: np.ndarray) -> tuple[Split, ...]:
     return tuple(splits)
 
 
-def split_table(problem: Problem) -> pd.DataFrame:
-    """List each item with its part of the first split, as ``split.csv`` does."""
+def part_words(parts: np.ndarray) -> np.ndarray:
+    """Name each part as a split column does: ``train``, ``val``, ``test``, or nothing."""
+    return np.array([*Split._fields, ""], object)[parts]
+
+
+def split_table(problem: Problem, split: Split) -> pd.DataFrame:
+    """List each item with its part, in the order in which the user gave them, as ``split.csv`` does."""
     dataset = problem.dataset
-    parts = parts_of(dataset.splits[0], len(dataset.items))
     column = "graph" if len(dataset) > 1 and dataset.task.level == "node" else "id"
     names = dataset.items if problem.item_names is None else problem.item_names
-    return pd.DataFrame({column: names, "split": np.array([*Split._fields, ""], object)[parts]})
+    table = pd.DataFrame({column: names, "split": part_words(parts_of(split, len(dataset.items)))})
+    return table if problem.item_lines is None else table.iloc[np.argsort(problem.item_lines)]

@@ -47,8 +47,7 @@ def _structure(dataset: Dataset) -> Iterator[str]:
     yield f"Components: {len(sizes):,}, the largest of {sizes.max():,} nodes; {(sizes == 1).sum():,} isolated nodes"
     yield (
         f"Edges: {'weighted' if graphs.weights is not None else 'unweighted'}; "
-        f"{len(sources) - arcs.nnz:,} duplicates, which add up; {(sources == targets).sum():,} self-loops; "
-        f"{1 - arcs.multiply(arcs.T).nnz / max(arcs.nnz, 1):.0%} have no reverse"
+        f"{len(sources) - arcs.nnz:,} parallel ones, which add up; {(sources == targets).sum():,} self-loops"
     )
 
 
@@ -62,6 +61,9 @@ def _task(dataset: Dataset) -> Iterator[str]:
     if isinstance(task, Classification):
         shares = np.bincount(dataset.labels[has_label], minlength=task.out_dim) / max(has_label.sum(), 1)
         yield f"Classes: {listed([f'{name} {part:.1%}' for name, part in zip(task.class_names, shares, strict=True)])}"
+        if task.metric == "ap":
+            scored = f"that of {task.class_names[task.positive]}" if task.out_dim == 2 else "the mean over the classes"
+            yield f"The average precision, ap, is {scored}"
         if task.level == "node":
             yield from _homophily(dataset, chance=float(np.square(shares).sum()))
 

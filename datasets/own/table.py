@@ -18,8 +18,8 @@ LARGEST = float(np.finfo(np.float32).max)
 MARK_NAMES = {".": "point", ",": "comma"}
 
 
-def lines_named(lines: Sequence[Any]) -> str:
-    noun = "line" if len(lines) == 1 else "lines"
+def lines_named(lines: Sequence[Any], unit: str = "line") -> str:
+    noun = unit if len(lines) == 1 else f"{unit}s"
     return f"{noun} {listed([str(line) for line in lines])}"
 
 
@@ -42,6 +42,10 @@ class Table:
     """The order in dates, if the user names it."""
     titles: dict[str, str] = field(default_factory=dict)
     """The columns' names in their own letter case, for a table from Python."""
+    copied: frozenset[str] = frozenset()
+    """The columns that others were made from, as the id from an index. They are no features themselves."""
+    unit: str = "line"
+    """What messages call a row's number."""
     _parsed: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -59,7 +63,15 @@ class Table:
         return self.frame.index.to_numpy()
 
     def rows(self, chosen: np.ndarray | slice) -> Self:
-        return replace(self, frame=self.frame.iloc[chosen])
+        """Return some rows, in this order. If none is left out, what has been parsed is kept."""
+        table = replace(self, frame=self.frame.iloc[chosen])
+        if isinstance(chosen, np.ndarray) and np.bincount(chosen, minlength=len(self)).all():
+            table._parsed.update({key: _of_rows(key[0], found, chosen) for key, found in self._parsed.items()})
+        return table
+
+    def telling(self, diagnostics: Diagnostics) -> Self:
+        """Return the same table, whose notes and warnings go to other `diagnostics`."""
+        return self if diagnostics is self.diagnostics else replace(self, diagnostics=diagnostics)
 
     def chunks(self, rows: int | None) -> Iterator[Self]:
         step = rows or len(self)
@@ -86,13 +98,24 @@ class Table:
     def holds_dates(self, column: str) -> bool:
         if self.is_typed(column):
             return self.column(column).dtype.kind == "M"
-        return any(map(cells.is_date, self.distinct(column)[1])) and self._mostly(column, cells.is_date)
+        names = self.distinct(column)[1]
+        return self._once(
+            ("dates", column), lambda: any(map(cells.is_date, names)) and self.mostly(column, cells.is_date)
+        )
 
     def holds_numbers(self, column: str) -> bool:
         """Tell whether the column holds numbers or dates: by its dtype, or else by most of its filled cells."""
         if self.column(column).dtype == "category":
             return False
-        return self.is_typed(column) or self._mostly(column, lambda cell: cells.is_number(cell) or cells.is_date(cell))
+        return self.is_typed(column) or self._once(
+            ("kind", column), lambda: self.mostly(column, lambda cell: cells.is_number(cell) or cells.is_date(cell))
+        )
+
+    def mostly(self, column: str, holds: Callable[[str], Any]) -> bool:
+        """Tell whether something holds for the text of half of a column's filled cells, or more."""
+        codes, names = self.distinct(column)
+        counts = np.where(self._missing(column), 0, np.bincount(codes))
+        return 2 * counts[[bool(holds(name)) for name in names]].sum() >= counts.sum()
 
     def written(self, column: str) -> list[Written]:
         """Return the distinct numbers of a column of text, taken apart. A typed column has none."""
@@ -157,7 +180,10 @@ class Table:
             raise ZooError(f"{self.place(self.lines[row], column)}: '{value}' {reason}.")
 
     def place(self, line: int, column: str) -> str:
-        return f"{self.name}, line {line}, column {column}"
+        return f"{self.name}, {self.unit} {line}, column {column}"
+
+    def refusal(self, column: str, text: str) -> ZooError:
+        return ZooError(f"{self.name}, column {column}: {text}.")
 
     def warn(self, column: str, text: str) -> None:
         self.diagnostics.warn(f"{self.name}, column {column}: {text}.")
@@ -184,11 +210,6 @@ class Table:
     def _missing(self, column: str) -> np.ndarray:
         """Tell for each distinct cell whether it stands for a missing number."""
         return np.array([cell.lower() in MISSING for cell in self.distinct(column)[1]], bool)
-
-    def _mostly(self, column: str, holds: Callable[[str], bool]) -> bool:
-        codes, names = self.distinct(column)
-        counts = np.where(self._missing(column), 0, np.bincount(codes))
-        return 2 * counts[list(map(holds, names))].sum() >= counts.sum()
 
     def _written(self, column: str) -> list[Written | None]:
         return self._once(("written", column), lambda: list(map(Written.of, self.distinct(column)[1])))
@@ -253,6 +274,15 @@ class Table:
             if all(written):
                 marks.update(cells.decimal_marks(written))
         return marks.pop() if len(marks) == 1 else None
+
+
+def _of_rows(kind: str, parsed: Any, rows: np.ndarray) -> Any:
+    """Take some rows of what was parsed. The other kinds describe a whole column, or its distinct cells."""
+    if kind == "distinct":
+        return parsed[0][rows], parsed[1]
+    if kind == "numbers":
+        return parsed[0][rows], parsed[1][rows]
+    return parsed.iloc[rows] if kind == "times" else parsed
 
 
 def _in_days(durations: pd.Series) -> np.ndarray:

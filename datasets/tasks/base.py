@@ -1,7 +1,7 @@
 """What every kind of task provides."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -82,6 +82,10 @@ class Task:
         if not len(labels):
             return {self.metric: None}
         return self.scores(self.collect(self.outputs_for(predictions), torch.from_numpy(labels)))
+
+    def fitted_to(self, predictions: np.ndarray, labels: np.ndarray) -> Self:
+        """Fit how an answer is chosen from a prediction, on held-out items. Only classes have such a choice."""
+        return self
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
         """Return the predictions of a perfect model, with NaN where there is no label."""

@@ -1,17 +1,21 @@
 """One class per node or graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.datasets.tasks import metrics
+from zoo.datasets.tasks import decisions, metrics
 from zoo.datasets.tasks.base import Scores, Task, masked_mean
 from zoo.storage.cache import Arrays
 
 LOG_CE_OFFSET = 1 - float(np.log(2))
+# Where one class has this share of the labels, a constant answer's accuracy is too near to that of a good model.
+DOMINANT_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,12 @@ class Classification(Task):
 
     evaluator: str | None = None
     """The OGB dataset whose evaluator gives the score."""
+    positive: int = 1
+    """Of two classes, the one whose average precision, precision and recall are measured."""
+    shares: tuple[float, ...] = ()
+    """The classes' shares in training, if the choice of a class is to be fitted to the metric."""
+    offsets: tuple[float, ...] = ()
+    """What is added to each class's logit before the largest is chosen, once that is fitted."""
 
     kind = "classification"
     losses = ("ce", "weighted-ce", "log-ce")
@@ -28,6 +38,29 @@ class Classification(Task):
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.names or tuple(map(str, range(self.out_dim)))
+
+    def suited_to(self, labels: np.ndarray, chooses_metric: bool) -> Self:
+        """Suit the task to a user's training `labels`. With `chooses_metric`, rare classes make that ``ap``."""
+        counts = np.bincount(labels[labels >= 0], minlength=self.out_dim)
+        shares = counts / max(counts.sum(), 1)
+        metric = "ap" if chooses_metric and shares.max() >= DOMINANT_SHARE else self.metric
+        if metric == "accuracy":  # which the likeliest class serves best
+            return self
+        positive = 0 if self.out_dim == 2 and shares[0] < 1 / 3 else 1
+        return replace(self, metric=metric, positive=positive, shares=tuple(shares.tolist()))
+
+    def fitted_to(self, predictions: np.ndarray, labels: np.ndarray) -> Self:
+        """Fit the choice of a class to held-out `predictions`, if the task asks for that."""
+        known = labels >= 0
+        if not self.shares or not known.any():
+            return self
+        logits = self.outputs_for(predictions[known]).numpy()
+        offsets = decisions.fit_offsets(logits, labels[known], np.array(self.shares), self._goal)
+        return replace(self, offsets=tuple(offsets.tolist()))
+
+    def choices(self, predictions: np.ndarray) -> np.ndarray:
+        """Choose each item's class from its probabilities, [items, classes]."""
+        return (self.outputs_for(predictions).numpy() + self.offsets if self.offsets else predictions).argmax(1)
 
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         terms = functional.cross_entropy(outputs, targets, ignore_index=-1, reduction="none")
@@ -42,6 +75,8 @@ class Classification(Task):
         return masked_mean(terms, weights), count
 
     def collect(self, outputs: Tensor, targets: Tensor) -> dict[str, np.ndarray]:
+        if self.metric == "ap" or self.shares or self.offsets:
+            return super().collect(outputs.double(), targets)
         predictions = outputs[:, 1] - outputs[:, 0] if self.metric == "roc-auc" else outputs.argmax(1)
         return super().collect(predictions, targets)
 
@@ -52,9 +87,41 @@ class Classification(Task):
             return {self.metric: None}
         if self.evaluator:
             return {self.metric: metrics.ogb_accuracy(self.evaluator, labels, outputs)}
-        return {self.metric: metrics.OF_CLASSES[self.metric](labels, outputs)}
+        if outputs.ndim == 1:
+            return {self.metric: metrics.OF_CLASSES[self.metric](labels, outputs)}
+        scores = {self.metric: self._score_logits(labels, outputs)}
+        if self.offsets and self.out_dim == 2:
+            is_chosen = (outputs + self.offsets).argmax(1) == self.positive
+            is_positive = labels == self.positive
+            scores["precision"] = metrics.mean_or_none(is_positive[is_chosen])
+            scores["recall"] = metrics.mean_or_none(is_chosen[is_positive])
+        return scores
+
+    def _score_logits(self, labels: np.ndarray, logits: np.ndarray) -> float | None:
+        """Score [items, classes]. A choice that is not yet fitted is fitted to other items than it is scored on."""
+        if self.metric in ("ap", "roc-auc") and self.out_dim == 2:
+            margins = logits[:, self.positive] - logits[:, 1 - self.positive]
+            return metrics.OF_LABELS[self.metric](labels == self.positive, margins)
+        if self.metric == "ap":
+            columns = enumerate(special.log_softmax(logits, 1).T)
+            found = (metrics.average_precision(labels == number, column) for number, column in columns)
+            return metrics.mean_or_none([score for score in found if score is not None])
+        if self.offsets:
+            chosen = (logits + self.offsets).argmax(1)
+        else:
+            chosen = decisions.cross_fitted_choices(logits, labels, np.array(self.shares), self._goal)
+        return metrics.OF_CLASSES[self.metric](labels, chosen)
+
+    @property
+    def _goal(self) -> decisions.Goal:
+        """What the choice of a class serves. Average precision and ROC AUC ask for none, and get their nearest."""
+        if self.metric == "ap" and self.out_dim == 2:
+            return decisions.Goal(uses_f1=True, classes=slice(self.positive, self.positive + 1))
+        return decisions.Goal(uses_f1=self.metric in ("ap", "macro-f1"))
 
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        if self.metric == "ap":
+            return np.zeros(self.out_dim)
         return np.array(np.bincount(labels[labels >= 0], minlength=1).argmax())
 
     def predictions(self, outputs: Tensor) -> np.ndarray:
@@ -67,7 +134,7 @@ class Classification(Task):
         return np.where(labels[:, None] >= 0, labels[:, None] == np.arange(self.out_dim), np.nan)
 
     def columns(self, predictions: np.ndarray) -> dict[str, np.ndarray]:
-        chosen = predictions.argmax(1)
+        chosen = self.choices(predictions)
         probabilities = {f"p_{name}": column for name, column in zip(self.class_names, predictions.T, strict=True)}
         return {"prediction": np.array(self.names, object)[chosen] if self.names else chosen, **probabilities}
 

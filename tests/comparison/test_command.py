@@ -24,10 +24,10 @@ MODELS = ["label-propagation", "gcn", "correct-and-smooth", "ensemble"]
 
 
 def noisy(size=150):
-    """With a given split, and labels that neither the features nor the edges decide alone."""
+    """With a given test part, and labels that neither the features nor the edges decide alone."""
     nodes, edges = tables(size)
     nodes["age"] += np.random.default_rng(1).normal(0, 15, size).round(2)
-    return nodes.assign(split=np.resize(["train"] * 3 + ["val", "test"], size)), edges
+    return nodes.assign(split=np.resize(["train"] * 4 + ["test"], size)), edges
 
 
 def compare(data, out="c", **options):
@@ -147,7 +147,7 @@ def test_stored_labels_serve_a_grown_graph_and_no_other():
     links = pd.concat([edges, pd.DataFrame([{"source": "new", "target": "user 0", "weight": 1}])])
     assert zoo.predict("c", (grown, links))["prediction"][0] == "senior"
     with pytest.raises(zoo.ZooError, match=r"another graph.*c.constant"):
-        zoo.predict("c", (nodes, edges.assign(target=edges["target"].to_numpy()[::-1])))
+        zoo.predict("c", (nodes.drop(columns="role"), edges.assign(target=edges["target"].to_numpy()[::-1])))
 
 
 def test_networks_get_the_budget_of_parameters():

@@ -78,7 +78,7 @@ def test_the_ensembles_weights_are_the_best_on_the_simplex():
 
 def test_the_jackknife_of_a_mean_is_students_interval():
     errors = np.random.default_rng(0).exponential(size=(20, 1))
-    found = jackknife(make_task("regression", "graph", 1), "mae", [errors], np.zeros((20, 1)), np.arange(20))
+    found = jackknife("mae", [(make_task("regression", "graph", 1), errors)], np.zeros((20, 1)), np.arange(20))
     wanted = stats.ttest_1samp(errors[:, 0], 0).confidence_interval()
     assert found.interval == pytest.approx(tuple(wanted))
 
@@ -93,5 +93,7 @@ def test_conformal_answers_cover_new_items_though_the_model_is_overconfident(kin
         "classification": (rng.random((8000, 1)) > shares.cumsum(1)).sum(1),
     }[kind]
     expected = shares**3 / (shares**3).sum(1, keepdims=True)
-    limits = conformal.thresholds(conformal.calibration(task, expected[:4000], labels[:4000]), 0.9)
+    limits = conformal.thresholds(
+        conformal.calibration(task, expected[:4000], labels[:4000]), 0.9, kind != "regression"
+    )
     assert conformal.measure(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)

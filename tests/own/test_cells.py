@@ -87,10 +87,12 @@ def test_what_is_truly_ambiguous_is_refused(cells, separator, message):
 
 def test_new_rows_are_read_as_the_training_file_showed(command):
     nodes, edges = tables()
-    save(nodes.assign(age=["1.250.000", "2.000"] * 30, city=["13/01/2024", "01/02/2024"] * 30), edges, sep="\t")
+    save(
+        nodes.assign(age=["1.250.000", "2.000", "3"] * 20, city=["13/01/2024", "01/02/2024", ""] * 20), edges, sep="\t"
+    )
     run(command)
     save(nodes.assign(age="2.000", city="01/02/2024"), edges.assign(weight=1), sep="\t")
-    assert as_read_by("run").x[0].tolist() == [2000, days(2024, 2, 1)]
+    assert as_read_by("run").x[0, :2].tolist() == [2000, days(2024, 2, 1)]
 
 
 def test_truth_values_in_any_case_are_two_values():
@@ -169,12 +171,14 @@ def test_rows_never_vanish_into_a_quoted_cell(marks, ending, message):
         load()
 
 
-def test_a_cell_may_span_lines_and_a_short_row_is_named():
+def test_a_cell_may_span_lines_and_a_short_row_is_refused():
     rows = [f'{row},{row % 2},"first line\n# second line"' for row in range(8)]
-    Path("nodes.csv").write_text("\n".join(["id,role,note", *rows, "8,0"]))
+    Path("nodes.csv").write_text("\n".join(["id,role,note", *rows, "8,0,"]))
     Path("edges.csv").write_text("source,target\n0,1")
-    data = load()
-    assert (len(data.y), data.warnings[0][:34]) == (9, "nodes.csv, line 18: fewer cells th")
+    assert len(load().y) == 9
+    Path("nodes.csv").write_text("\n".join(["id,role,note", *rows, "8,0"]))
+    with pytest.raises(zoo.ZooError, match="line 18: it has 2 cells and the header has 3"):
+        load()
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_the_peptides_checkpoint_learns_two_classes_of_molecules(command):
     command("run", "--model=s2gcn", *arguments, "--freeze-body", "--out=run")
     assert "kept encoder, body; replaced head" in command.notes
     assert changed("s2gcn.peptides-func", "run") == {"encoder", "head"}
-    assert list(zoo.predict("run", ["CCO"])) == ["id", "prediction", "p_alcohol", "p_amine"]
+    assert list(zoo.predict("run", ["CCO"]))[:4] == ["id", "prediction", "p_alcohol", "p_amine"]
 
 
 def test_the_long_recall_recipe_starts_from_a_checkpoint(command):

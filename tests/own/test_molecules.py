@@ -47,7 +47,7 @@ def test_a_molecules_spellings_share_a_part_and_a_given_split_is_checked():
     Path("molecules.csv").write_text(
         "smiles,kind,split\n" + "".join(f"{s},{k},{p}\n" for (s, k), p in zip(rows, parts, strict=True))
     )
-    assert molecules().warnings[0].startswith("20 of the 20 test molecules are in the training part")
+    assert molecules().warnings[0].startswith("20 of the 20 test molecules are not scored")
 
 
 def test_a_respelt_file_gets_the_training_runs_split(command):

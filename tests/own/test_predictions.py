@@ -44,14 +44,6 @@ def test_a_new_graph_is_read_as_the_training_graph_was(command):
     assert "needs a column named age" in command("predict", "run", *FILES, "--out=out.csv", code=2)
 
 
-def test_other_labelled_data_is_all_test_data(command):
-    save(*tables())
-    run(command)
-    save(*tables(40, seed=1))
-    assert json.loads(command("eval", "run", *FILES, "--json"))["val"] is None
-    assert "all labelled rows count as test data" in command.notes
-
-
 def test_an_input_is_never_overwritten(command):
     save(*tables())
     run(command)

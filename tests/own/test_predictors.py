@@ -64,7 +64,8 @@ def test_each_split_has_an_encoder_of_its_own_training_rows():
     nodes, edges = with_split()
     problem = read_problem((nodes.drop(columns="split"), edges), OwnOptions(label=("role",), folds=3))
     fills = [encode(problem, split.train)[0].nodes[-1].fill for split in problem.dataset.splits]
-    assert fills == pytest.approx([nodes["age"].iloc[split.train].mean() for split in problem.dataset.splits])
+    ages = nodes.set_index("id")["age"][problem.item_names]
+    assert fills == pytest.approx([ages.iloc[split.train].mean() for split in problem.dataset.splits])
     assert len(set(fills)) == 3
 
 

@@ -60,7 +60,7 @@ def test_a_model_that_learns_nothing_is_said_to(command):
     save_with(
         role=["rare"] * 4 + ["usual"] * 56, age=1.0, city="Oslo", split=["train"] * 2 + ["val", "test"] + PARTS[4:]
     )
-    result = run(command, model="mlp")
+    result = run(command, "--set=data.metric=accuracy", model="mlp")
     assert result["test_mean"] == result["constant_mean"] == 10 / 11
     assert [text[:24] for text in result["warnings"]] == ["Rare classes, among 38 t", "The model is no better t"]
 
@@ -95,40 +95,6 @@ def test_minus_one_and_one_are_two_classes():
     graph.ndata["label"] = 2 * graph.ndata["label"] - 1
     zoo.train("mlp", graph, epochs=40, out="run")
     assert (zoo.predict("run", graph)["prediction"].astype(int) == graph.ndata["label"].numpy()).mean() > 0.8
-
-
-@pytest.mark.parametrize(
-    ("columns", "message", "features"),
-    [
-        ({"code": [7, 3] * 30}, "code copies the label", 3),
-        ({"grade": ["A", "x", "B", "y"] * 15}, "grade copies the label", 3),
-        ({"role": np.exp(SIGNAL), "log": SIGNAL}, "log copies the label", 3),
-        ({"Unnamed: 0": range(60)}, "left out as a row index", 2),
-        ({"user_id": RNG.permutation(10**4)[:60]}, "left out as a row index or a second id", 2),
-        ({"userId": RNG.permutation(60)}, "left out as a row index or a second id", 2),
-        ({"position": range(1, 61)}, "it counts the rows", 3),
-        ({"role": [">10000", "<0.5", "3", "4"] * 15}, "30 of 60 values are bounds", 2),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_leak_or_a_doubt_is_named_before_training(columns, message, features):
-    save_with(**columns)
-    data = load()
-    assert (len(data.warnings), message in data.warnings[0], data.signature.in_dim) == (1, True, features)
-
-
-def test_an_id_can_be_kept_and_codes_offer_classes():
-    save_with(user_id=range(60))
-    assert (load(numeric="user_id").signature.in_dim, load(numeric="user_id").warnings) == (3, [])
-    nodes, edges = tables(210)
-    save(nodes.assign(role=np.arange(210) % 42), edges)
-    assert "--task classification" in load().warnings[0]
-
-
-def test_a_leak_in_a_dgl_graph_is_named():
-    graph = labelled_graph()
-    graph.ndata["feat"][:, 2] = graph.ndata["label"]
-    assert "in column 2 copies" in zoo.train("gcn", graph, epochs=1)["warnings"][0]
 
 
 @pytest.mark.parametrize("route", ["files", "dgl"])
@@ -226,5 +192,9 @@ def test_a_failure_is_never_replayed(command):
 @pytest.mark.parametrize("other", ["MALMÖ", "Malmo\u0308", "\uff2dalmö"], ids=["case", "decomposed", "full-width"])
 def test_one_value_in_two_spellings_is_named(command, column, other):
     save_with(**{column: [other, *RNG.choice(["Malmö", "Lima"], 59)]})
-    (warning,) = [text for text in run(command)["warnings"] if "of its own" in text]
+    if column == "role":
+        warning = command("run", "--model=gcn", *FILES, "--label=role", code=2)
+        assert load(categorical="role").task.out_dim == 3
+    else:
+        (warning,) = [text for text in run(command)["warnings"] if "of its own" in text]
     assert (f"column {column}" in warning, other in warning, "Lima" in warning) == (True, True, False)

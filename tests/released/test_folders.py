@@ -27,12 +27,13 @@ def scores_of(result):
     return [run[part] for run in result["runs"] for part in ("val", "test")]
 
 
-def go_on(command, state, name):
+def go_on(command, state, name, names_folder=False):
     """Give a case's command again, with its folder where the release left it."""
     case = CASES[name]
     Path("runs").mkdir(exist_ok=True)
     Path(state, name).rename(Path("runs", case["folder"]))
-    result = json.loads(command(*case["command"].split(), "--json"))
+    out = [f"--out=runs/{case['folder']}"] if names_folder else []
+    result = json.loads(command(*case["command"].split(), *out, "--json"))
     assert [path.name for path in Path("runs").iterdir()] == [case["folder"]]
     return result
 
@@ -52,8 +53,31 @@ def test_every_stored_model_predicts_and_scores_as_it_did(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_finished_folder_is_recognised(command, name):
-    assert scores_of(go_on(command, "finished", name)) == pytest.approx(scores_of(CASES[name]["result"]))
+    assert scores_of(go_on(command, "finished", name, names_folder=True)) == pytest.approx(
+        scores_of(CASES[name]["result"])
+    )
     assert "trial 1" not in command.notes
+
+
+def test_a_finished_default_folder_is_taken_again_only_if_its_data_is_read_as_it_was(command):
+    go_on(command, "finished", "generated")
+    Path("finished", "folds").rename(earlier := Path("runs", CASES["folds"]["folder"]))
+    before = (earlier / "result.json").read_bytes()
+    result = json.loads(command(*CASES["folds"]["command"].split(), "--json"))
+    assert (result["settings"]["data"]["directed"], len(list(Path("runs").iterdir()))) == (False, 3)
+    assert (earlier / "result.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["run", "comparison"])
+def test_an_earlier_checkpoint_is_not_scored_on_its_training_rows_after_an_edit(name):
+    nodes, folder = pd.read_csv("nodes.csv"), Path("finished", name)
+    trained = pd.read_csv(folder / "split.csv")["split"] == "train"
+    nodes.loc[trained.idxmax(), "team"] = min(set(nodes["team"]) - {nodes["team"][trained.idxmax()]})
+    nodes.to_csv("nodes.csv", index=False)
+    assert zoo.load(folder).evaluate()["test"] == pytest.approx(CASES[name]["result"]["test_mean"])
+    (folder / "split.csv").unlink()
+    with pytest.raises(zoo.ZooError, match="did not record its training rows"):
+        zoo.load(folder).evaluate()
 
 
 @pytest.mark.parametrize("name", STOPPED)

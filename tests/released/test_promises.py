@@ -30,6 +30,7 @@ def test_a_checkpoint_predicts_and_scores_as_it_did(command, stored):
 
 def test_a_recipe_gives_the_settings_that_it_gave(stored):
     stored["settings"]["data"].pop("rules", None)  # no longer a setting
+    stored["settings"]["data"].pop("split_by", None)  # its new default differs only for molecules
     today = make_plan("s2gcn", "own-data", recipe="recipe.toml").settings.groups()
     assert {group: {key: today[group][key] for key in keys} for group, keys in stored["settings"].items()} == stored[
         "settings"

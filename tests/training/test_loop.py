@@ -105,7 +105,7 @@ def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, s
     check, calls = Model._prepared, []
     monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
     shared = train("full", "shared", model, **settings)
-    assert len(calls) == passes
+    assert len(calls) == passes + 2  # one more for each half of the validation part
     monkeypatch.setattr("zoo.assembly.split_pass", lambda model: None)
     assert_same_run(train("full", "separate", model, **settings), shared)
 

@@ -44,6 +44,10 @@ class Baseline:
         """Return probabilities or values, [rows, outputs]."""
         raise NotImplementedError
 
+    def with_labels(self, arrays: Arrays, rows: np.ndarray, truth: np.ndarray) -> Arrays:
+        """Add labels that became known after the fit. Only a model that `spreads_labels` is asked to."""
+        return arrays
+
     @property
     def molecules(self) -> np.ndarray:
         if self.dataset.smiles is None:

@@ -11,6 +11,7 @@ from zoo.baselines.base import Baseline, moments
 from zoo.core.errors import ZooError
 from zoo.core.options import Options, Rate
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.tasks.base import is_labelled
 from zoo.graph.matrices import normalised, split_loops
 from zoo.storage.cache import Arrays, hashes_of
 from zoo.system.deadline import check_deadline
@@ -46,6 +47,17 @@ class LabelPropagation(Baseline):
         edges = self._keys[ends[:, :: 1 + ends.shape[1] // KEPT_EDGES]]
         labels = {"classes": truth.argmax(1)} if self.task.kind == "classification" else {"truth": truth}
         return {"nodes": self._keys[rows], "edges": edges, "alpha": np.array([options.spread]), **labels}
+
+    def with_labels(self, arrays: Arrays, rows: np.ndarray, truth: np.ndarray) -> Arrays:
+        try:
+            known = self._known_labels(arrays)
+        except OtherGraph:  # which then has only the labels that it brings
+            if not self.dataset.is_one_graph:
+                raise
+            known = np.full((len(self._keys), self.task.out_dim), np.nan)
+        known[rows] = np.where(np.isnan(truth), known[rows], truth)
+        labelled = np.flatnonzero(is_labelled(known))
+        return self.fit(labelled, known[labelled], PropagationOptions(spread=arrays["alpha"][0]), 0)
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
         truth = self._known_labels(arrays)

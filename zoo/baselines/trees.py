@@ -19,6 +19,9 @@ MOST_VALUES = 200_000
 # From here on a tree's walks down the columns leave the cache, unless the table is stored by columns.
 MANY_ROWS = 5000
 CHUNK_ROWS = 2000
+# More forests than this share the trees of so many.
+FULL_FORESTS, FEWEST_TREES = 4, 20
+FOREST = ("roots", "children", "columns", "thresholds", "leaves", "mean", "deviation")
 
 
 class TreeOptions(Options):
@@ -29,38 +32,63 @@ class TreeOptions(Options):
 
 
 class Trees(Baseline):
-    """Reads Morgan counts and descriptors for molecules, and else `structure_features`. All targets share the trees."""
+    """Reads Morgan counts and descriptors for molecules, and else `structure_features`.
+
+    Targets share a forest if the same rows have them, so that a gap is never taken for a value.
+    """
 
     options = TreeOptions
     search: ClassVar = {"share": ("auto", 0.3, 0.03), "leaf": (1, 3, 10)}
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: TreeOptions, seed: int) -> Arrays:
+        layout = self._layout(rows)
+        table, groups = self._table(layout), _target_groups(truth)
+        if len(groups) == 1:
+            return layout | self._fit_forest(table, rows, truth, options, seed, 1)
+        arrays = layout | {"group": np.empty(truth.shape[1], np.int64)}
+        for number, targets in enumerate(groups):
+            arrays["group"][targets] = number
+            is_known = ~np.isnan(truth[:, targets[0]])
+            known = np.flatnonzero(is_known) if is_known.any() else np.arange(1)  # without a label, a forest says 0
+            forest = self._fit_forest(table, rows[known], truth[np.ix_(known, targets)], options, seed, len(groups))
+            arrays |= {f"{number}.{name}": array for name, array in forest.items()}
+        return arrays
+
+    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        table = self._table(arrays)
+        groups = arrays.get("group", np.zeros(self.task.out_dim, np.int64))
+        forests = [arrays]
+        if "group" in arrays:
+            forests = [{name: arrays[f"{number}.{name}"] for name in FOREST} for number in range(groups.max() + 1)]
+        predictions = np.empty((len(rows), self.task.out_dim))
+        for places in np.array_split(np.arange(len(rows)), 1 + len(rows) // CHUNK_ROWS):
+            chunk = table[rows[places]].toarray() if sparse.issparse(table) else table[rows[places]]
+            for number, forest in enumerate(forests):
+                check_deadline()
+                found = forest["mean"] + forest["deviation"] * mean_leaf(forest, chunk)
+                predictions[np.ix_(places, groups == number)] = found
+        return predictions if self.regresses else predictions.clip(0, 1)
+
+    def _fit_forest(
+        self, table: Any, rows: np.ndarray, truth: np.ndarray, options: TreeOptions, seed: int, forests: int
+    ) -> dict[str, np.ndarray]:
+        """Fit one of so many `forests` to these `rows` of the table, and return the arrays that `FOREST` names."""
         mean, deviation = moments(truth)
         if not self.regresses:
             deviation = np.ones_like(mean)
         sample = sample_rows(truth, MOST_ROWS, seed)
-        layout = self._layout(rows)
-        table, columns = self._for_fitting(self._table(layout)[rows[sample]])
+        table, columns = self._for_fitting(table[rows[sample]])
         if self.task.kind == "classification":
             targets = truth[sample]
         else:
             targets = np.nan_to_num((truth[sample] - mean) / deviation)
-        forest = self._grow(table, targets, options, seed)
+        forest = self._grow(table, targets, options, seed, forests)
         arrays = _as_arrays(forest)
         if self.task.kind == "classification":  # the forest knows only the classes that it has met
             arrays["leaves"] = arrays["leaves"] @ np.eye(self.task.out_dim)[forest.classes_] - mean
         arrays["columns"] = columns[arrays["columns"]].astype(np.int32)
         arrays["leaves"] = arrays["leaves"].astype(np.float32)
-        return layout | arrays | {"mean": mean, "deviation": deviation}
-
-    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
-        table = self._table(arrays)
-        leaves = []
-        for chunk in np.array_split(rows, 1 + len(rows) // CHUNK_ROWS):
-            check_deadline()
-            leaves.append(mean_leaf(arrays, table[chunk].toarray() if sparse.issparse(table) else table[chunk]))
-        predictions = arrays["mean"] + arrays["deviation"] * np.concatenate(leaves)
-        return predictions if self.regresses else predictions.clip(0, 1)
+        return arrays | {"mean": mean, "deviation": deviation}
 
     def _for_fitting(self, table: Any) -> tuple[Any, np.ndarray]:
         """Return the table in the form that is fastest to fit, and the numbers of the columns that it keeps."""
@@ -71,7 +99,7 @@ class Trees(Baseline):
         columns = np.sort(np.argsort(-holders, kind="stable")[: 1000 if self.regresses else 2000])
         return table[:, columns].tocsc() if has_many_rows else table[:, columns].toarray(), columns
 
-    def _grow(self, table: Any, targets: np.ndarray, options: TreeOptions, seed: int) -> Any:
+    def _grow(self, table: Any, targets: np.ndarray, options: TreeOptions, seed: int, forests: int) -> Any:
         """Fit the forest, some trees at a time, so that a time limit can stop it."""
         from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
@@ -93,6 +121,7 @@ class Trees(Baseline):
         elif targets.shape[1] == 1:
             targets = targets[:, 0]
         total = 100 if self.regresses else 200
+        total = max(FEWEST_TREES, total * FULL_FORESTS // max(forests, FULL_FORESTS))
         step = max(torch.get_num_threads(), total // max(1, len(targets) // 1000))
         for count in [*range(step, total, step), total]:
             check_deadline()
@@ -119,6 +148,12 @@ class Trees(Baseline):
         offsets, directed = layout["offsets"], bool(layout["directed"][0])
         key = dataset.graphs, digest(dataset.node_values, dataset.categories, offsets, directed)
         return dataset.memo.get("trees' table", key, lambda: structure_features(dataset, offsets, directed))
+
+
+def _target_groups(truth: np.ndarray) -> list[np.ndarray]:
+    """Group the targets that are known in the same rows."""
+    patterns = np.unique(np.packbits(np.isnan(truth), 0), axis=1, return_inverse=True)[1].ravel()
+    return [np.flatnonzero(patterns == number) for number in range(patterns.max() + 1)]
 
 
 def _as_arrays(forest: Any) -> dict[str, np.ndarray]:

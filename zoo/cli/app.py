@@ -14,6 +14,7 @@ from zoo.cli import cache, compare, doctor, evaluate, install, leaderboard, list
 from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
+from zoo.system.faults import plain_faults
 
 # Python's default of 700 spends a fifth of PyTorch's import on looking for garbage.
 YOUNG_OBJECTS = 100_000
@@ -38,7 +39,8 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(**values: Any) -> None:
         try:
-            command(**values)
+            with plain_faults():
+                command(**values)
         except ZooError as error:
             print(f"Error: {printable(str(error))}", file=sys.stderr)
             raise typer.Exit(2) from None

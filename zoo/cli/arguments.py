@@ -31,6 +31,10 @@ Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="ROLE=NAME", help=f"Repeatable. Roles: {', '.join(ONE_COLUMN + MANY_COLUMNS)}."),
 ]
+Directed = Annotated[
+    bool | None,
+    typer.Option("--directed/--undirected", help="Whether your edges have a direction; by default as the data shows."),
+]
 Epochs = Annotated[int | None, typer.Option(metavar="N", help="Short for --set train.epochs=N.")]
 Mode = Annotated[str | None, typer.Option(metavar="MODE", help="What a step sees: full, batch, neighbor or partition.")]
 Seeds = Annotated[str | None, typer.Option(metavar="0,1", help="The seeds, in place of the recipe's.")]
@@ -82,8 +86,9 @@ def parse_data(dataset: str | None, nodes: Path | None, edges: Path | None, smil
     return Files(nodes, edges, smiles)
 
 
-def parse_columns(pairs: list[str] | None) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+def parse_reading(pairs: list[str] | None, directed: bool | None) -> dict[str, Any]:
+    """Turn the roles of columns and the direction into data settings."""
+    settings: dict[str, Any] = {} if directed is None else {"data.directed": directed}
     for pair in pairs or ():
         role, equals, name = pair.partition("=")
         if not equals:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,10 +25,17 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove it. Raw da
     rows = [["Kind", "Entries", "MB", "Holds"]]
     for kind, about in KINDS.items():
         entries = [path for path in (cache_folder() / kind).glob("*") if ENTRY.fullmatch(path.name) and path.is_dir()]
-        size = sum(file.stat().st_size for entry in entries for file in entry.iterdir())
+        size = sum(map(_size, entries))
         rows.append([kind, f"{len(entries):,}", f"{size / 1e6:,.1f}", about])
         for entry in entries if clear else ():
             with writing_to(entry, "Check its permissions."), taking_turns(entry.with_suffix("")):
                 if entry.exists():
                     shutil.rmtree(entry)
     print(f"{'Removed from' if clear else 'In'} {cache_folder()}:\n{aligned(rows)}")
+
+
+def _size(entry: Path) -> int:
+    try:
+        return sum(file.stat().st_size for file in entry.iterdir())
+    except FileNotFoundError:  # another process has just finished it, or removed it
+        return 0

@@ -18,6 +18,7 @@ def evaluate(
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
     columns: arguments.Columns = None,
+    directed: arguments.Directed = None,
     predictions: Annotated[Path | None, typer.Option(metavar="CSV", help="Score this file, not a checkpoint.")] = None,
     split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
     name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
@@ -33,7 +34,11 @@ def evaluate(
 
     arguments.load_plugins(plugins)
     data = arguments.parse_data(dataset, nodes, edges, smiles)
-    overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.label": label} if label else {})
+    overrides = (
+        arguments.parse_sets(sets)
+        | arguments.parse_reading(columns, directed)
+        | ({"data.label": label} if label else {})
+    )
     if checkpoint and (predictions, split, name, out) == (None,) * 4:
         from zoo.predictors.loading import load
 

@@ -36,7 +36,7 @@ def plot(
     if out.suffix.lower() not in SUFFIXES:
         raise ZooError(f"--out must end in {', '.join(SUFFIXES)}.")
     data = arguments.parse_data(dataset, nodes, edges, smiles)
-    overrides = arguments.parse_sets(sets) | arguments.parse_columns(columns)
+    overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, None)
     arguments.load_plugins(plugins)
 
     from zoo.report.figures import draw

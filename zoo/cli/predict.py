@@ -21,6 +21,7 @@ def predict(
     edges: arguments.Edges = None,
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
+    directed: arguments.Directed = None,
     embeddings: Annotated[bool, typer.Option("--embeddings", help="Add the states that the head reads.")] = False,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Mark unreadable SMILES in a column error, and go on.")
@@ -36,7 +37,9 @@ def predict(
     """Write a checkpoint's predictions for its own data or for new data; for TPUGraphs, a submission."""
     data = arguments.parse_data(dataset, nodes, edges, smiles)
     overrides = (
-        arguments.parse_sets(sets) | arguments.parse_columns(columns) | ({"data.skip_bad": True} if skip_bad else {})
+        arguments.parse_sets(sets)
+        | arguments.parse_reading(columns, directed)
+        | ({"data.skip_bad": True} if skip_bad else {})
     )
     arguments.load_plugins(plugins)
 

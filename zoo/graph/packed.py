@@ -1,7 +1,7 @@
 """One graph or many, packed into a few arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -107,6 +107,15 @@ class PackedGraphs:
             return self.sources[rows], self.targets[rows]
         shift = np.repeat(self.node_starts.astype(np.int32), self.edge_counts)
         return self.sources[rows] + shift, self.targets[rows] + shift
+
+    def with_edges(self, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Self:
+        """The same nodes with other edges, which are given in the disjoint union and in the order of their graphs."""
+        graph_of_edge = np.repeat(np.arange(len(self)), self.sizes)[sources]
+        counts = np.bincount(graph_of_edge, minlength=len(self))
+        sources, targets = ((end - self.node_starts[graph_of_edge]).astype(np.int32) for end in (sources, targets))
+        return replace(
+            self, edge_starts=starts_of(counts), edge_counts=counts, sources=sources, targets=targets, weights=weights
+        )
 
     def matrix(self, dtype: Any = np.float64) -> sparse.csr_array:
         """The union's adjacency: entry (v, u) is the weight of u→v, so a row gathers. Repeated edges add up."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError
+from torch import Tensor
 
 import zoo
 from zoo.core.errors import ZooError
@@ -14,18 +15,21 @@ from zoo.core.signature import Signature
 from zoo.datasets.catalog import OWN_DATA, data_options
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions
+from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.encoder import Encoder
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.labels import make_task
-from zoo.datasets.own.read import read_for_task, read_problem
+from zoo.datasets.own.read import read_for_model, read_problem
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores, Task
+from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
+from zoo.predictors.rows import KnownRows
 from zoo.recipes.settings import Plan
 
 
 class Card(BaseModel):
-    """All that a checkpoint holds beside its tensors."""
+    """All that a checkpoint holds beside its weights."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,8 +51,17 @@ class Card(BaseModel):
     """The names of the classes or the targets, if they have any."""
     class_values: tuple[bool | int | float | str, ...] = ()
     """The classes with their types, if the labels came from Python and are not text."""
+    positive: Natural = 1
+    offsets: tuple[float, ...] = ()
+    """These two are those of a `Classification`."""
+    rows: InstanceOf[KnownRows] | None = Field(None, exclude=True, repr=False)
+    """Of a user's own data. The file holds them as tensors."""
+    knows_rows: bool = False
+    """Whether it has `rows`, or is a member of a model that has."""
     fingerprint: str | None = None
-    """A hash of the training data's ids and labels, if it came in tables."""
+    """In an earlier release's checkpoint, which has no `rows`: a hash of the ids and classes of its table."""
+    split_file: Path | None = Field(None, exclude=True)
+    """For such a checkpoint, the ``split.csv`` of the folder that it was opened in."""
     split: Natural
     seed: Natural = 0
     best_epoch: int | None = None
@@ -57,8 +70,10 @@ class Card(BaseModel):
     scores: dict[str, Scores] = {}
     cross_validated: bool = False
     """Whether it was fitted on the validation part too. Then `val` is its cross-validated score."""
+    val_is_held_out: bool = False
+    """Whether `val` was measured apart from the choices that its rows made. Scoring them again would flatter."""
     data_digest: str | None = None
-    """A hash of the data on which it was cross-validated."""
+    """A hash of the data of the comparison that it comes from."""
 
     @classmethod
     def describe(cls, plan: Plan, problem: Problem, encoder: Encoder, split: int, seed: int) -> Self:
@@ -79,7 +94,8 @@ class Card(BaseModel):
                 "metric": task.metric,
                 "outputs": task.names,
                 "class_values": problem.class_values,
-                "fingerprint": None if problem.item_keys is None else problem.fingerprint,
+                "knows_rows": problem.dataset.is_own,
+                "positive": getattr(task, "positive", 1),
                 "split": split,
                 "seed": seed,
             }
@@ -89,7 +105,7 @@ class Card(BaseModel):
     def parse(cls, record: Any, path: Path) -> Self:
         """Check the record that the file `path` holds."""
         try:
-            card = cls.model_validate(record)
+            card = cls.model_validate(record).updated(split_file=None)
         except ValidationError as error:
             first = error.errors()[0]
             fault = "lacks" if first["type"] == "missing" else "has a wrong"
@@ -97,12 +113,16 @@ class Card(BaseModel):
             raise ZooError(f"The checkpoint {path} is damaged: its record {fault} '{key}'.") from None
         if len(card.settings) < 3:
             raise ZooError(f"The checkpoint {path} is damaged: its record lacks a group of settings.")
-        if len(card.outputs) not in (0, card.signature.out_dim):
+        if not {len(card.outputs), len(card.offsets)} <= {0, card.signature.out_dim} or card.positive > 1:
             raise ZooError(f"The record of the checkpoint {path} does not fit its weights: it names other outputs.")
         return card
 
     def updated(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Return the tensors and the record that a file holds of it."""
+        return {} if self.rows is None else self.rows.tensors(), self.model_dump(mode="json")
 
     def with_scores(self, best_epoch: int | None, scores: Mapping[str, Scores]) -> Self:
         official = {part: scores.get(part, {}).get(self.metric) for part in ("val", "test")}
@@ -114,6 +134,8 @@ class Card(BaseModel):
         if signature.level == "link" or signature.config_dim:
             raise ZooError("This checkpoint ranks links or configurations, which own data cannot hold. Give --dataset.")
         task = make_task(self.task, signature.level, signature.out_dim, self.metric, self.outputs)
+        if isinstance(task, Classification):
+            return replace(task, positive=self.positive, offsets=self.offsets)
         return replace(task, any_units=signature.any_units) if isinstance(task, Regression) else task
 
     def data_options(self, dataset: str, changes: Mapping[str, Any], is_new: bool) -> DataOptions:
@@ -123,7 +145,7 @@ class Card(BaseModel):
             stored["skip_bad"] = False  # it was given for the training file
         return data_options(dataset).parse(stored | dict(changes), "data.")
 
-    def read(self, data: Any, changes: Mapping[str, Any], data_dir: Path | None, labelled: bool) -> Problem:
+    def read(self, data: Any, changes: Mapping[str, Any], data_dir: Path | None, labels: LabelUse) -> Problem:
         """Read a dataset by its name, a user's data, or with None the training data. `changes` are data settings."""
         is_new = data is not None
         if data is None:
@@ -131,12 +153,14 @@ class Card(BaseModel):
         options = self.data_options(data if isinstance(data, str) else OWN_DATA, changes, is_new)
         if isinstance(data, str | Dataset):
             return read_problem(data, options, data_dir)
-        return read_for_task(data, options, self.make_task(), labelled)
+        return read_for_model(data, options, self.make_task(), self.encoder, labels)
 
     def encode(self, problem: Problem) -> Dataset:
         """Encode data as the training data was, and refuse it if it has other features or targets."""
         dataset = self.encoder.transform(problem)
         self.check_signature(dataset.signature, "This data" if problem.name == OWN_DATA else problem.name)
+        if self.offsets and isinstance(dataset.task, Classification):
+            return replace(dataset, task=replace(dataset.task, offsets=self.offsets))
         return dataset
 
     def check_signature(self, found: Signature, name: str) -> None:

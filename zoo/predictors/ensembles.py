@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from torch import Tensor
 
 from zoo.baselines.propagation import LabelPropagation
 from zoo.datasets.dataset import Split
+from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.problem import Problem
 from zoo.predictors.baseline import BaselinePredictor
 from zoo.predictors.predictor import Predictor
+from zoo.predictors.rows import PREFIX
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,8 +24,8 @@ class MeanPredictor(Predictor):
     weights: Sequence[float]
 
     @property
-    def reads_labels(self) -> bool:
-        return any(member.reads_labels for member in self.members)
+    def label_use(self) -> LabelUse:
+        return max((member.label_use for member in self.members), key=get_args(LabelUse).index)
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         return np.average([member.predictions(problem, split, items) for member in self.members], 0, self.weights)
@@ -41,14 +43,14 @@ class CorrectedPredictor(BaselinePredictor):
     network: Predictor
 
     @property
-    def reads_labels(self) -> bool:
-        return self.network.reads_labels
+    def label_use(self) -> LabelUse:
+        return max(self.network.label_use, self._use_of_new_labels, key=get_args(LabelUse).index)
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
-        dataset = problem.dataset
-        probabilities = self.network.predictions(problem, split, dataset.items)
+        spreading = LabelPropagation(problem.dataset)
+        probabilities = self.network.predictions(problem, split, problem.dataset.items)
         with self._explaining_faults():
-            return LabelPropagation(dataset).correct_and_smooth(self.arrays, probabilities)[items]
+            return spreading.correct_and_smooth(self._with_new_labels(spreading, split), probabilities)[items]
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, record = super().stored()
@@ -57,11 +59,11 @@ class CorrectedPredictor(BaselinePredictor):
 
 
 def _store_members(members: Sequence[Predictor]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
-    """Return the tensors of several models, each under its place, and their records."""
+    """Return the tensors of several models, each under its place, and their records. The whole knows their rows."""
     tensors: dict[str, Tensor] = {}
     records = []
     for place, member in enumerate(members):
         own_tensors, record = member.stored()
-        tensors |= {f"{place}/{name}": tensor for name, tensor in own_tensors.items()}
+        tensors |= {f"{place}/{name}": tensor for name, tensor in own_tensors.items() if not name.startswith(PREFIX)}
         records.append(record)
     return tensors, records

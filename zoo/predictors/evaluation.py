@@ -1,40 +1,16 @@
-"""Which rows a fitted model is scored on, and the report of its scores."""
+"""The report of a fitted model's scores, beside those of a constant answer."""
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.own.splitters import TEST, make_splits, split_of
-from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import oriented
-from zoo.predictors.card import Card
 from zoo.system.console import format_score, warn
 
 PartScores = Mapping[str, float | None]
 """The official score under ``val`` and ``test``."""
-
-
-def splits_for(card: Card, problem: Problem) -> tuple[Split, ...]:
-    """Return the splits that labelled data brings, or else the training run's. Other data is all test data."""
-    dataset = problem.dataset
-    if dataset.splits:
-        return dataset.splits
-    if problem.item_keys is None or problem.fingerprint == card.fingerprint:
-        return make_splits(problem)
-    if dataset.smiles is not None:
-        as_spelt = replace(problem, item_keys=dataset.smiles)  # as checkpoints of format 1 know their molecules
-        if as_spelt.fingerprint == card.fingerprint:
-            return make_splits(as_spelt)
-    dataset.diagnostics.warn(
-        "The ids or labels are not those of the training run, so all labelled rows count as test data. "
-        "Any that the model was trained on flatter the score."
-    )
-    return (split_of(np.where(problem.strata >= 0, TEST, -1)),)
 
 
 def constant_scores(dataset: Dataset, split: Split) -> dict[str, float | None] | None:
@@ -59,10 +35,12 @@ def constant_warnings(metric: str, runs: Sequence[tuple[PartScores, PartScores]]
     return []
 
 
-def make_report(model: str, name: str, dataset: Dataset, split: int, scores: dict[str, Scores]) -> dict[str, Any]:
-    """Return what ``zoo eval --json`` prints, for the dataset of this `name`."""
+def make_report(
+    model: str, name: str, dataset: Dataset, split: Split, number: int, scores: dict[str, Scores]
+) -> dict[str, Any]:
+    """Return what ``zoo eval --json`` prints, for split `number` of the dataset of this `name`."""
     official = {part: scores[part][dataset.metric] for part in ("val", "test")}
-    constant = constant_scores(dataset, dataset.split(split))
+    constant = constant_scores(dataset, split)
     warnings = constant_warnings(dataset.metric, [(official, constant or {})])
     for warning in warnings:
         warn(warning)
@@ -71,7 +49,7 @@ def make_report(model: str, name: str, dataset: Dataset, split: int, scores: dic
         **official,
         "model": model,
         "dataset": name,
-        "split": split,
+        "split": number,
         "scores": scores,
         "departures": list(dataset.protocol_changes),
         "constant": constant,

@@ -17,10 +17,11 @@ from zoo.predictors.card import Card
 from zoo.predictors.ensembles import CorrectedPredictor, MeanPredictor
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import CALIBRATION, Predictor
+from zoo.predictors.rows import KnownRows
 from zoo.predictors.sources import comparison_of, locate_checkpoint
 from zoo.registry import baseline_entry
 from zoo.storage.files import read_record
-from zoo.storage.layout import CALIBRATION_FILE, COMPARISON_FILE
+from zoo.storage.layout import CALIBRATION_FILE, CHECKPOINT_FILE, COMPARISON_FILE, SETTINGS_FILE, SPLIT_FILE
 from zoo.storage.tensors import kind_of, read_arrays, read_tensors
 from zoo.system.devices import choose_device
 
@@ -49,7 +50,11 @@ def load(checkpoint: str | Path, device: str = "auto") -> Predictor:
     chosen = choose_device(device)
     if found := comparison_of(checkpoint):
         return _open_row(*found, chosen)
-    return _open_file(locate_checkpoint(checkpoint), chosen)
+    path = locate_checkpoint(checkpoint)
+    predictor = _open_file(path, chosen)
+    if path.name == CHECKPOINT_FILE and (path.resolve().parents[1] / SETTINGS_FILE).exists():
+        predictor.card = predictor.card.updated(split_file=path.resolve().parents[1] / SPLIT_FILE)
+    return predictor
 
 
 def load_network(checkpoint: str | Path, device: str = "cpu") -> NetworkPredictor:
@@ -85,7 +90,7 @@ def _open_file(path: Path, device: torch.device) -> Predictor:
 
 def _restore(record: Any, tensors: Mapping[str, Tensor], device: torch.device, path: Path) -> Predictor:
     """Build a predictor from what `Predictor.stored` gave."""
-    card = Card.parse(record, path)
+    card = Card.parse(record, path).updated(rows=KnownRows.restore(tensors))
     own = {name: tensor for name, tensor in tensors.items() if "/" not in name}
     if card.kind == "network":
         predictor: Predictor = NetworkPredictor.restore(card, own, device, path)
@@ -138,11 +143,14 @@ def _open_row(folder: Path, name: str | None, device: torch.device) -> Predictor
     except (KeyError, TypeError, ValidationError) as error:
         raise ZooError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
 
+    opened: list[Predictor] = []
+
     def open_member(member: Member) -> Predictor:
         file = folder / member.file
         # In a comparison of format 1, a baseline's file holds its arrays alone.
         if member.kind == "file" and kind_of(file) != "set of arrays":
             predictor = _open_file(file, device)
+            opened.append(predictor)
             return replace(predictor, hint=hint) if isinstance(predictor, BaselinePredictor) else predictor
         card = shared.updated(kind="baseline" if member.kind == "file" else member.kind, model=member.model)
         arrays = read_arrays(file) if member.file else {}
@@ -150,8 +158,16 @@ def _open_row(folder: Path, name: str | None, device: torch.device) -> Predictor
         return _assemble(card, arrays, list(map(open_member, member.parts)), weights, device, path, hint)
 
     predictor = open_member(row)
-    predictor.calibration = read_arrays(folder / name / CALIBRATION_FILE)["errors"]
+    calibration = read_arrays(folder / name / CALIBRATION_FILE)
+    predictor.calibration = calibration["errors"]
+    first = (opened[0] if opened else predictor).card  # all members know the same rows, each by its own encoder
     predictor.card = predictor.card.updated(
-        row=name, val=val, cross_validated=shared.cross_validated, data_digest=shared.data_digest
+        row=name,
+        val=val,
+        offsets=tuple(calibration.get("offsets", np.zeros(0)).tolist()),
+        rows=first.rows,
+        encoder=predictor.card.encoder if first.rows is None else first.encoder,
+        split_file=folder / SPLIT_FILE,
+        **shared.model_dump(include={"cross_validated", "val_is_held_out", "data_digest"}),
     )
     return predictor

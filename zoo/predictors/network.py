@@ -15,6 +15,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.read import standard_form
 from zoo.datasets.problem import Problem
@@ -22,6 +23,7 @@ from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.nn.model import Model, head_inputs
 from zoo.predictors.card import Card
+from zoo.predictors.parts import split_for_predicting, split_number
 from zoo.predictors.predictor import Predictor, Query
 from zoo.predictors.shapes import check_depths, shape_mismatch
 from zoo.recipes.settings import Settings
@@ -69,8 +71,8 @@ class NetworkPredictor(Predictor):
         return cls(card=card, device=next(model.parameters()).device, model=model, settings=settings)
 
     @property
-    def reads_labels(self) -> bool:
-        return self.settings.model.label_input
+    def label_use(self) -> LabelUse:
+        return "required" if self.settings.model.label_input else "ignored"
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         experiment = self._experiment(problem)
@@ -122,7 +124,7 @@ class NetworkPredictor(Predictor):
 
                 yield from screen(self, self.model.to(self.device), data.smiles, options, query)
                 return
-        problem = self.read(data, query.data_settings, query.data_dir, self.reads_labels)
+        problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
         dataset = problem.dataset
         if dataset.task.level == "link":
             raise ZooError("A link model gives node embeddings, not a table. Get them from zoo.load_pretrained.")
@@ -132,13 +134,13 @@ class NetworkPredictor(Predictor):
             yield self._submission(problem, dataset)
             return
         with head_inputs(self.model, query.embeddings) as states:
-            predictions = self.predictions(problem, self._known_labels(problem), dataset.items)
+            predictions = self.predictions(problem, split_for_predicting(self.card, problem), dataset.items)
         embeddings = torch.cat(states).numpy() if states else None
-        yield self.table(dataset.task, dataset.ids(), predictions, query, embeddings, problem.row_errors)
+        yield self.whole_table(problem, predictions, query, embeddings)
 
     def _submission(self, problem: Problem, dataset: RankingDataset) -> pd.DataFrame:
         """Rank the configurations of each test graph, as the TPUGraphs competition asks."""
-        task, split = dataset.task, dataset.split(self.split_number(problem))
+        task, split = dataset.task, dataset.split(split_number(self.card, problem))
         assert isinstance(task, ConfigRanking)
         if not len(split.test):
             raise ZooError("There are no test files to predict. Put them in the collection's test folder.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,17 +13,22 @@ from torch import Tensor
 
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Split
+from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.checks import check_parts
 from zoo.datasets.own.files import named
-from zoo.datasets.own.splitters import split_of
+from zoo.datasets.own.splitters import make_splits
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores, Task
+from zoo.datasets.tasks.classification import Classification
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
-from zoo.predictors.evaluation import make_report, splits_for
+from zoo.predictors.evaluation import make_report
+from zoo.predictors.marks import marks_of
+from zoo.predictors.parts import known_parts, split_for_predicting, split_for_scoring, split_number
 from zoo.recipes.settings import grouped
 from zoo.storage.cache import temporary_entries
 from zoo.storage.tensors import write_checkpoint
+from zoo.system.faults import plain_faults
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import diverged
 
@@ -85,16 +90,17 @@ class Predictor:
 
         Returns:
             A table with the column ``id``, and then the predicted class and each class's probability, or the
-            predicted values.
+            predicted values. The column ``split`` has the part that a row had in training, and is empty for a new row.
         """
         changes = {**(settings or {}), "data.skip_bad": True} if skip_bad else settings or {}
         chunks = self.predict_chunks(data, changes, data_dir, embeddings, coverage)
-        return pd.concat(chunks, ignore_index=True)
+        with plain_faults():
+            return pd.concat(chunks, ignore_index=True)
 
     def evaluate(
         self, data: Any = None, *, settings: Mapping[str, Any] | None = None, data_dir: str | Path | None = None
     ) -> dict[str, Any]:
-        """Score the model on the validation and the test part of labelled data.
+        """Score the model on the rows of labelled data that it has not seen: its own test rows, and new ones.
 
         Args:
             data: Anything that `train` takes. By default the training data is read again.
@@ -103,22 +109,27 @@ class Predictor:
 
         Returns:
             What ``zoo eval --json`` prints: the ``metric``, the ``val`` and ``test`` scores, all ``scores``, those of
-            a ``constant`` answer, and ``warnings``. A model that was fitted on the validation part too has its
-            cross-validated score as ``val``.
+            a ``constant`` answer, and ``warnings``. On its own training data, ``val`` is the score that was
+            held out during the fit.
         """
         changes = grouped(settings or {})
         predictor, card = self.configured(changes), self.card
-        problem = self.read(named(data), changes["data"], data_dir, labelled=True)
-        number = self.split_number(problem)
-        split = problem.dataset.split(number)
-        parts = {"val": split.val, **problem.dataset.test_parts(split)}
-        scores = predictor.scores(problem, self._fitted_part(split), parts)
+        problem = card.read(named(data), changes["data"], None if data_dir is None else Path(data_dir), "required")
+        split, dataset = split_for_scoring(card, problem), card.encode(problem)
+        parts = {"val": split.val, **dataset.test_parts(split)}
+        has_stored_val = card.cross_validated or card.val_is_held_out
+        if has_stored_val:  # its own validation rows have shaped the model
+            known = known_parts(card, problem)
+            parts["val"] = split.val if known is None else split.val[known[split.val] < 0]
+        if dataset.is_own:
+            check_parts(replace(dataset, splits=(Split(split.train[:0], parts["val"], split.test),)))
+        dataset.diagnostics.print()
+        scores = predictor.scores(problem, split, parts)
         if any(map(diverged, scores.values())):
             raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its status.")
-        if card.cross_validated:
-            is_same = card.data_digest in (problem.digest, card.encoder.digest(problem))
-            scores["val"] = {problem.dataset.metric: card.val if is_same else None}
-        return make_report(self.name, problem.name, card.encode(problem), number, scores)
+        if has_stored_val and self._is_training_data(problem):
+            scores["val"] = card.scores.get("val", {}) | {dataset.metric: card.val}
+        return make_report(self.name, problem.name, dataset, split, split_number(card, problem), scores)
 
     def save(self, path: str | Path) -> None:
         """Write the model as one safetensors file, which `load` and every command that takes a checkpoint open.
@@ -143,29 +154,18 @@ class Predictor:
         if coverage is not None:
             if self.calibration is None:
                 raise ZooError("A coverage needs the held-out errors that zoo compare keeps. Give a model from there.")
-            limits = conformal.thresholds(self.calibration, coverage)
+            limits = conformal.thresholds(self.calibration, coverage, gives_sets=self.card.task != "regression")
         query = Query(changes["data"], None if data_dir is None else Path(data_dir), embeddings, limits)
         data = named(data)
         is_new = not (data is None or isinstance(data, str))
         with temporary_entries() if is_new else nullcontext():
             yield from predictor._tables(data, query)
 
-    def read(self, data: Any, changes: Mapping[str, Any], data_dir: str | Path | None, labelled: bool) -> Problem:
-        """Read data as the training data was read, and say what was noticed. If it is `labelled`, it is split too."""
-        problem = self.card.read(data, changes, None if data_dir is None else Path(data_dir), labelled)
-        if labelled:
-            problem = problem.with_splits(splits_for(self.card, problem))
-        elif not problem.dataset.splits:
-            problem = problem.with_splits((split_of(np.zeros(0)),))
-        dataset = self.card.encode(problem)
-        if labelled and dataset.is_own:
-            check_parts(dataset)
-        dataset.diagnostics.print()
+    def read(self, data: Any, changes: Mapping[str, Any], data_dir: str | Path | None, labels: LabelUse) -> Problem:
+        """Read data as the training data was read, and say what was noticed."""
+        problem = self.card.read(data, changes, None if data_dir is None else Path(data_dir), labels)
+        self.card.encode(problem).diagnostics.print()
         return problem
-
-    def split_number(self, problem: Problem) -> int:
-        """Return the number of the split that the model was fitted on, if the data has as many."""
-        return self.card.split if self.card.split < len(problem.dataset.splits) else 0
 
     def predict_parts(self, problem: Problem, split: Split, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return the `predictions` for each named part, from one pass."""
@@ -179,30 +179,41 @@ class Predictor:
         ids: Mapping[str, np.ndarray],
         predictions: np.ndarray,
         query: Query,
+        marks: Mapping[str, np.ndarray],
         states: np.ndarray | None = None,
         errors: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """Lay out predictions under their `ids`. A row that has one of the `errors` has no prediction."""
+        """Lay out predictions under their `ids`, and their `marks` last. A row with one of the `errors` has none."""
         if not np.isfinite(predictions).all():
             raise ZooError("The model's outputs on this data are not finite. Check the features' sizes and its status.")
         columns = task.columns(predictions)
-        if self.card.class_values:
-            columns["prediction"] = np.array(self.card.class_values)[predictions.argmax(1)]
+        if self.card.class_values and isinstance(task, Classification):
+            columns["prediction"] = np.array(self.card.class_values)[task.choices(predictions)]
         if query.limits is not None:
             columns |= conformal.columns(task, predictions, query.limits)
         if states is not None:
             columns |= {f"embedding_{index}": column for index, column in enumerate(states.T)}
+        columns |= {name: column for name, column in marks.items() if name not in columns}
         if errors is None:
             return pd.DataFrame({**ids, **columns})
         read = pd.DataFrame(columns, np.flatnonzero(errors == "")).reindex(range(len(errors)))
         return pd.concat([pd.DataFrame(ids), read, pd.DataFrame({"error": errors})], axis=1)
 
+    def whole_table(
+        self, problem: Problem, predictions: np.ndarray, query: Query, states: np.ndarray | None = None
+    ) -> pd.DataFrame:
+        """Lay out the predictions for all of some data, in the order of its rows."""
+        dataset = self.card.encode(problem)
+        marks = marks_of(self.card, problem)
+        table = self.table(dataset.task, dataset.ids(), predictions, query, marks, states, problem.row_errors)
+        return table.iloc[problem.row_order].reset_index(drop=True)
+
     # What follows differs between the kinds of model.
 
     @property
-    def reads_labels(self) -> bool:
+    def label_use(self) -> LabelUse:
         """Whether the known labels in the data are among its inputs."""
-        return False
+        return "ignored"
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         """Return the probabilities or values of some nodes or graphs, [their labels, outputs].
@@ -229,22 +240,22 @@ class Predictor:
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the tensors and the record of its file."""
-        tensors = {} if self.calibration is None else {CALIBRATION: torch.tensor(self.calibration)}
-        return tensors, self.card.model_dump(mode="json")
+        tensors, record = self.card.stored()
+        if self.calibration is not None:
+            tensors[CALIBRATION] = torch.tensor(self.calibration)
+        return tensors, record
 
     def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
         if query.embeddings:
             raise ZooError(f"Embeddings come from one network, and {self.name} is none. Give a network's checkpoint.")
-        problem = self.read(data, query.data_settings, query.data_dir, self.reads_labels)
-        dataset = problem.dataset
-        predictions = self.predictions(problem, self._known_labels(problem), dataset.items)
-        yield self.table(dataset.task, dataset.ids(), predictions, query, errors=problem.row_errors)
+        problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
+        predictions = self.predictions(problem, split_for_predicting(self.card, problem), problem.dataset.items)
+        yield self.whole_table(problem, predictions, query)
 
-    def _fitted_part(self, split: Split) -> Split:
-        """Count the validation part as training data, if the model was fitted on it too."""
-        return split._replace(train=np.union1d(split.train, split.val)) if self.card.cross_validated else split
-
-    def _known_labels(self, problem: Problem) -> Split:
-        """Return the split whose training part is shown when predicting. Of new data, all labels are shown."""
-        split = self._fitted_part(problem.dataset.split(self.split_number(problem)))
-        return split if len(split.train) else split._replace(train=split.test)
+    def _is_training_data(self, problem: Problem) -> bool:
+        card = self.card
+        if card.rows is not None and problem.dataset.is_own:
+            return card.rows.describes(card.encoder.transform(problem))
+        if not problem.dataset.splits:  # an earlier release's hash covers the split that it drew
+            problem = problem.with_splits(make_splits(problem))
+        return card.data_digest in (problem.digest, card.encoder.digest(problem))

@@ -26,6 +26,8 @@ from zoo.datasets.own.adapters import smiles as adapter
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import Task
 from zoo.nn.model import Model, head_inputs
+from zoo.predictors.card import Card
+from zoo.predictors.marks import count_new_elements, molecule_marks, warn_of_new_elements
 from zoo.predictors.predictor import Predictor, Query
 from zoo.prepared.preprocessing import Preprocessed
 from zoo.spectral.placement import Placement
@@ -62,6 +64,7 @@ class Answers(NamedTuple):
 class Chunk(NamedTuple):
     errors: list[str]
     """For each SMILES, why it cannot be read, or an empty string."""
+    marks: dict[str, np.ndarray]
     steps: list[Step]
     answers: Answers | None = None
     """These take the place of the steps, if the worker ran the model."""
@@ -75,11 +78,11 @@ def screen(
     task = card.make_task()
     card.check_signature(card.signature.model_copy(update=MOLECULES), "This data")
     run_model = partial(_run_model, model, task, query.embeddings)
-    preparation = _Preparation(task, model, run_model)
+    preparation = _Preparation(card, model, run_model)
     tables = adapter.open_smiles(source, options, Diagnostics(), CHUNK_ROWS)
     findings = _Findings(options)
     for table, chunk in _prepare_chunks(tables, options.smiles, preparation):
-        findings.add(table, chunk.errors)
+        findings.add(table, chunk)
         if findings.unreadable and not options.skip_bad:
             continue
         readable = chunk.errors.count("")
@@ -90,6 +93,7 @@ def screen(
             {"id": adapter.molecule_ids(table, options)},
             predictions[:readable],
             query,
+            {name: column[:readable] for name, column in filled.marks.items()},
             None if states is None else states[:readable],
             np.array(chunk.errors, object) if options.skip_bad else None,
         )
@@ -106,11 +110,13 @@ class _Findings:
         self._ids: list[np.ndarray] = []
         """For each chunk, the hashes of its ids and their lines."""
         self._count = 0
+        self._with_new_elements = 0
         self._logged = time.monotonic()
 
-    def add(self, table: Table, errors: list[str]) -> None:
+    def add(self, table: Table, chunk: Chunk) -> None:
         options = self._options
-        for line, smiles, error in zip(table.lines, table.names(options.smiles), errors, strict=True):
+        self._with_new_elements += count_new_elements(chunk.marks)
+        for line, smiles, error in zip(table.lines, table.names(options.smiles), chunk.errors, strict=True):
             if error:
                 self.unreadable.append(adapter.Unreadable(line, smiles, error))
             elif "|" in smiles:
@@ -137,13 +143,14 @@ class _Findings:
         adapter.warn_of_unreadable(table, options, self.unreadable)
         adapter.warn_of_extensions(table, options, self._extended)
         table.diagnostics.print()
+        warn_of_new_elements(self._with_new_elements)
 
 
 class _Preparation(torch.utils.data.Dataset):
     """Turns a list of SMILES into the model's steps. On the CPU it runs the model too."""
 
-    def __init__(self, task: Task, model: Model, run_model: Callable[[list[Step]], Answers]) -> None:
-        self._task = task
+    def __init__(self, card: Card, model: Model, run_model: Callable[[list[Step]], Answers]) -> None:
+        self._card, self._task = card, card.make_task()
         self._needs = model.requirements()
         self._placement = Placement.of(model)
         self._is_on_cpu = self._placement.device.type == "cpu"
@@ -154,12 +161,14 @@ class _Preparation(torch.utils.data.Dataset):
         pieces = [users_molecule(text, canonical=True) for text in smiles]
         errors = ["" if piece["read"][0] else fault_of(text) for piece, text in zip(pieces, smiles, strict=True)]
         if all(errors):
-            return Chunk(errors, [])
-        data = Dataset.packed(concatenate(pieces) | {"labels": np.zeros(0)}, (), self._task, True, **VOCABULARIES)
+            return Chunk(errors, {}, [])
+        arrays = concatenate(pieces)
+        data = Dataset.packed(arrays | {"labels": np.zeros(0)}, (), self._task, True, **VOCABULARIES)
         preprocessed = Preprocessed(data.graphs, self._needs, self._placement)
         count = min(len(data), 1 + data.graphs.num_nodes // BATCH_ATOMS) if self._is_on_cpu else 1
         steps = [Step(preprocessed.batch(ids), data.inputs(ids), None) for ids in np.array_split(data.items, count)]
-        return Chunk(errors, [], self._run_model(steps)) if self._run_model else Chunk(errors, steps)
+        marks = molecule_marks(self._card, data, arrays["parent"])
+        return Chunk(errors, marks, [], self._run_model(steps)) if self._run_model else Chunk(errors, marks, steps)
 
 
 def _run_model(model: Model, task: Task, embeddings: bool, steps: list[Step]) -> Answers:

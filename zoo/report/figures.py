@@ -59,7 +59,7 @@ def draw(
         else:
             changes = grouped(overrides)
             predictor = load_network(checkpoint).configured(changes)
-            problem = predictor.read(named(data), changes["data"], data_dir, labelled=False)
+            problem = predictor.read(named(data), changes["data"], data_dir, "ignored")
             subject = Subject(predictor.model, predictor.card.encode(problem), graph)
             where = f"{problem.name}, graph {graph}" if len(subject.dataset) > 1 else problem.name
             title = f"{predictor.name} on {where}: {pictures[kind](figure, subject)}"

@@ -68,9 +68,11 @@ def _render(template: str, **values: Any) -> str:
 
 def _figures(task: "Task", labels: np.ndarray, predictions: np.ndarray) -> Iterator[dict[str, Any]]:
     """Yield a confusion matrix for classes and for each yes-or-no label, and a scatter plot for each value."""
-    if labels.ndim == 1:
+    from zoo.datasets.tasks.classification import Classification  # imports PyTorch
+
+    if isinstance(task, Classification):
         known = labels >= 0
-        yield _confusion("", labels[known], predictions.argmax(1)[known], getattr(task, "class_names", ()))
+        yield _confusion("", labels[known], task.choices(predictions)[known], task.class_names)
         return
     for target, name in enumerate((task.names or task.target_names)[:MOST_TARGETS]):
         known = ~np.isnan(labels[:, target])
@@ -94,7 +96,18 @@ def _confusion(title: str, truth: np.ndarray, predicted: np.ndarray, names: Sequ
     totals = np.bincount(truth, minlength=len(names))
     shown = np.sort(np.argsort(-totals, kind="stable")[:MOST_CLASSES])
     counts = [np.bincount(predicted[truth == number], minlength=len(names))[shown].tolist() for number in shown]
-    return {"title": title, "classes": [names[number] for number in shown], "counts": counts, "totals": totals[shown]}
+    return {
+        "title": title,
+        "classes": [names[number] for number in shown],
+        "counts": counts,
+        "totals": totals[shown],
+        "precisions": [_share(truth[predicted == number] == number) for number in shown],
+        "recalls": [_share(predicted[truth == number] == number) for number in shown],
+    }
+
+
+def _share(hits: np.ndarray) -> str:
+    return f"{hits.mean():.1%}" if len(hits) else ""
 
 
 def _plotted(board: Board) -> dict[str, Any]:

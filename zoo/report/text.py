@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zoo.datasets.tasks.metrics import OF_VALUES
-from zoo.runs.result import Comparison, Result
+from zoo.runs.result import Comparison, Result, mean_and_deviation
 from zoo.system.console import aligned, counted, format_score, listed, printable
 
 HEADER = ("Model", "Validation", "Test", "Against the chosen", "Trials", "Parameters", "Seconds", "Note")
@@ -20,6 +20,8 @@ def run_text(result: Result) -> str:
     lines = [f"{result.model} on {result.dataset}: {_headline(result)} ({runs})"]
     if targets := _target_scores(result):
         lines.append(f"The mean of: {listed(targets)}")
+    if decisions := _precision_and_recall(result):
+        lines.append(decisions)
     if result.protocol_changes:
         lines.append(f"Not the official protocol: {'; '.join(result.protocol_changes)}.")
     return "\n".join(map(printable, lines))
@@ -58,14 +60,17 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     """Yield the sentences below a comparison's table."""
     how = f"{comparison.folds}-fold cross-validation" if comparison.folds else "the validation part"
     yield f"Scores are {comparison.metric} with 95% intervals. Only {how} chooses, and tells what is within noise."
+    if decisions := _precision_and_recall(comparison):
+        yield decisions
     if coverage := comparison.coverage:
         if comparison.metric in OF_VALUES:
             size = f"intervals are {coverage['size']:.3g} wide"
         else:
             size = f"sets hold {coverage['size']:.2f} answers"
+        rarest = f", and {coverage['rarest']:.1%} of the rarest answer's" if "rarest" in coverage else ""
         yield (
             f"The chosen model's {coverage['asked']:.0%} {size} on average, and cover {coverage['covered']:.1%} of "
-            "the test labels."
+            f"the test labels{rarest}."
         )
 
 
@@ -79,6 +84,14 @@ def _headline(result: Result) -> str:
     if result.constant_mean is not None:
         text += f", against {format_score(result.constant_mean)} for a constant answer"
     return text
+
+
+def _precision_and_recall(result: Result) -> str:
+    """Say how well the predicted class does on the test part, where its threshold was fitted."""
+    tested = [run.scores.get("test", {}) for run in result.finished]
+    means = {name: mean_and_deviation(scores.get(name) for scores in tested)[0] for name in ("precision", "recall")}
+    found = [f"a {name} of {format_score(mean)}" for name, mean in means.items() if mean is not None]
+    return f"At a threshold fitted on held-out rows, the test part has {' and '.join(found)}." if found else ""
 
 
 def _target_scores(result: Result) -> list[str]:

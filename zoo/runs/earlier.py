@@ -17,17 +17,21 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import check_training_data
 from zoo.datasets.own.columns import Column, categories_first, fit_categories, fit_numbers
-from zoo.datasets.own.encoder import Encoder, training_masks
-from zoo.datasets.own.read import read_for_task
+from zoo.datasets.own.encoder import Encoder, encode, training_masks
+from zoo.datasets.own.leaks import is_named_id
+from zoo.datasets.own.read import read_as_given
 from zoo.datasets.own.splitters import make_splits
 from zoo.datasets.problem import Features, Problem
+from zoo.datasets.tasks.classification import Classification
 from zoo.graph.packed import PackedGraphs
 from zoo.predictors.card import Card
 from zoo.recipes.settings import flattened, grouped
 from zoo.runs.folder import DEFAULT_PARENT
 from zoo.runs.request import Request
 from zoo.storage.files import read_record
+from zoo.storage.layout import RESULT_FILE, STATE_FILE
 from zoo.storage.tensors import kind_of, read_tensors
+from zoo.system.console import listed
 
 Record = dict[str, Any]
 
@@ -54,9 +58,43 @@ def resume_earlier(
             as_begun = replace(request, overrides=implied | dict(request.overrides))
             if has_same_settings(replace(as_begun, known_problem=request.problem), record):
                 problem = _stored_problem(as_begun, folder, earlier)
-                if problem is not None:
-                    return replace(as_begun, known_problem=problem), folder
+                if problem is None:
+                    continue
+                changes = _changes_in_reading(problem, request.problem)
+                if changes and out is None and _is_finished(folder, record):
+                    continue  # a new folder gets today's answer, and this one keeps its own
+                if changes:
+                    problem.dataset.diagnostics.warn(
+                        f"An earlier release began {folder}, so it keeps that release's {listed(changes)}. Choose "
+                        "another --out for today's, which guard against misleading scores."
+                    )
+                return replace(as_begun, known_problem=replace(problem, was_begun_earlier=True)), folder
     return request, out
+
+
+def _is_finished(folder: Path, record: Record) -> bool:
+    if "design" in record:
+        return "chosen" in record
+    return any(folder.rglob(RESULT_FILE)) and not any(folder.rglob(STATE_FILE))
+
+
+def _changes_in_reading(earlier: Problem, today: Problem) -> list[str]:
+    """Name what today's defaults make otherwise of the same data."""
+
+    def facts(problem: Problem) -> dict[str, Any]:
+        encoder, dataset = encode(problem)
+        names = dataset.items if problem.item_names is None else problem.item_names
+        return {
+            "edges": len(dataset.graphs.sources),
+            "features": (dataset.signature, [column.name for column in encoder.nodes or ()]),
+            "split": [sorted(names[part]) for split in dataset.splits for part in split],
+            "metric": dataset.metric,
+        }
+
+    if not today.dataset.is_own:
+        return []
+    before, now = facts(earlier), facts(today)
+    return [name for name in now if before[name] != now[name]]
 
 
 def _stored_problem(request: Request, folder: Path, earlier: Record) -> Problem | None:
@@ -64,13 +102,22 @@ def _stored_problem(request: Request, folder: Path, earlier: Record) -> Problem 
     problem = request.problem
     if earlier["data_digest"] is None:
         return problem
-    if problem.item_keys is not None:
+    if request.is_own and not isinstance(request.data, Dataset):
         card = _any_card(folder)
-        task = problem.dataset.task if card is None else card.make_task()  # with the classes that it found
-        problem = read_for_task(request.data, problem.options, task, labelled=True)
+        found = None if card is None else card.make_task()  # with the classes that it found
+        problem = read_as_given(request.data, OwnOptions.parse(request.given("data"), "data."), found, "required")
         if earlier["release"] == 1 and problem.dataset.smiles is not None:
             problem = _molecules_as_spelt(problem)
+        if earlier["release"] > 1 and problem.nodes and problem.edges:
+            problem = replace(
+                problem, nodes=_without_ids(problem, problem.nodes), edges=_without_ids(problem, problem.edges)
+            )
         problem = problem.with_splits(make_splits(problem))
+    task = problem.dataset.task
+    if isinstance(task, Classification):
+        task = replace(task, shares=(), offsets=())
+    if problem.dataset.is_own:
+        problem = problem.with_dataset(task=task, official_validation=False)
     for encoder in _encoders(problem, earlier["release"]):
         if encoder.digest(problem) == earlier["data_digest"]:
             problem = replace(problem, stored_encoder=encoder)
@@ -78,6 +125,13 @@ def _stored_problem(request: Request, folder: Path, earlier: Record) -> Problem 
                 check_training_data(problem)
             return problem
     return None
+
+
+def _without_ids(problem: Problem, features: Features) -> Features:
+    """Leave out the columns that the second release did: those named like an id, and none that only counts rows."""
+    table, options = features.table, problem.own_options
+    kept = (*options.numeric, *options.categorical)
+    return Features(table, tuple(name for name in features.columns if name in kept or not is_named_id(table, name)))
 
 
 def _any_card(folder: Path) -> Card | None:

@@ -1,6 +1,6 @@
 """Fitting one model on one split. Runs, sweeps and comparisons all fit through here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,13 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.classification import Classification
 from zoo.predictors.card import Card
+from zoo.predictors.rows import KnownRows
 from zoo.recipes.settings import Plan
 from zoo.runs.learners import Fit, make_learner
+from zoo.storage.cache import digest
 from zoo.trainers.callbacks import Callback
-from zoo.trainers.ranks import Ranks
 
 
 def fit(
@@ -26,25 +28,42 @@ def fit(
     devices: Devices,
     folder: Path,
     callbacks: Sequence[Callback] = (),
+    holds_out: bool = False,
+    whole: Split | None = None,
 ) -> Fit:
     """Fit an encoder and then a model to the training part of `split`, which is split `number` or a fold of it.
 
     The learner gets no label outside the training and the validation part. A network keeps its state in `folder`.
+    On a user's own data, or with `holds_out`, its validation score is apart from the choice of its epoch. The model
+    records the parts of `whole`, by default those of `split`, as the rows that it knows.
     """
     encoder, dataset = encode(problem, split.train)
     visible = dataset.without_labels_outside(np.concatenate([split.train, split.val]))
     learner = make_learner(plan.settings, visible, encoder, devices)
     card = Card.describe(plan, problem, encoder, number, seed)
-    return learner.fit(split._replace(test=split.test[:0]), card, folder, callbacks)
+    if dataset.is_own:
+        known = whole or split
+        card = card.updated(
+            rows=dataset.memo.get("rows", (dataset, digest(*known)), lambda: KnownRows.of(problem, dataset, known))
+        )
+    holds_out = (holds_out or dataset.is_own) and not problem.was_begun_earlier
+    return learner.fit(split._replace(test=split.test[:0]), card, folder, callbacks, holds_out)
 
 
-def score_fit(
-    fitted: Fit, problem: Problem, split: Split, parts: Mapping[str, np.ndarray], ranks: Ranks | None = None
-) -> dict[str, Scores]:
-    """Score a fit on the validation part and on other `parts`. A network has its validation scores from training."""
+def validation_scores(fitted: Fit, problem: Problem, split: Split) -> Scores:
+    """Score a fit on the validation part. A network has these scores from training."""
     if not fitted.is_usable:
-        return {"val": {}}
-    val = fitted.position.best_scores
-    if val is None:
-        return fitted.predictor.scores(problem, split, {"val": split.val, **parts})
-    return {"val": val} | (fitted.predictor.scores(problem, split, parts, ranks) if parts else {})
+        return {}
+    if fitted.held_out:
+        return fitted.held_out.scores
+    return fitted.position.best_scores or fitted.predictor.scores(problem, split, {"val": split.val})["val"]
+
+
+def fit_choice(fitted: Fit, problem: Problem, split: Split) -> None:
+    """Fit how the model chooses a class to its predictions for the validation part, if the task asks for that."""
+    predictor, dataset = fitted.predictor, problem.dataset
+    offsets: tuple[float, ...] = ()
+    if isinstance(dataset.task, Classification) and dataset.task.shares:
+        predictions = predictor.predictions(problem, split, split.val)
+        offsets = dataset.task.fitted_to(predictions, dataset.labels_of(split.val)).offsets
+    predictor.card = predictor.card.updated(offsets=offsets, val_is_held_out=bool(offsets or fitted.held_out))

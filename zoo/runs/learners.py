@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from zoo.assembly import Devices, Experiment
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.encoder import Encoder
-from zoo.datasets.tasks.base import is_labelled
+from zoo.datasets.tasks.base import Scores, is_labelled
 from zoo.nn.model import Model, count_parameters
 from zoo.predictors.baseline import BaselinePredictor
 from zoo.predictors.card import Card
@@ -30,12 +31,20 @@ from zoo.system.deadline import check_deadline
 from zoo.system.devices import memory_advice
 from zoo.trainers.callbacks import Callback
 from zoo.trainers.feed import feed
+from zoo.trainers.halves import halves_of
 from zoo.trainers.loop import Trainer
 from zoo.trainers.state import Position, State
 
 # A fit without a validation part checks on this many training items that its outputs are finite.
 CHECKED_ITEMS = 32
 MOST_TIMED_STEPS = 7
+
+
+class HeldOut(NamedTuple):
+    """A network's predictions for the validation part and their scores, from epochs that other rows have picked."""
+
+    predictions: np.ndarray
+    scores: Scores
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Fit:
     parameters: int | None = None
     failed: bool = False
     """Whether the outputs stopped being finite."""
+    held_out: HeldOut | None = None
 
     @property
     def is_usable(self) -> bool:
@@ -64,8 +74,11 @@ class Learner:
         """Return the lines that a run prints before it starts."""
         raise NotImplementedError
 
-    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
-        """Fit on the training part with the card's seed. `folder` may hold the state that a stopped fit resumes."""
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback], holds_out: bool) -> Fit:
+        """Fit on the training part with the card's seed. `folder` may hold the state that a stopped fit resumes.
+
+        With `holds_out`, a fit that picks an epoch gets `Fit.held_out`.
+        """
         raise NotImplementedError
 
 
@@ -92,7 +105,7 @@ class BaselineLearner(Learner):
         unused = [f"train.{key}" for key in self._settings.train.model_dump(exclude_defaults=True)]
         return [f"{self._settings.model_name} is no network, so it ignores {', '.join(unused)}."] if unused else []
 
-    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback], holds_out: bool) -> Fit:
         started, dataset = time.monotonic(), self._dataset
         rows = dataset.label_rows(split.train)
         rows = rows[is_labelled(dataset.labels[rows])]
@@ -107,8 +120,9 @@ class NetworkLearner(Learner):
     def __init__(self, settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
         self._experiment = experiment = Experiment(settings, dataset, devices)
         self.parameters = count_parameters(experiment.blank)
-        start = settings.train.init_from
-        self._transfer = Transfer(load_network(start), experiment, encoder) if start else None
+        start = load_network(settings.train.init_from) if settings.train.init_from else None
+        self._transfer = start and Transfer(start, experiment, encoder)
+        self._earlier_rows = start and start.card.rows
 
     def describe(self) -> list[str]:
         experiment, devices = self._experiment, self._experiment.devices
@@ -119,17 +133,22 @@ class NetworkLearner(Learner):
             lines.append(f"It began on {counted(devices.first_ranks, 'rank')}, whose steps the ranks now share.")
         return lines
 
-    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback]) -> Fit:
+    def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback], holds_out: bool) -> Fit:
         experiment = self._experiment
+        halves = halves_of(experiment.dataset, split.val) if holds_out else {}
+        if card.rows and self._earlier_rows:
+            card = card.updated(rows=card.rows.after(self._earlier_rows))
         if not len(split.val):
             split = split._replace(val=split.train[:CHECKED_ITEMS])
         with memory_advice(experiment.memory_advice):
             model = self._new_model(split, card.seed)
             source = experiment.source(model, split, card.seed)
-            trainer = Trainer(model, source, folder, [*callbacks, _KeepBest(card, folder / CHECKPOINT_FILE)])
+            trainer = Trainer(model, source, folder, [*callbacks, _KeepBest(card, folder / CHECKPOINT_FILE)], halves)
             position = trainer.fit(f"{card.model}, split {card.split}, seed {card.seed}")
+            found = trainer.held_out()
+        held_out = found and HeldOut(experiment.dataset.task.predictions(found[0]), found[1])
         predictor = NetworkPredictor(card=card, device=experiment.device, model=model, settings=experiment.settings)
-        return Fit(predictor, position, count_parameters(model), trainer.failed)
+        return Fit(predictor, position, count_parameters(model), trainer.failed, held_out)
 
     def seconds_per_epoch(self, split: Split, patience: float) -> float:
         """Estimate the time of an epoch with its validation, from a few steps that take about `patience` seconds."""
@@ -148,7 +167,7 @@ class NetworkLearner(Learner):
                     times.append(time.monotonic() - started)
                     if len(times) > 1 and sum(times) > patience:
                         break
-        validation = 0.5 if experiment.dataset.is_one_graph else 0.4 * len(split.val) / len(split.train)
+        validation = 0.5 if experiment.dataset.is_one_graph else 0.8 * len(split.val) / len(split.train)
         return float(np.mean(times[1:] or times)) * source.steps_per_epoch * (1 + validation)
 
     def _new_model(self, split: Split, seed: int) -> Model:
@@ -168,4 +187,5 @@ class _KeepBest(Callback):
         position = state.position
         if position.best_scores is not None:
             card = self._card.with_scores(position.best_epoch, {"val": position.best_scores})
-            write_checkpoint(self._path, state.best_weights, card.model_dump(mode="json"))
+            tensors, record = card.stored()
+            write_checkpoint(self._path, tensors | state.best_weights, record)

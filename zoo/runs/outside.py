@@ -11,6 +11,7 @@ from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.csv import read_csv
+from zoo.datasets.own.labels import encode_labels
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
@@ -30,7 +31,7 @@ def evaluate_predictions(
         raise ZooError("Predictions take data.* settings only.")
     settings = data_options(name).parse(changes["data"], "data.").model_dump(mode="json")
     dataset = load_dataset(name, data_dir=data_dir, **settings)
-    report = make_report(model, name, dataset, split, _scores(path, dataset, split))
+    report = make_report(model, name, dataset, dataset.split(split), split, _scores(path, dataset, split))
     if out is not None:
         run = Run(seed=0, status="finished", **{key: report[key] for key in ("split", "val", "test", "scores")})
         result = Result(
@@ -78,7 +79,13 @@ def _outputs(table: Table, task: Task) -> np.ndarray:
     """Read the columns that the task's metric needs."""
     if not isinstance(task, Classification):
         return np.column_stack([table.numbers(name.lower()) for name in task.target_names])
-    return table.numbers("p_1") if task.metric == "roc-auc" else _numbers_below(table, "prediction", task.out_dim)
+    if task.metric == "roc-auc":
+        return table.numbers(f"p_{task.class_names[1]}")
+    if task.metric == "ap":
+        return task.outputs_for(np.column_stack([table.numbers(f"p_{name}") for name in task.class_names])).numpy()
+    return (
+        encode_labels(table, ["prediction"], task) if task.names else _numbers_below(table, "prediction", task.out_dim)
+    )
 
 
 def _numbers_below(table: Table, column: str, limit: int) -> np.ndarray:

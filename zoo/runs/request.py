@@ -12,7 +12,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import named
 from zoo.recipes.book import is_file, read_recipe
 from zoo.recipes.settings import Plan, grouped, make_plan
-from zoo.registry import learner_entry
+from zoo.registry import learner_entry, needs_direction
 from zoo.system.console import note
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class Request:
     data_dir: Path | None = None
     known_problem: "Problem | None" = None
     """The data, if it has been read already."""
+    named_models: Sequence[str] | None = None
+    """The models that the user has asked for, if those are others than `model`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", named(self.data))
@@ -62,15 +64,23 @@ class Request:
 
     @cached_property
     def problem(self) -> "Problem":
-        """The data, read and split."""
+        """The data, read and split. What a checkpoint to start from has seen is in no held-out part."""
         from zoo.datasets.own.read import read_problem
 
         if self.known_problem is not None:
             return self.known_problem
         if self.is_own:
-            return read_problem(self.data, OwnOptions.parse(self.given("data"), "data."))
-        settings = self.plan().settings
-        return read_problem(settings.dataset_name, settings.data, self.data_dir)
+            options, start = OwnOptions.parse(self.given("data"), "data."), self.given("train").get("init_from")
+            problem = read_problem(self.data, options, direction_needed_by=self._direction_needed_by())
+        else:
+            settings = self.plan().settings
+            problem, start = read_problem(settings.dataset_name, settings.data, self.data_dir), settings.train.init_from
+        if start is None:
+            return problem
+        from zoo.predictors.loading import load_network
+        from zoo.predictors.parts import apart_from
+
+        return apart_from(load_network(str(start)).card, problem, str(start))
 
     def introduce(self) -> None:
         """Say what was understood of a user's own data."""
@@ -87,6 +97,8 @@ class Request:
         if not self.is_own and {"data.label", "data.task"} & set(self.overrides):
             raise ZooError("--label and --task are for your own files: give --nodes and --edges, or --smiles.")
         overrides = {**self.overrides, **(changes or {})}
+        if self.is_own and OwnOptions.read("directed", self.given("data").get("directed")) is None:
+            overrides["data.directed"] = self.problem.own_options.directed
         start = self.given("train").get("init_from")
         plan = self._plan(OWN_DATA if self.is_own else self.data, overrides, start)
         if start is None and plan.settings.train.init_from:  # a shipped recipe names it
@@ -101,6 +113,16 @@ class Request:
         from_file = getattr(read_recipe(Path(recipe)), group) if recipe is not None and is_file(recipe) else {}
         given = from_file | grouped(self.overrides)[group]
         return {key: value for key, value in given.items() if (key, value) != ("init_from", "none")}
+
+    def _direction_needed_by(self) -> str | None:
+        """Name the model or the setting by which the user has asked to follow the edges' direction."""
+        given = self.given("model")
+        if "direction" in given:
+            return f"model.direction={given['direction']}" if given["direction"] in ("forward", "reverse") else None
+        if given.get("q"):
+            return "model.q"
+        models = [self.model] if self.named_models is None else self.named_models
+        return next((name for name in models if needs_direction(name)), None)
 
     def _plan(self, dataset: str | None, overrides: Mapping[str, Any], start: str | None) -> Plan:
         inherited = start_digest = None

@@ -18,7 +18,7 @@ from zoo.datasets.tasks.classification import Classification
 from zoo.predictors.evaluation import constant_scores, constant_warnings
 from zoo.recipes.settings import Plan
 from zoo.runs.earlier import resume_earlier
-from zoo.runs.fit import fit, score_fit
+from zoo.runs.fit import fit, fit_choice, validation_scores
 from zoo.runs.folder import DEFAULT_PARENT, RunFolder, differences, locked
 from zoo.runs.learners import Learner, make_learner
 from zoo.runs.provenance import hardware, versions
@@ -55,7 +55,10 @@ def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tup
     devices = Devices(chosen, ranks, ranks.count)
     splits = range(len(dataset.splits)) if plan.splits == "all" else plan.splits
     if not all(len(dataset.split(number).train) and len(dataset.split(number).val) for number in splits):
-        raise ZooError("A split has nothing to train or to validate on. Check the labels and the split.")
+        causes = " ".join(dataset.warnings)
+        raise ZooError(
+            f"A split has nothing to train or to validate on. Check the labels and the split. {causes}".strip()
+        )
     learner = _learner(plan, problem, splits[0], devices)
     folder = RunFolder(out or DEFAULT_PARENT / plan.folder_name(problem.users_digest))
     with ExitStack() as stack:
@@ -87,7 +90,7 @@ def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
     first_ranks = folder.claim(plan, problem.users_digest, ranks)
     has_begun = any(folder.path.glob("split*-seed*/*.safetensors"))
     if problem.users_digest and len(problem.dataset.splits) == 1 and not has_begun:
-        write_bytes(folder.path / SPLIT_FILE, csv_bytes(split_table(problem)))
+        write_bytes(folder.path / SPLIT_FILE, csv_bytes(split_table(problem, problem.dataset.splits[0])))
     return first_ranks
 
 
@@ -102,7 +105,10 @@ def _run(plan: Plan, problem: Problem, number: int, seed: int, devices: Devices,
     parts = dataset.test_parts(split)
     if plan.settings.train.score_train:
         parts["train"] = split.train
-    scores = score_fit(fitted, problem, split, parts, ranks)
+    scores = {"val": validation_scores(fitted, problem, split)}
+    if fitted.is_usable:
+        fit_choice(fitted, problem, split)
+        scores |= fitted.predictor.scores(problem, split, parts, ranks)
     finite = {part: found for part, found in scores.items() if not diverged(found)}
     predictor, position = fitted.predictor, fitted.position
     predictor.card = predictor.card.with_scores(position.best_epoch, finite)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.predictors.loading import Member
 from zoo.search.intervals import Estimate, blocks_of, jackknife
@@ -49,19 +49,25 @@ class Candidate:
     def tested(self, run: RunKey) -> Predicted:
         return self.protocol.dataset.split(run.split).test, self.test[run]
 
-    def score(self, items: np.ndarray, predictions: np.ndarray) -> Scores:
+    def fitted_task(self, run: RunKey) -> Task:
+        """Return the task by which a run is tested, with its choice of a class fitted to the held-out predictions."""
+        dataset, (items, predictions) = self.protocol.dataset, self.held_out(run)
+        return dataset.task.fitted_to(predictions, dataset.labels_of(items))
+
+    def score(self, items: np.ndarray, predictions: np.ndarray, task: Task | None = None) -> Scores:
         dataset = self.protocol.dataset
-        return dataset.task.score_predictions(predictions, dataset.labels_of(items))
+        return (task or dataset.task).score_predictions(predictions, dataset.labels_of(items))
 
     def validation(self, folds: Sequence[Fold] | None = None, metric: str | None = None) -> Estimate:
         """Estimate the score on `folds`, by default on all that it has, and by default in the metric that chooses."""
         key = tuple(folds or self.val), metric or self.protocol.dataset.task.selection_metric
         if key not in self._known:
-            self._known[key] = self._estimate(self._by_run(key[0]), key[1])
+            self._known[key] = self._estimate(self._by_run(key[0]), key[1], {})
         return self._known[key]
 
     def testing(self) -> Estimate:
-        return self._estimate({run: self.tested(run) for run in self.test}, self.protocol.dataset.metric)
+        tasks = {run: self.fitted_task(run) for run in self.test}
+        return self._estimate({run: self.tested(run) for run in self.test}, self.protocol.dataset.metric, tasks)
 
     def selection_score(self, folds: Sequence[Fold] | None = None) -> float:
         """Return the validation score, with higher for better. Where it is undefined, the squared error decides."""
@@ -73,11 +79,11 @@ class Candidate:
     def folds_shared_with(self, other: "Candidate") -> list[Fold]:
         return [fold for fold in self.val if fold in other.val]
 
-    def loses_to(self, other: "Candidate") -> bool:
-        """Tell whether it is worse beyond the noise, on the folds that both have."""
+    def loses_to(self, other: "Candidate", tries: int = 1) -> bool:
+        """Tell whether it is worse beyond the noise, on the folds that both have, than the best of `tries`."""
         folds = self.folds_shared_with(other)
         is_behind = self.selection_score(folds) < other.selection_score(folds)
-        return is_behind and self.validation(folds).differs_from(other.validation(folds))
+        return is_behind and self.validation(folds).differs_from(other.validation(folds), tries)
 
     def _by_run(self, folds: Sequence[Fold]) -> dict[RunKey, Predicted]:
         return {run: self.held_out(run, folds) for run in dict.fromkeys(fold.run for fold in folds)}
@@ -89,17 +95,20 @@ class Candidate:
             return -np.nanmean(np.square(predictions - dataset.task.truth(dataset.labels_of(items))))
         return score
 
-    def _estimate(self, runs: dict[RunKey, Predicted], metric: str) -> Estimate:
-        """Estimate a score over the splits if there are several, and else over the items."""
+    def _estimate(self, runs: dict[RunKey, Predicted], metric: str, tasks: dict[RunKey, Task]) -> Estimate:
+        """Estimate a score over the splits if there are several, and else over the items. `tasks` are fitted ones."""
         dataset = self.protocol.dataset
         splits = dict.fromkeys(run.split for run in runs)
         if len(splits) > 1:
-            by_split = [[self.score(*runs[run]).get(metric) for run in runs if run.split == split] for split in splits]
+            by_split = [
+                [self.score(*runs[run], tasks.get(run)).get(metric) for run in runs if run.split == split]
+                for split in splits
+            ]
             samples = np.array([np.array(scores, float).mean() for scores in by_split])
             return Estimate(samples.mean(), samples)
         items = next(iter(runs.values()))[0]
-        complete = [predictions for own, predictions in runs.values() if len(own) == len(items)]
-        return jackknife(dataset.task, metric, complete, dataset.labels_of(items), blocks_of(dataset, items))
+        complete = [(tasks.get(run, dataset.task), runs[run][1]) for run in runs if len(runs[run][0]) == len(items)]
+        return jackknife(metric, complete, dataset.labels_of(items), blocks_of(dataset, items))
 
 
 def best_of(candidates: Sequence[Candidate]) -> Candidate:

@@ -17,6 +17,8 @@ from zoo.core.errors import ZooError, unknown
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
+from zoo.predictors.loading import load_network
+from zoo.predictors.parts import has_seen_any
 from zoo.predictors.sources import list_pretrained
 from zoo.recipes.settings import distinct_runs, flattened, grouped, setting_text
 from zoo.registry import CONSTANT, REFERENCE_MODEL, baseline_entry, list_baselines, list_models
@@ -100,9 +102,9 @@ class ComparisonRequest:
 def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, started: float) -> tuple[Comparison, Path]:
     """Compare, or resume. The minutes count from `started`, a reading of ``time.monotonic``."""
     devices = Devices(choose_device(device))
-    data_overrides = flattened({"data": grouped(asked.overrides)["data"]})
-    request = Request(REFERENCE_MODEL, asked.data, overrides=data_overrides, data_dir=asked.data_dir)
+    request = _request_for_data(asked)
     request.plan()
+    _check_start(asked, request.problem)
     protocol = _protocol(asked, request.problem)
     design = _design(asked, protocol)
 
@@ -159,10 +161,26 @@ def default_models(problem: Problem) -> list[str]:
     return [*baselines, *(entry["model"] for entry in portfolio if has[entry.get("needs")]), *COMBINATIONS]
 
 
+def _request_for_data(asked: ComparisonRequest) -> Request:
+    """Make the request that reads the data, with the settings that decide how."""
+    overrides = {key: value for key, value in asked.overrides.items() if key.startswith(("data.", "model.direction"))}
+    named = [name.removesuffix(VIRTUAL_NODE) for name in asked.models or ()]
+    return Request(REFERENCE_MODEL, asked.data, overrides=overrides, data_dir=asked.data_dir, named_models=named)
+
+
+def _check_start(asked: ComparisonRequest, problem: Problem) -> None:
+    start = asked.overrides.get("train.init_from", "none")
+    if start not in (None, "none") and has_seen_any(load_network(str(start)).card, problem):
+        raise ZooError(
+            f"{start} was fitted on rows of this data, which would flatter it beside the other models. Fine-tune it "
+            "with zoo run --init-from."
+        )
+
+
 def _protocol(asked: ComparisonRequest, problem: Problem) -> Protocol:
     splits, seeds = distinct_runs("all" if asked.splits is None else asked.splits, asked.seeds or (0,))
     numbers = range(len(problem.dataset.splits)) if splits == "all" else splits
-    return Protocol.for_comparison(problem, numbers, seeds, may_fold=not asked.suite)
+    return Protocol.for_comparison(problem, numbers, seeds, is_official=bool(asked.suite))
 
 
 def _design(asked: ComparisonRequest, protocol: Protocol) -> dict[str, Any]:

@@ -25,17 +25,17 @@ class Estimate(NamedTuple):
         margin = _margin(self.samples)
         return None if margin is None or np.isnan(self.mean) else (self.mean - margin, self.mean + margin)
 
-    def differs_from(self, other: "Estimate") -> bool:
-        """Make a paired t-test. Both estimates must come from the same items or splits."""
-        margin = _margin(self.samples - other.samples)
+    def differs_from(self, other: "Estimate", tries: int = 1) -> bool:
+        """Make a paired t-test, with Bonferroni's correction for `tries`. Both must be of the same items or splits."""
+        margin = _margin(self.samples - other.samples, 1 - (1 - CONFIDENCE) / tries)
         return margin is not None and abs(self.mean - other.mean) > margin + 1e-12
 
 
-def _margin(samples: np.ndarray) -> float | None:
+def _margin(samples: np.ndarray, confidence: float = CONFIDENCE) -> float | None:
     samples = samples[np.isfinite(samples)]
     if len(samples) < 2:
         return None
-    return float(stats.t.interval(CONFIDENCE, len(samples) - 1)[1] * stats.sem(samples))
+    return float(stats.t.interval(confidence, len(samples) - 1)[1] * stats.sem(samples))
 
 
 def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:
@@ -46,12 +46,12 @@ def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:
     return np.repeat(blocks, dataset.graphs.sizes[items]) if labels_nodes_of_graphs else blocks
 
 
-def jackknife(task: Task, metric: str, runs: Sequence[np.ndarray], labels: np.ndarray, blocks: np.ndarray) -> Estimate:
+def jackknife(metric: str, runs: Sequence[tuple[Task, np.ndarray]], labels: np.ndarray, blocks: np.ndarray) -> Estimate:
     """Estimate the mean score of several runs' predictions for the same items, leaving out one block at a time."""
     from sklearn import config_context
 
     def score(kept: np.ndarray | slice) -> float:
-        scores = [task.score_predictions(predictions[kept], labels[kept]).get(metric) for predictions in runs]
+        scores = [task.score_predictions(predictions[kept], labels[kept]).get(metric) for task, predictions in runs]
         return np.array(scores, float).mean()
 
     with config_context(assume_finite=True, skip_parameter_validation=True):

@@ -64,7 +64,7 @@ class Outcome:
         for row in self.rows:
             (folder / row.model / RESULT_FILE).unlink(missing_ok=True)
             if row.member:
-                write_arrays(folder / row.model / CALIBRATION_FILE, {"errors": self._errors(row)})
+                write_arrays(folder / row.model / CALIBRATION_FILE, self._calibration(row))
             if row.status == "finished":
                 self._result(row).write(folder / row.model)
         rows = tuple(map(self._table_row, self.ranked))
@@ -83,10 +83,12 @@ class Outcome:
         part, (items, predictions) = "test", self.chosen.tested(protocol.runs[0])
         if not len(items):
             part, (items, predictions) = "held-out", self.chosen.held_out(protocol.runs[0])
-        page = comparison_page(result, str(dataset), part, dataset.task, dataset.labels_of(items), predictions)
+        task = self.chosen.fitted_task(protocol.runs[0])
+        page = comparison_page(result, str(dataset), part, task, dataset.labels_of(items), predictions)
         write_bytes(folder / REPORT_FILE, page.encode())
         if dataset.is_own and len(dataset.splits) == 1:
-            write_bytes(folder / SPLIT_FILE, csv_bytes(split_table(protocol.problem)))
+            tested = protocol.parts(protocol.final(protocol.runs[0]))
+            write_bytes(folder / SPLIT_FILE, csv_bytes(split_table(protocol.problem, tested)))
         return result
 
     def models(self) -> dict[str, Any]:
@@ -96,7 +98,10 @@ class Outcome:
         groups = {"model": {}, "data": problem.options.model_dump(), "train": {}}
         plan = Plan(Settings.parse(CONSTANT, problem.name, groups))
         card = Card.describe(plan, problem, encode(problem, problem.dataset.split(first.split).train)[0], *first)
-        card = card.updated(cross_validated=protocol.cross_validates, data_digest=problem.digest)
+        val_is_held_out = protocol.holds_out and not problem.was_begun_earlier
+        card = card.updated(
+            cross_validated=protocol.cross_validates, val_is_held_out=val_is_held_out, data_digest=problem.digest
+        )
         members = {row: row.member for row in self.ranked if row.member}
         return {
             "chosen": self.chosen.model,
@@ -129,12 +134,12 @@ class Outcome:
 
     def _run(self, row: Candidate, run: RunKey) -> Run:
         dataset = self.protocol.dataset
-        items, predictions = row.tested(run)
-        scores = {"val": row.score(*row.held_out(run)), "test": row.score(items, predictions)}
+        task, (items, predictions) = row.fitted_task(run), row.tested(run)
+        scores = {"val": row.score(*row.held_out(run)), "test": row.score(items, predictions, task)}
         for name, subset in dataset.test_parts(dataset.split(run.split)).items():
             if name not in scores:
                 is_inside = np.isin(items, subset)
-                scores[name] = row.score(items[is_inside], predictions[is_inside])
+                scores[name] = row.score(items[is_inside], predictions[is_inside], task)
         return Run(
             split=run.split,
             seed=run.seed,
@@ -168,10 +173,12 @@ class Outcome:
             hardware=hardware(self.device),
         )
 
-    def _errors(self, row: Candidate) -> np.ndarray:
-        dataset = self.protocol.dataset
-        items, predictions = row.held_out(self.protocol.runs[0])
-        return conformal.calibration(dataset.task, predictions, dataset.labels_of(items))
+    def _calibration(self, row: Candidate) -> dict[str, np.ndarray]:
+        """Return what a row's held-out predictions give its model: their errors, and the offsets of its choice."""
+        dataset, first = self.protocol.dataset, self.protocol.runs[0]
+        items, predictions = row.held_out(first)
+        errors = conformal.calibration(dataset.task, predictions, dataset.labels_of(items))
+        return {"errors": errors, "offsets": np.array(getattr(row.fitted_task(first), "offsets", ()), float)}
 
     def _coverage(self) -> dict[str, float] | None:
         """Measure how often the chosen model's conformal answers hold the test labels."""
@@ -179,13 +186,14 @@ class Outcome:
         items, predictions = self.chosen.tested(self.protocol.runs[0])
         if not len(items):
             return None
+        task, errors = self.chosen.fitted_task(self.protocol.runs[0]), self._calibration(self.chosen)["errors"]
         try:
-            limits = conformal.thresholds(self._errors(self.chosen), conformal.REPORTED)
+            limits = conformal.thresholds(errors, conformal.REPORTED, gives_sets=task.kind != "regression")
         except ZooError:  # a target has too few labels
             return None
         return {
             "asked": conformal.REPORTED,
-            **conformal.measure(dataset.task, predictions, dataset.labels_of(items), limits),
+            **conformal.measure(task, predictions, dataset.labels_of(items), limits),
         }
 
     def _warnings(self) -> list[str]:
@@ -194,6 +202,7 @@ class Outcome:
         late = [row.model for row in others if row.status == "stopped" and not row.val]
         if late:
             warnings.append(f"There was no time for {', '.join(late)}. The same command with more --minutes goes on.")
-        if len(late) < len(others) and not constant.loses_to(self.chosen):
+        tries = max(1, sum(row.trials for row in others))  # the luckiest of many would pass a plain test
+        if len(late) < len(others) and not constant.loses_to(self.chosen, tries):
             warnings.append("No model is better than a constant answer beyond the noise.")
         return warnings

@@ -43,6 +43,8 @@ class Protocol:
     runs: tuple[RunKey, ...]
     divisions: dict[int, list[Split]]
     """For each split: itself alone, or the folds of a cross-validation, each with the split's test part."""
+    holds_out: bool = False
+    """Whether a benchmark's validation scores too are kept apart from the choice of the epoch."""
 
     @classmethod
     def of_splits(cls, problem: Problem, splits: Sequence[int], seeds: Sequence[int]) -> Self:
@@ -51,15 +53,15 @@ class Protocol:
         return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions)
 
     @classmethod
-    def for_comparison(cls, problem: Problem, splits: Sequence[int], seeds: Sequence[int], may_fold: bool) -> Self:
-        """Cross-validate where that is allowed, and one split has few labels. Else use the validation parts."""
+    def for_comparison(cls, problem: Problem, splits: Sequence[int], seeds: Sequence[int], is_official: bool) -> Self:
+        """Cross-validate one split of few labels, unless it `is_official` or the user gave its validation part."""
         dataset = problem.dataset
         if dataset.ranks:
             raise ZooError("This dataset ranks links or configurations, which zoo compare does not. Use zoo sweep.")
-        divisions = {
-            number: _divide(problem, dataset.split(number), may_fold and len(splits) == 1) for number in splits
-        }
-        return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions)
+        has_users_validation = dataset.is_own and dataset.official_validation
+        may_fold = len(splits) == 1 and not is_official and not has_users_validation
+        divisions = {number: _divide(problem, dataset.split(number), may_fold) for number in splits}
+        return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions, not is_official)
 
     @cached_property
     def dataset(self) -> Dataset:

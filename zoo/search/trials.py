@@ -12,7 +12,7 @@ import numpy as np
 
 from zoo.assembly import Devices
 from zoo.core.errors import WriteError, ZooError
-from zoo.runs.fit import fit, score_fit
+from zoo.runs.fit import fit, validation_scores
 from zoo.runs.learners import Fit
 from zoo.search.protocol import Fold, Protocol
 from zoo.search.spaces import Space, Trial
@@ -147,7 +147,8 @@ class Trials:
         if self.space.ignores_data and protocol.cross_validates:
             split = protocol.parts(protocol.final(fold.run))
         place = self._state_folder(number, fold)
-        fitted = fit(plan, protocol.problem, split, *fold.run, self.bench.devices, place)
+        whole = protocol.parts(protocol.final(fold.run))
+        fitted = fit(plan, protocol.problem, split, *fold.run, self.bench.devices, place, (), protocol.holds_out, whole)
         if not fitted.is_usable or (fitted.failed and not self.bench.keeps_models):
             raise ZooError("Its outputs stopped being finite.")
         score = self._keep(number, fold, fitted) if self.bench.keeps_models else self._score(trial, fold, fitted)
@@ -171,7 +172,7 @@ class Trials:
     def _score(self, trial: Trial, fold: Fold, fitted: Fit) -> float | None:
         """Record a fit's validation score in the metric that chooses, and return it."""
         protocol = self._protocol
-        scores = score_fit(fitted, protocol.problem, protocol.parts(fold), {})["val"]
+        scores = validation_scores(fitted, protocol.problem, protocol.parts(fold))
         score = scores.get(protocol.dataset.task.selection_metric)
         if score is None:
             raise ZooError("It has no validation score.")
@@ -190,6 +191,10 @@ class Trials:
             arrays = {name: nodes[items] for name, items in parts.items()} | {"nodes": nodes}
         else:
             arrays = predictor.predict_parts(protocol.problem, split, parts)
+        if fitted.held_out:
+            arrays["val"] = fitted.held_out.predictions
+            if "nodes" in arrays:
+                arrays["nodes"][split.val] = arrays["val"]
         if not all(np.isfinite(predictions).all() for predictions in arrays.values()):
             raise ZooError("Its predictions are not finite.")
         write_arrays(self._predictions_file(number, fold), arrays)

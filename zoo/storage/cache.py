@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from zoo.storage.files import taking_turns, writing_to
 from zoo.system.console import note
 
 CACHE_FORMAT = 1
+REBUILDS = 3
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -58,16 +60,25 @@ def concatenate(pieces: Iterable[Arrays]) -> dict[str, np.ndarray]:
 
 
 class _MappedArrays(Arrays):
-    """Each look-up maps its file anew, so pages leave the process's memory along with the array."""
+    """Each look-up maps its file anew, so pages leave the process's memory along with the array.
+
+    The files stay open, and so outlive a clearing of the cache.
+    """
 
     def __init__(self, folder: Path, index: dict[str, Any]) -> None:
         self._folder, self._index = folder, index
+        with ExitStack() as stack:
+            self._files = {name: stack.enter_context((folder / f"{name}.bin").open("rb")) for name in index}
+            weakref.finalize(self, stack.pop_all().close)
 
     def __getitem__(self, name: str) -> np.ndarray:
         dtype, shape = self._index[name]["dtype"], tuple(self._index[name]["shape"])
         if 0 in shape:
             return np.empty(shape, dtype)
-        return np.asarray(np.memmap(self._folder / f"{name}.bin", dtype, mode="c", shape=shape))
+        return np.asarray(np.memmap(self._files[name], dtype, mode="c", shape=shape))
+
+    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, Any]]]:
+        return _MappedArrays, (self._folder, self._index)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._index)
@@ -94,10 +105,19 @@ def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Itera
         return arrays
     if (temporary := _TEMPORARY.get()) is not None:
         folder = temporary / kind / folder.name
-    with (
-        writing_to(folder, "Free some space, or set ZOO_CACHE_DIR to a folder that you can write."),
-        taking_turns(folder),
-    ):
+    with writing_to(folder, "Free some space, or set ZOO_CACHE_DIR to a folder that you can write."):
+        for _ in range(REBUILDS):
+            try:
+                return _build(folder, build)
+            except FileNotFoundError as error:
+                if not Path(error.filename or "").is_relative_to(folder.parent):
+                    raise
+                note(f"The cache entry {folder} was removed while it was being made; making it again.")
+        return _build(folder, build)
+
+
+def _build(folder: Path, build: Callable[[], Iterable[Arrays]]) -> Arrays:
+    with taking_turns(folder):
         if (arrays := _open(folder)) is not None:
             return arrays
         if folder.exists():
@@ -111,7 +131,7 @@ def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Itera
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-    return _MappedArrays(folder, index)
+        return _MappedArrays(folder, index)
 
 
 def _open(folder: Path) -> Arrays | None:
@@ -121,9 +141,9 @@ def _open(folder: Path) -> Arrays | None:
         intact = stored["digest"] == digest(index) and all(
             _file_digest(folder / f"{name}.bin") == entry["digest"] for name, entry in index.items()
         )
+        return _MappedArrays(folder, index) if intact else None
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
-    return _MappedArrays(folder, index) if intact else None
 
 
 def _write(folder: Path, pieces: Iterable[Arrays]) -> dict[str, Any]:

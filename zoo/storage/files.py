@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,12 @@ def writing_to(path: Path, hint: str) -> Iterator[None]:
 
 
 def write_bytes(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Replace a file whole or not at all. A second writer waits for the first."""
     partial = path.with_name(f".{path.name}.partial")
-    with writing_to(path, "Free some space or choose another --out; what was saved before is intact."):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        writing_to(path, "Free some space or choose another --out; what was saved before is intact."),
+        taking_turns(path),
+    ):
         try:
             with partial.open("wb") as file:
                 file.writelines([content] if isinstance(content, bytes) else content)
@@ -58,7 +61,8 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
 def taking_turns(path: Path) -> Iterator[None]:
     """Let one process at a time produce `path`. The system frees the lock of a process that dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    lock_file = path.with_name(f".{path.name}.lock")
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -67,4 +71,6 @@ def taking_turns(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # a waiting process opens the file anew for each try
+            lock_file.unlink()
         lock.release()

@@ -7,7 +7,7 @@ from zoo.core.errors import ZooError
 
 FORMATS = {
     "checkpoint": 3,
-    "training state": 2,
+    "training state": 3,
     "run folder": 3,
     "run record": 2,
     "sweep": 3,

@@ -56,7 +56,7 @@ def _release_of_reading(record: Record) -> int:
 
 def _implied_settings(record: Record) -> Record:
     """Return the settings that came later, with the values that give what the record's release did."""
-    implied: Record = {}
+    implied = _implied_data_settings(record["dataset"], record["settings"]["data"])
     if not _is_of_first_release(record):
         return implied
     model, train = record["settings"]["model"], record["settings"]["train"]
@@ -67,6 +67,13 @@ def _implied_settings(record: Record) -> Record:
     if record["dataset"] == "own-data" and "spectral_after" in model and "whole_eigenspaces" in model:
         implied["model.smallest_component"] = 0.0
     return implied
+
+
+def _implied_data_settings(dataset: str, data: Record) -> Record:
+    """Before a user's data had a direction, its edges were taken as listed. Molecules were split at random."""
+    if dataset != "own-data" or "directed" in data:
+        return {}
+    return {"data.directed": True, "data.split_by": data.get("split_by", "random")}
 
 
 def _without_rules(data: Record) -> Record:
@@ -126,18 +133,20 @@ def _folder(record: Record) -> Record:
 def _comparison(record: Record) -> Record:
     design = record["design"]
     trials = {name: list(map(_trial, trials)) for name, trials in record["trials"].items()}
-    earlier = {"release": 2, "implied": {}, "data_digest": design["data_digest"]}
+    implied = _implied_data_settings(design["dataset"], record.get("origin", {}).get("options", {}))
+    earlier = {"release": 2, "implied": implied, "data_digest": design["data_digest"]}
     migrated = {"design": design, "seconds": record["seconds"], "trials": trials, "code": {}, "earlier": earlier}
     if "chosen" not in record:
         return migrated
     origin = record["origin"]
+    data = _without_rules(origin["options"]) | {key.removeprefix("data."): value for key, value in implied.items()}
     card = {key: origin[key] for key in ("dataset", "files", "split", "signature", "metric", "outputs")}
     card |= _encoding(origin["schema"], origin["signature"], origin["scales"])
     card |= {
         "kind": "mean",
         "model": record["chosen"],
         "task": origin["kind"],
-        "settings": {"model": {}, "data": _without_rules(origin["options"]), "train": {}},
+        "settings": {"model": {}, "data": data, "train": {}},
         "cross_validated": record["cross_validated"],
         "data_digest": design["data_digest"],
     }

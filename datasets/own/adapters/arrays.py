@@ -15,10 +15,20 @@ ARRAYS = ("adjacency", "x", "y", *MASKS)
 
 
 class Graphs(NamedTuple):
-    """DGL data, and the names of its classes if the labels were text."""
+    """DGL data, and what is known of it from the form in which it came."""
 
     data: Any
     class_names: Sequence[str] = ()
+    """The names of its classes, if the labels were text."""
+    lists_edges: bool = False
+    """Whether the edges came as a mere list."""
+    official_split: Mapping[str, Any] | None = None
+    """What a dataset's ``get_idx_split`` gives."""
+
+
+def official_split_of(data: Any) -> Mapping[str, Any] | None:
+    """Return the split of a dataset that gives it as OGB's do."""
+    return data.get_idx_split() if callable(getattr(data, "get_idx_split", None)) else None
 
 
 def is_array(value: Any) -> bool:
@@ -28,9 +38,14 @@ def is_array(value: Any) -> bool:
 def from_arrays(adjacency: Any, x: Any = None, y: Any = None, **masks: Any) -> Graphs:
     """`adjacency` is [nodes, nodes] with the weight of u→v at (u, v), or lists edges as [2, edges] or [edges, 2]."""
     shape = tuple(getattr(adjacency, "shape", ()))
+    is_square = len(shape) == 2 and shape[0] == shape[1]
     weights = None
-    if len(shape) == 2 and shape[0] == shape[1]:
-        entries = sparse.coo_array(adjacency if sparse.issparse(adjacency) else np.asarray(adjacency))
+    tables = [adjacency if is_square else None, x, y, *masks.values()]
+    names = next((table.index for table in tables if isinstance(table, pd.DataFrame | pd.Series)), None)
+    x, y = _in_order_of(names, x, "x"), _in_order_of(names, y, "y")
+    masks = {key: _in_order_of(names, mask, key) for key, mask in masks.items()}
+    if is_square:
+        entries = _entries(adjacency)
         ends = np.stack([entries.row, entries.col])
         size = shape[0]
         if (entries.data != 1).any():
@@ -46,10 +61,41 @@ def from_arrays(adjacency: Any, x: Any = None, y: Any = None, **masks: Any) -> G
     if y is not None and not isinstance(y, torch.Tensor) and np.asarray(y).dtype.kind in "OUS":
         y, classes = pd.factorize(np.ravel(y), sort=True)
         class_names = list(map(str, classes))
-    return Graphs(_graph(ends, size, {"feat": x, "label": y, **masks}, {"weight": weights}), class_names)
+    graph = _graph(ends, size, {"feat": x, "label": y, **masks}, {"weight": weights})
+    return Graphs(graph, class_names, lists_edges=not is_square)
 
 
-def from_pyg(items: Sequence[Any]) -> Graphs:
+def _entries(adjacency: Any) -> sparse.coo_array:
+    """Return the entries of a square matrix that are not 0, each once and row by row."""
+    if isinstance(adjacency, pd.DataFrame):
+        adjacency = _in_order_of(adjacency.index, adjacency.T, "the adjacency's columns").T
+    if isinstance(adjacency, torch.Tensor):
+        coo = adjacency.detach().cpu().to_sparse_coo().coalesce()
+        adjacency = sparse.coo_array((coo.values().double().numpy(), tuple(coo.indices().numpy())), shape=coo.shape)
+    try:
+        matrix = sparse.csr_array(
+            adjacency if sparse.issparse(adjacency) else np.asarray(adjacency), dtype=float, copy=True
+        )
+    except (TypeError, ValueError) as error:
+        raise ZooError("The adjacency holds text. Give numbers, with the nodes' names as its index.") from error
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix.tocoo()
+
+
+def _in_order_of(names: pd.Index | None, values: Any, what: str) -> Any:
+    """Match the rows of a pandas object with the nodes' `names`. Where either is merely counted, places match."""
+    if names is None or not isinstance(values, pd.DataFrame | pd.Series) or values.index.equals(names):
+        return values
+    own, wanted = values.index.astype(str), names.astype(str)
+    if own.is_unique and len(own) == len(wanted) and set(own) == set(wanted):
+        return values.iloc[own.get_indexer(wanted)]
+    if any(index.equals(pd.RangeIndex(len(index))) for index in (values.index, names)):
+        return values
+    raise ZooError(f"The names in {what} are not those of the nodes. Give both the same index.")
+
+
+def from_pyg(items: Sequence[Any], official_split: Mapping[str, Any] | None = None) -> Graphs:
     """``y`` belongs to the nodes if every graph has a row of it for each node."""
     labels_nodes = all(item.y is None or _tensor(item.y).shape[:1] == (item.num_nodes,) for item in items)
     graphs = []
@@ -59,12 +105,12 @@ def from_pyg(items: Sequence[Any]) -> Graphs:
         edge_fields = {"feat": item.edge_attr, "weight": getattr(item, "edge_weight", None)}
         graph = _graph(item.edge_index, item.num_nodes, node_fields, edge_fields)
         graphs.append(graph if labels_nodes else (graph, item.y))
-    return Graphs(graphs)
+    return Graphs(graphs, official_split=official_split)
 
 
 def _tensor(values: Any) -> torch.Tensor:
     if isinstance(values, torch.Tensor):
-        return values.cpu()
+        return values.cpu().to_dense()
     try:
         return torch.as_tensor(np.array(values.toarray() if sparse.issparse(values) else values))
     except TypeError as error:
@@ -72,14 +118,14 @@ def _tensor(values: Any) -> torch.Tensor:
 
 
 def _graph(ends: Any, size: int, node_fields: Mapping[str, Any], edge_fields: Mapping[str, Any]) -> Any:
-    """Make a DGL graph with the fields that are not None. Without features, the degrees stand in."""
+    """Make a DGL graph with the fields that are not None. Its features may have no columns."""
     import dgl
 
     ends = _tensor(ends).long()
     if ends.numel() and not 0 <= ends.min() <= ends.max() < size:
         raise ZooError(f"An edge names a node outside 0 to {size - 1}.")
     graph = dgl.graph(tuple(ends), num_nodes=size)
-    graph.ndata["feat"] = torch.stack([graph.out_degrees(), graph.in_degrees()], 1).log1p()
+    graph.ndata["feat"] = torch.zeros(size, 0)
     graph.ndata.update(_checked(node_fields, size, "nodes"))
     graph.edata.update(_checked(edge_fields, graph.num_edges(), "edges"))
     return graph

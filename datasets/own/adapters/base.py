@@ -1,9 +1,10 @@
 """What every adapter provides, and what those of tables share."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.frames import table_of
-from zoo.datasets.own.cells import MISSING
+from zoo.datasets.own.cells import MISSING, truth_of
 from zoo.datasets.own.csv import Headerless, read_csv
-from zoo.datasets.own.splitters import split_of
+from zoo.datasets.own.splitters import TRAIN, split_of
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Task
@@ -24,6 +25,9 @@ USUAL_NAMES = {"graph": ("graph", "graph_id"), "weight": ("weight",), "split": (
 PART_WORDS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 # What a table holds, by the role of the column that it must have.
 CONTENTS = {"id": "nodes", "source": "edges", "smiles": "molecules"}
+
+LabelUse = Literal["ignored", "optional", "required"]
+"""Whether the labels of some data are read: never, if it has any, or always."""
 
 
 class Adapter:
@@ -35,7 +39,10 @@ class Adapter:
         self.diagnostics = Diagnostics()
 
     def check_roles(self) -> None:
-        """Refuse settings that name a column which the data lacks. Only training data must have them all."""
+        """Refuse training data that lacks a column which the settings name, or whose columns could mean two things."""
+
+    def has_labels(self) -> bool:
+        return False
 
     def infer_task(self) -> Task:
         """Find the task that the labels ask for."""
@@ -54,15 +61,40 @@ class Adapter:
         return next((name for name in USUAL_NAMES[role] if name in table and name not in taken), None)
 
     def given_parts(self, table: Table) -> np.ndarray | None:
-        """Read each row's part from the split column, if there is one."""
+        """Read each row's part from the split column, or else from the columns of masks, if there are any."""
         column = self.role(table, "split")
         if column is None:
-            return None
+            return self._masked_parts(table)
         numbers = dict.fromkeys(MISSING, -1) | {word: part for part, words in enumerate(PART_WORDS) for word in words}
         codes, names = table.distinct(column)
         parts = np.array([numbers.get(name.lower(), -2) for name in names])[codes]
         table.require(parts >= -1, column, "is not train, val, test or empty")
         return parts
+
+    def mask_columns(self, table: Table) -> dict[int, str]:
+        """Return the columns that mark the rows of a part, such as ``train_mask`` and ``is_test``, by their parts."""
+        options = self.options
+        taken = (*options.label, *options.ignore, *options.categorical, *options.numeric)
+        found = {}
+        for part, words in enumerate(PART_WORDS):
+            pattern = re.compile(rf"(is[\s_.-]?|in[\s_.-]|mask[\s_.-]?)?({'|'.join(words)})([\s_.-]?(mask|set))?")
+            for name in (name for name in table.frame if name not in taken and pattern.fullmatch(name)):
+                if "mask" in name or all(_is_marked(cell) is not None for cell in table.distinct(name)[1]):
+                    found[part] = name
+        is_lone_word = len(found) == 1 and any(name in words for name in found.values() for words in PART_WORDS)
+        return {} if is_lone_word else found  # a lone column named test or training is likelier to be a feature
+
+    def _masked_parts(self, table: Table) -> np.ndarray | None:
+        masks: dict[int, np.ndarray] = {}
+        for part, column in self.mask_columns(table).items():
+            codes, names = table.distinct(column)
+            marks = list(map(_is_marked, names))
+            table.require(np.array([mark is not None for mark in marks])[codes], column, "is neither true nor false")
+            mask = np.array(marks, bool)[codes]
+            for other in masks.values():
+                table.require(~(mask & other), column, "puts a row in a second part")
+            masks[part] = mask
+        return parts_from_masks(masks) if masks else None
 
     def given_groups(self, table: Table) -> np.ndarray | None:
         """Read each row's group from the group column, if there is one."""
@@ -72,6 +104,16 @@ class Adapter:
         groups = table.names(column)
         table.require(groups != "", column, "is empty, but every row needs a group")
         return groups
+
+
+def parts_from_masks(masks: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Give each item the part whose mask marks it. Without a mask of the training part, all others train."""
+    return np.select(list(masks.values()), list(masks), -1 if TRAIN in masks else TRAIN)
+
+
+def _is_marked(cell: str) -> bool | None:
+    truth = 0 if not cell else truth_of(cell.removesuffix(".0"))
+    return None if truth is None else bool(truth)
 
 
 def with_given_split(problem: Problem, parts: np.ndarray | None) -> Problem:
@@ -93,7 +135,9 @@ def open_table(
     """Open a file or a pandas table that has a column in `role`: as one table, or in tables of `chunk_rows` rows."""
     if isinstance(source, pd.DataFrame):
         id_column = options.id if role == "id" else None
-        yield from table_of(source, f"The table of {CONTENTS[role]}", diagnostics, id_column).chunks(chunk_rows)
+        keys = {options.id, options.source, options.target, options.graph, options.group, *USUAL_NAMES["graph"]}
+        names = {*keys, *options.categorical, *options.label}
+        yield from table_of(source, f"The table of {CONTENTS[role]}", diagnostics, id_column, names).chunks(chunk_rows)
         return
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     day_first = {"day-first": True, "month-first": False}.get(options.dates)

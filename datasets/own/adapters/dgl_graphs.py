@@ -1,7 +1,6 @@
 """The adapter of DGL graphs, which arrays and PyG's graphs are turned into as well."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +11,10 @@ import torch
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.adapters.base import Adapter
-from zoo.datasets.own.labels import Level, make_task
+from zoo.datasets.own.adapters.arrays import Graphs, official_split_of
+from zoo.datasets.own.adapters.base import PART_WORDS, Adapter, parts_from_masks
+from zoo.datasets.own.labels import MOST_NUMBERED_CLASSES, Level, make_task
+from zoo.datasets.own.splitters import split_of
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
@@ -24,19 +25,21 @@ EXPECTED = (
     'a dataset\'s name, zoo.Files, a DGL graph with ndata["feat"] and ndata["label"], '
     "a sequence of graphs or of (graph, label), pandas tables, a NetworkX graph, PyG data, or (adjacency, x, y)"
 )
-MOST_CLASSES = 100_000
+MASK_NAMES = (("train_mask",), ("val_mask", "valid_mask"), ("test_mask",))
+# The second is PyTorch's own mark for a label to ignore.
+NO_LABEL = (-1, -100)
 
 
 class DGLAdapter(Adapter):
-    """Integer labels are classes (−1 for none), a matrix of integers is several labels, and floats are regressed.
+    """Integer labels are classes (−1 for none), a matrix of integers is several labels, and floats are regressed."""
 
-    `class_names` names the numbers, if they stand for text.
-    """
-
-    def __init__(self, data: Any, class_names: Sequence[str], options: OwnOptions, labelled: bool) -> None:
+    def __init__(self, given: Graphs, options: OwnOptions, labelled: bool) -> None:
         super().__init__(options, labelled)
-        if unused := options.changed("split_by", "group"):
-            raise ZooError(f"data.{unused[0]} is for tables. Give such graphs a train_mask and a val_mask instead.")
+        data, class_names, self.lists_edges, official_split = given
+        self.official_split = official_split or official_split_of(data)
+        if options.group or options.split_by == "scaffold":
+            unused = "group" if options.group else "split_by"
+            raise ZooError(f"data.{unused} is for tables. Give such graphs a train_mask and a val_mask instead.")
         try:
             items = [data] if isinstance(data, dgl.DGLGraph) else [data[index] for index in range(len(data))]
         except (TypeError, KeyError) as error:
@@ -47,6 +50,9 @@ class DGLAdapter(Adapter):
         self.class_names = tuple(class_names)
         if not items or not all(isinstance(graph, dgl.DGLGraph) and graph.is_homogeneous for graph in self.graphs):
             raise ZooError(f"Expected {EXPECTED}, each with one type of node and edge.")
+
+    def has_labels(self) -> bool:
+        return self.paired_labels is not None or all("label" in graph.ndata for graph in self.graphs)
 
     def infer_task(self) -> Task:
         level, labels = self._given_labels
@@ -60,12 +66,16 @@ class DGLAdapter(Adapter):
         distinct = np.unique(labels[np.isfinite(labels)]).tolist()
         if distinct == [-1, 1] and not self.class_names:  # −1 cannot mean "no label" here, as one class would be left
             return make_task(kind, level, 2, self.options.metric, ("-1", "1"))
-        largest = int(max(distinct, default=0))
-        if largest >= MOST_CLASSES:
-            raise ZooError(
-                f"Classes are numbered from 0, and the largest is {largest:,}. Renumber them, or give floats."
-            )
-        return replace(make_task(kind, level, max(largest + 1, 2), self.options.metric), names=self.class_names)
+        classes = [int(value) for value in distinct if value >= 0]
+        if len(classes) > max(MOST_NUMBERED_CLASSES, len(labels) / 2):
+            raise ZooError(f"{len(classes):,} distinct labels cannot be learned as classes. For values, give floats.")
+        count = max(classes, default=0) + 1
+        counts_from_zero = 0 in classes and count <= 2 * len(classes)
+        if len(classes) > 1 and not counts_from_zero:
+            return make_task(kind, level, len(classes), self.options.metric, list(map(str, classes)))
+        if count > 2 * MOST_NUMBERED_CLASSES and not counts_from_zero:
+            raise ZooError(f"Every label is {count - 1:,}, so there is nothing to learn.")
+        return make_task(kind, level, max(count, 2), self.options.metric, self.class_names)
 
     def problem(self, task: Task) -> Problem:
         graphs = PackedGraphs.from_dgl(_joined(self.graphs))
@@ -74,19 +84,33 @@ class DGLAdapter(Adapter):
             labels = self._encode_labels(task)
         else:
             labels = task.no_labels(len(graphs) if task.level == "graph" else graphs.num_nodes)
-        has_masks = len(graphs) == 1 and task.level == "node" and "train_mask" in self.graphs[0].ndata
         has_edge_features = any("feat" in graph.edata for graph in self.graphs)
         dataset = Dataset(
             graphs,
             features,
             labels,
-            _masked_splits(self.graphs[0]) if has_masks else (),
+            (),
             task,
             edge_values=_field(self.graphs, "edata", "feat") if has_edge_features else None,
             is_own=True,
             diagnostics=self.diagnostics,
         )
-        return Problem(dataset, options=self.options)
+        are_numbers = isinstance(task, Classification) and not self.class_names
+        values = tuple(int(name) for name in task.names if are_numbers and name.removeprefix("-").isdigit())
+        problem = Problem(dataset, options=self.options, class_values=values, lists_edges=self.lists_edges)
+        return problem.with_splits(self._given_splits(dataset)) if self.labelled else problem
+
+    def _given_splits(self, dataset: Dataset) -> tuple[Split, ...]:
+        """Read the split that the dataset gives as OGB's do, or else those of the masks."""
+        if self.official_split is not None:
+            return (_listed_split(self.official_split, len(dataset.items)),)
+        masks = {
+            part: _field(self.graphs, "ndata", key)
+            for part, keys in enumerate(MASK_NAMES)
+            for key in keys
+            if any(key in graph.ndata for graph in self.graphs)
+        }
+        return _masked_splits(masks, dataset) if masks else ()
 
     @cached_property
     def _given_labels(self) -> tuple[Level, np.ndarray]:
@@ -137,6 +161,10 @@ class DGLAdapter(Adapter):
         others = [int(value) for value in distinct[~np.isnan(distinct)] if value not in classes]
         if others and others[-1] >= 0:
             raise ZooError(f"The label {others[-1]} is none of the model's classes, {listed(task.class_names)}.")
+        if doubtful := [value for value in others if value not in NO_LABEL]:
+            raise ZooError(
+                f"The label {doubtful[0]} may be a class or none. Number the classes from 0, with −1 for none."
+            )
         if others and (others != [-1] or task.level == "graph"):
             self.diagnostics.warn(
                 f"{np.isin(values, others).sum():,} {task.level}s have the label {listed(list(map(str, others)))}, "
@@ -196,12 +224,54 @@ def _stacked(matrices: dict[int, np.ndarray], name: str) -> np.ndarray:
     return np.concatenate(list(matrices.values())) if len(matrices) > 1 else next(iter(matrices.values()))
 
 
-def _masked_splits(graph: Any) -> tuple[Split, ...]:
-    """Read the splits from masks of the shape [nodes] or [nodes, splits]."""
-    if "val_mask" not in graph.ndata:
-        raise ZooError('The graph has ndata["train_mask"] but no ndata["val_mask"], which picks the best epoch.')
-    train, val = (_matrix(graph.ndata[f"{part}_mask"]).astype(bool) for part in ("train", "val"))
-    test = _matrix(graph.ndata["test_mask"]).astype(bool) if "test_mask" in graph.ndata else np.zeros_like(train)
-    if (train & val | train & test | val & test).any():
-        raise ZooError("A node is in more than one of train_mask, val_mask and test_mask.")
-    return tuple(Split(*map(np.flatnonzero, masks)) for masks in zip(train.T, val.T, test.T, strict=True))
+def _masked_splits(masks: Mapping[int, np.ndarray], dataset: Dataset) -> tuple[Split, ...]:
+    """Read the splits from the parts' masks, [nodes, splits]. A mask of one column holds for all splits."""
+    count = max(mask.shape[1] for mask in masks.values())
+    if any(mask.shape[1] not in (1, count) or not np.isin(mask, (0, 1)).all() for mask in masks.values()):
+        raise ZooError("A mask holds true or false for each node, and all masks do so for the same number of splits.")
+    splits = []
+    for number in range(count):
+        own = {part: mask[:, number % mask.shape[1]].astype(bool) for part, mask in masks.items()}
+        if (np.count_nonzero(list(own.values()), axis=0) > 1).any():
+            raise ZooError("A node is in more than one of train_mask, val_mask and test_mask.")
+        parts = parts_from_masks(own)
+        of_items = parts if dataset.is_one_graph else _parts_of_graphs(parts, dataset)
+        if of_items is None:
+            dataset.diagnostics.note(
+                "The masks divide the nodes of a graph, so they are no split of the graphs' labels"
+            )
+            return ()
+        splits.append(split_of(of_items))
+    return tuple(splits)
+
+
+def _parts_of_graphs(parts: np.ndarray, dataset: Dataset) -> np.ndarray | None:
+    """Give each graph the part that its nodes are in. Masks that divide a graph say nothing of the graphs' labels."""
+    graphs = dataset.graphs
+    graph_of_node = np.repeat(np.arange(len(graphs)), graphs.sizes)
+    of_graph = np.full(len(graphs), -1)
+    np.maximum.at(of_graph, graph_of_node, parts)
+    is_mixed = parts != of_graph[graph_of_node]
+    if is_mixed.any() and dataset.task.level == "node":
+        raise ZooError(
+            f"Graph {graph_of_node[is_mixed.argmax()]}: its masks divide its nodes, but of several graphs, whole ones "
+            "are split. Mask all of a graph's nodes alike, or join the graphs into one."
+        )
+    return None if is_mixed.any() else of_graph
+
+
+def _listed_split(official: Any, count: int) -> Split:
+    """Read what ``get_idx_split`` gives: the numbers of the nodes or graphs under each part's name."""
+    parts = np.full(count, -1)
+    part_of = {word: part for part, words in enumerate(PART_WORDS) for word in words}
+    if not isinstance(official, Mapping) or "train" not in official:
+        raise ZooError("get_idx_split must give a dictionary with the keys train, valid and test.")
+    for name in (name for name in official if name in part_of):
+        items = torch.as_tensor(official[name]).cpu().numpy().reshape(-1)
+        items = np.flatnonzero(items) if items.dtype == bool else items.astype(np.int64)
+        if ((items < 0) | (items >= count)).any() or (parts[items] >= 0).any():
+            raise ZooError(
+                f"get_idx_split lists under {name} a number outside 0 to {count - 1}, or one of another part."
+            )
+        parts[items] = part_of[name]
+    return split_of(parts)

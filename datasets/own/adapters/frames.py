@@ -1,50 +1,70 @@
 """A pandas table as a `Table`. Its columns keep their dtypes."""
 
+from collections.abc import Container
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.table import Table
 
 
-def table_of(frame: pd.DataFrame, name: str, diagnostics: Diagnostics, id_column: str | None = None) -> Table:
-    """Wrap a pandas table. A named index is a column, and any index stands in for a missing `id_column`."""
-    if frame.empty:
+def table_of(
+    frame: pd.DataFrame, name: str, diagnostics: Diagnostics, id_column: str | None = None, names: Container[Any] = ()
+) -> Table:
+    """Wrap a pandas table. A named index is a column too, and any index stands in for a missing `id_column`.
+
+    In the columns `names`, a tuple is one name and no vector.
+    """
+    if not len(frame):
         raise ZooError(f"{name} has no rows.")
-    if any(level is not None and level not in frame.columns for level in frame.index.names):
-        frame = frame.reset_index()
+    index = frame.index
+    levels = [level for level in index.names if level is not None and level not in frame.columns]
+    frame = frame.assign(**{str(level): index.get_level_values(level) for level in levels})
+    copied = set()
     if id_column and id_column not in map(column_name, frame):
-        frame = frame.assign(**{id_column: frame.index.to_flat_index()})
+        roles = [level for level in levels if column_name(level) in names] if index.nlevels > 1 else []
+        index = index.droplevel(roles[: index.nlevels - 1]) if roles else index
+        frame = frame.assign(**{id_column: index.to_flat_index()})
+        copied = {column_name(level) for level in levels if level not in roles}
     frame = frame.set_axis(range(1, len(frame) + 1))  # messages count the rows from 1
     columns: dict[str, pd.Series] = {}
     titles: dict[str, str] = {}
-    for _, given in frame.items():
-        for title, column in _without_vectors(given, name).items():
+    for given_title, given in frame.items():
+        found = {str(given_title): given.sparse.to_dense() if isinstance(given.dtype, pd.SparseDtype) else given}
+        if _holds_vectors(given, takes_tuples=column_name(given_title) not in names):
+            found |= _entries(given, name)
+            copied.add(column_name(given_title))
+        for title, column in found.items():
             key = column_name(title)
             if key in columns:
                 raise ZooError(f"{name}: two columns are named {key}.")
             columns[key] = column
             titles[key] = title
-    return Table(name, pd.DataFrame(columns), diagnostics, decimal=".", titles=titles)
+    return Table(name, pd.DataFrame(columns), diagnostics, decimal=".", titles=titles, copied=frozenset(copied))
 
 
 def column_name(title: Any) -> str:
     return str(title).strip().lower()
 
 
-def _is_vector(cell: Any) -> bool:
-    return isinstance(cell, list) or getattr(cell, "ndim", 0) > 0
+def _holds_vectors(column: pd.Series, takes_tuples: bool) -> bool:
+    if column.dtype.kind != "O" or column.dtype == "category":
+        return False
+    first = next(iter(column.dropna()), None)
+    if isinstance(first, tuple):
+        return takes_tuples and all(isinstance(entry, Real) for entry in first)
+    return isinstance(first, list) or getattr(first, "ndim", 0) > 0
 
 
-def _without_vectors(column: pd.Series, table_name: str) -> dict[str, pd.Series]:
-    """Turn a column of vectors into a column for each entry, and leave any other as it is."""
+def _entries(column: pd.Series, table_name: str) -> dict[str, pd.Series]:
+    """Turn a column of vectors into a column for each entry."""
     filled = column.dropna()
-    if column.dtype != object or filled.empty or not _is_vector(filled.iloc[0]):
-        return {str(column.name): column}
-    vectors = [np.ravel(np.asarray(cell)) for cell in filled]
+    vectors = [np.ravel(cell.toarray() if sparse.issparse(cell) else np.asarray(cell)) for cell in filled]
     if len(set(map(len, vectors))) > 1:
         raise ZooError(f"{table_name}, column {column.name}: its vectors differ in length.")
     entries = pd.DataFrame(vectors, filled.index).reindex(column.index)

@@ -7,14 +7,14 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import GraphTables
 
 
 def is_networkx(value: Any) -> bool:
     return hasattr(value, "is_multigraph") and hasattr(value, "adjacency")
 
 
-def from_networkx(pairs: Sequence[Any], options: OwnOptions) -> Files:
+def from_networkx(pairs: Sequence[Any], options: OwnOptions) -> GraphTables:
     """Make the attributes of (graph, label) pairs columns. A graph's label may also be among its own attributes."""
     nodes, edges, ids, ends = [], [], [], []
     for number, (graph, label) in enumerate(pairs):
@@ -36,7 +36,7 @@ def from_networkx(pairs: Sequence[Any], options: OwnOptions) -> Files:
     sources, targets = map(_column, zip(*ends, strict=True))
     node_table = pd.DataFrame(nodes, range(len(nodes))).assign(**{options.id: _column(ids)})
     edge_table = pd.DataFrame(edges, range(len(edges))).assign(**{options.source: sources, options.target: targets})
-    return Files(node_table, edge_table.fillna({"weight": 1}))
+    return GraphTables(node_table, edge_table.fillna({"weight": 1}))
 
 
 def _column(values: Sequence[Any]) -> pd.Series:

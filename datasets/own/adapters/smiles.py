@@ -15,8 +15,9 @@ from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.adapters.sdf import is_sdf, read_sdf
+from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns
-from zoo.datasets.own.splitters import PART_NAMES, TEST, TRAIN, VAL
 from zoo.datasets.own.table import Table, lines_named
 from zoo.datasets.problem import Problem
 from zoo.datasets.scaffolds import scaffolds
@@ -58,7 +59,17 @@ class SmilesAdapter(Adapter):
             table.column(name)
         if options.changed("id"):
             table.column(options.id)
-        roles = (options.id, options.smiles, self.role(table, "split"), options.group, *options.label)
+        if wanted := [name for name in (*options.numeric, *options.categorical) if name not in options.label]:
+            raise table.refusal(
+                wanted[0],
+                "a molecule's features are those of its atoms and bonds, and no column can be one. Train on the rows "
+                "of one value of it, or give each value a label column of its own",
+            )
+        labels = [name for name in options.label if name in table]
+        check_cells(table, labels, options)
+        check_measurements(table, labels, options)
+        masks = self.mask_columns(table).values()
+        roles = (options.id, options.smiles, self.role(table, "split"), *masks, options.group, *options.label)
         text = "Features: ogb's, of atoms and bonds"
         if unused := [name for name in table.frame if name not in roles]:
             text += f"; unused columns: {listed(unused)}"
@@ -76,7 +87,7 @@ class SmilesAdapter(Adapter):
         if self.labelled:
             labels = encode_labels(table, label_columns(table, options), task)
             values = class_values(table, options.label[0], task, labels)
-            self._check_repeats(molecules, parts)
+            self._check_repeats(molecules, labels, task)
             if options.split_by == "scaffold":
                 groups = scaffolds(self.smiles)
         dataset = Dataset.packed(
@@ -96,6 +107,8 @@ class SmilesAdapter(Adapter):
             options=options,
             item_names=self.ids[self.is_read],
             item_keys=molecules,
+            item_lines=table.lines,
+            parents=self.arrays["parent"],
             class_values=values,
             row_errors=self.errors,
         )
@@ -118,25 +131,29 @@ class SmilesAdapter(Adapter):
         warn_of_unreadable(table, self.options, rows)
         return errors
 
-    def _check_repeats(self, molecules: np.ndarray, parts: np.ndarray | None) -> None:
-        if repeats := pd.Index(molecules).duplicated().sum():
-            self.diagnostics.note(f"{repeats:,} rows repeat an earlier molecule, however it is spelt")
-        if parts is None:
+    def _check_repeats(self, molecules: np.ndarray, labels: np.ndarray, task: Task) -> None:
+        """Note repeated molecules, and warn if their labels disagree: values, by more than their own deviation."""
+        repeats = pd.Index(molecules).duplicated().sum()
+        if not repeats:
             return
-        for part, earlier in (VAL, TRAIN), (TEST, TRAIN), (TEST, VAL):
-            is_seen = pd.Index(molecules[parts == part]).isin(molecules[parts == earlier])
-            if is_seen.any():
-                lines = lines_named(self.table.lines[parts == part][is_seen])
-                self.diagnostics.warn(
-                    f"{is_seen.sum():,} of the {len(is_seen):,} {PART_NAMES[part]} molecules are in the "
-                    f"{PART_NAMES[earlier]} part too, which flatters the score: {self.table.name}, {lines}."
-                )
+        self.diagnostics.note(f"{repeats:,} rows repeat an earlier molecule, however it is spelt")
+        values = pd.DataFrame(np.where(labels >= 0, labels, np.nan) if labels.ndim == 1 else labels)
+        by_molecule = values.groupby(molecules)
+        tolerance = values.std() if task.kind == "regression" else 0
+        disagrees = (by_molecule.transform("max") - by_molecule.transform("min") > tolerance).any(axis=1).to_numpy()
+        if disagrees.any():
+            self.diagnostics.warn(
+                f"{len(set(molecules[disagrees])):,} repeated molecules disagree in their labels, which no model can "
+                f"both get right: {self.table.name}, {lines_named(self.table.lines[disagrees], self.table.unit)}."
+            )
 
 
 def open_smiles(
     source: Any, options: OwnOptions, diagnostics: Diagnostics, chunk_rows: int | None = None
 ) -> Iterator[Table]:
     """Open a file, a pandas table or a list of SMILES: as one table, or in tables of `chunk_rows` rows."""
+    if is_sdf(source):
+        return read_sdf(Path(source), options, diagnostics, chunk_rows)
     if isinstance(source, str | Path | pd.DataFrame):
         return open_table(source, "smiles", options, diagnostics, partial(_name_columns, options), chunk_rows)
     frame = pd.DataFrame({options.smiles: [text.strip() for text in source]}, range(1, len(source) + 1), dtype=object)
@@ -159,13 +176,13 @@ def molecule_ids(table: Table, options: OwnOptions) -> np.ndarray:
 def molecule_graphs(smiles: np.ndarray, canonical: bool = True) -> Arrays:
     """Return the packed graphs of the readable SMILES, and ``read``, which tells for each whether it is."""
     job = partial(users_molecule, canonical=canonical)
-    key = "smiles", canonical, rdBase.rdkitVersion, smiles.tolist()
+    key = "smiles and parents", canonical, rdBase.rdkitVersion, smiles.tolist()
     return cached(cache_folder(), "datasets", key, lambda: parallel_map(job, smiles, len(smiles), "Molecules"))
 
 
 def warn_of_unreadable(table: Table, options: OwnOptions, rows: Sequence[Unreadable]) -> None:
     if rows:
-        lines = lines_named([row.line for row in rows])
+        lines = lines_named([row.line for row in rows], table.unit)
         table.warn(options.smiles, f"{len(rows):,} molecules are unreadable and left out, in {lines}")
 
 
@@ -178,8 +195,8 @@ def refusal_of(table: Table, options: OwnOptions, rows: Sequence[Unreadable], fl
     """Make the one error that names all unreadable `rows`. `flag` would leave them out."""
     first, *others = rows
     sentences = [f"{table.place(first.line, options.smiles)}: '{first.smiles}' {first.reason}."]
-    sentences += [f"Line {row.line}: '{row.smiles}' {row.reason}." for row in others[:9]]
+    sentences += [f"{table.unit.capitalize()} {row.line}: '{row.smiles}' {row.reason}." for row in others[:9]]
     if others[9:]:
-        sentences.append(f"Also {lines_named([row.line for row in others[9:]])}.")
+        sentences.append(f"Also {lines_named([row.line for row in others[9:]], table.unit)}.")
     ending = f", or leave them out with {flag}." if flag else "."
     return ZooError(" ".join([*sentences, f"Correct these {len(rows):,} rows{ending}"]))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.adapters.matrix_market import is_matrix_market, read_matrix_market
+from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import Files, GraphTables
 from zoo.datasets.own.labels import Level, class_values, encode_labels, infer_task, label_columns
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
@@ -29,7 +32,11 @@ class TablesAdapter(Adapter):
     def __init__(self, files: Files, options: OwnOptions, labelled: bool) -> None:
         super().__init__(options, labelled)
         (self.nodes,) = open_table(files.nodes, "id", options, self.diagnostics, self._node_columns)
-        (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+        if is_matrix_market(files.edges):
+            self.edges = read_matrix_market(Path(files.edges), self.nodes, options)
+        else:
+            (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+        self.lists_edges = not isinstance(files, GraphTables)
         if options.split_by == "scaffold":
             raise ZooError("data.split_by=scaffold is for molecules. For nodes or graphs, give --column group=NAME.")
         self.graph_column = self.role(self.nodes, "graph")
@@ -52,6 +59,13 @@ class TablesAdapter(Adapter):
         for name in (*options.ignore, *options.categorical, *options.numeric):
             if name not in self.edges:
                 self.nodes.column(name)
+        for table, columns in self._node_features(), self._edge_features(self.edges):
+            labels = [name for name in options.label if name in table]
+            check_cells(table, [*columns, *labels], options)
+            check_measurements(table, [*columns, *labels, *filter(None, [self.role(table, "weight")])], options)
+
+    def has_labels(self) -> bool:
+        return all(name in self.nodes for name in self.options.label)
 
     def infer_task(self) -> Task:
         return infer_task(self.nodes, self._infer_level(), self.options)
@@ -65,11 +79,12 @@ class TablesAdapter(Adapter):
             labels = encode_labels(nodes, label_columns(nodes, options), task)
             values = class_values(nodes, options.label[0], task, labels)
         parts, groups = self.given_parts(nodes), self.given_groups(nodes)
-        names = nodes.names(options.id)
+        names, lines = nodes.names(options.id), nodes.lines
         if task.level == "graph" or len(graphs) > 1:
-            names = self.graph_names
+            names, lines = self.graph_names, lines[graphs.node_starts]
             if parts is not None:
-                parts = parts[self._row_per_graph(self.role(nodes, "split"), parts, parts >= 0)]
+                column = self.role(nodes, "split") or next(iter(self.mask_columns(nodes).values()))
+                parts = parts[self._row_per_graph(column, parts, parts >= 0)]
             if groups is not None:
                 groups = groups[self._row_per_graph(options.group, pd.factorize(groups)[0], groups != "")]
         if task.level == "graph":
@@ -85,15 +100,15 @@ class TablesAdapter(Adapter):
             groups=groups,
             row_ids=self._row_ids(task, graphs),
         )
-        node_roles = {options.id, self.graph_column, self.role(nodes, "split"), self.role(nodes, "group")}
-        edge_roles = {options.source, options.target, self.graph_column, self.role(edges, "weight")}
         problem = Problem(
             dataset,
             options=options,
-            nodes=self._features(nodes, node_roles),
-            edges=self._features(edges, edge_roles),
+            nodes=self._node_features(),
+            edges=self._edge_features(edges),
             item_names=names,
             item_keys=names,
+            item_lines=lines,
+            lists_edges=self.lists_edges,
             class_values=values,
         )
         return with_given_split(problem, parts)
@@ -113,8 +128,20 @@ class TablesAdapter(Adapter):
             return None
         return [self.options.source, self.options.target, *map(str, range(3, len(first_row) + 1))]
 
+    def _node_features(self) -> Features:
+        nodes = self.nodes
+        roles = {self.options.id, self.graph_column, self.role(nodes, "split"), self.role(nodes, "group")}
+        return self._features(nodes, roles | set(self.mask_columns(nodes).values()))
+
+    def _edge_features(self, edges: Table) -> Features:
+        return self._features(
+            edges, {self.options.source, self.options.target, self.graph_column, self.role(edges, "weight")}
+        )
+
     def _features(self, table: Table, roles: set[str | None]) -> Features:
-        taken = {*roles, *self.options.label, *self.options.ignore}
+        ignored = tuple(f"{name}[" for name in self.options.ignore)  # the entries of a column of vectors
+        entries = [name for name in table.frame if name.startswith(ignored)]
+        taken = {*roles, *self.options.label, *self.options.ignore, *table.copied, *entries}
         return Features(table, tuple(name for name in table.frame if name not in taken))
 
     def _row_ids(self, task: Task, graphs: PackedGraphs) -> dict[str, np.ndarray]:

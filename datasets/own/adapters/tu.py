@@ -6,10 +6,10 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import GraphTables
 
 
-def from_tu(folder: Path, options: OwnOptions) -> Files:
+def from_tu(folder: Path, options: OwnOptions) -> GraphTables:
     """Read a folder, whose node ids count from 1. A graph's class, or else its first attribute, is the label."""
     found = [*folder.glob("*_A.txt"), *folder.glob("raw/*_A.txt")]
     if len(found) != 1:
@@ -49,4 +49,6 @@ def from_tu(folder: Path, options: OwnOptions) -> Files:
         labels = read("graph_attributes", count)
     if labels is not None:
         nodes[options.label[0]] = labels[0].to_numpy()[members[0] - 1]
-    return Files(nodes, pd.DataFrame({options.source: ends[0], options.target: ends[1], **features("edge", len(ends))}))
+    return GraphTables(
+        nodes, pd.DataFrame({options.source: ends[0], options.target: ends[1], **features("edge", len(ends))})
+    )

@@ -1,0 +1,173 @@
+"""Whether the edges of a user's data have a direction, and the one form of data whose edges have none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from zoo.core.errors import ZooError
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.own.columns import Column, encode_columns, fit_columns
+from zoo.datasets.own.identity import hash_edges, mix
+from zoo.datasets.own.leaks import without_row_numbers
+from zoo.datasets.problem import Features, Problem
+from zoo.graph.packed import PackedGraphs
+
+# "Many" pairs of nodes are at least this share of all pairs, and at least this number.
+MANY_SHARE, MANY_PAIRS = 0.05, 5
+
+
+class Listing(NamedTuple):
+    """How many of the pairs of nodes that edges join are listed in which way."""
+
+    one_way: int
+    both_ways: int
+    unequal: int
+    """Of those listed both ways, the pairs whose two directions differ in weight or features."""
+
+    def are_many(self, count: int) -> bool:
+        return count >= max(MANY_PAIRS, MANY_SHARE * (self.one_way + self.both_ways))
+
+
+def decide_direction(problem: Problem, needed_by: str | None) -> Problem:
+    """Settle ``data.directed`` for training data, and say why. `needed_by` names a model that follows the edges."""
+    if problem.dataset.smiles is not None:
+        return problem
+    keys = _edge_keys(problem, _edge_columns(problem, Diagnostics()))
+    directed, reason = problem.own_options.directed, "as you have said"
+    if directed is None and problem.lists_edges:
+        directed, reason = _direction_of_list(problem, keys, needed_by)
+    elif directed is None:
+        directed, reason = _direction_of_object(problem.dataset.graphs, keys)
+    problem.dataset.diagnostics.note(f"Direction: the edges are {'' if directed else 'un'}directed, {reason}")
+    problem = replace(problem, options=problem.options.model_copy(update={"directed": directed}))
+    if directed:
+        return problem
+    if problem.edges is None:
+        return _undirected(problem, keys)
+    # An edge's id shows as one only among the edges listed once.
+    once = problem.edges._replace(table=problem.edges.table.rows(_distinct_edges(problem.dataset.graphs, keys)))
+    once = without_row_numbers(once, problem.own_options)
+    used = {column.name for column in _edge_columns(replace(problem, edges=once), problem.dataset.diagnostics)}
+    columns = tuple(name for name in once.columns if name in used)
+    return _undirected(replace(problem, edges=problem.edges._replace(columns=columns)), keys)
+
+
+def follow_direction(problem: Problem, edge_columns: Sequence[Column]) -> Problem:
+    """Give new data the direction that its settings hold. `edge_columns` are those that the model reads."""
+    if problem.dataset.smiles is not None or problem.own_options.directed is not False:
+        return problem
+    return _undirected(problem, _edge_keys(problem, edge_columns))
+
+
+def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None) -> tuple[bool, str]:
+    listing = _listing(problem.dataset.graphs, keys)
+    share = listing.both_ways / max(listing.one_way + listing.both_ways, 1)
+    if listing.are_many(listing.both_ways) and listing.are_many(listing.one_way):
+        return True, f"as {share:.0%} of the pairs are listed both ways and the others not; --undirected joins them"
+    if listing.are_many(listing.unequal):
+        return True, "as the two ways of a pair differ in weight or features; --undirected joins them"
+    if not listing.one_way:
+        return False, "as each is listed both ways"
+    if needed_by is None:
+        return False, "as their list shows no direction; --directed follows them from source to target"
+    if _runs_in_order_of_ids(problem):
+        raise ZooError(
+            f"{needed_by} follows the edges' direction, but every edge runs in the order of the ids, as in an "
+            "undirected graph that lists each edge once. Give --directed or --undirected, or set data.directed."
+        )
+    return True, f"as {needed_by} follows their direction; --undirected joins them"
+
+
+def _direction_of_object(graphs: PackedGraphs, keys: np.ndarray) -> tuple[bool, str]:
+    if _is_undirected(graphs, keys):
+        return False, "as each has its reverse"
+    if graphs.symmetric:
+        return True, "since some repeat or differ from their reverse; --undirected joins them"
+    return True, "as the graph has them; --undirected, or data.directed=false, joins them"
+
+
+def _is_undirected(graphs: PackedGraphs, keys: np.ndarray) -> bool:
+    """Tell whether each edge is there once, and its reverse is too, with the same weight and features."""
+    if not graphs.symmetric or graphs.matrix(np.float32).nnz != len(keys):
+        return False
+    return not keys.any() or not _listing(graphs, keys).unequal
+
+
+def _runs_in_order_of_ids(problem: Problem) -> bool:
+    """Tell whether all edges run up, or all down: by the nodes' rows, their ids as text, or the numbers in them."""
+    graphs = problem.dataset.graphs
+    orders = [np.arange(graphs.num_nodes)]
+    if problem.nodes is not None:
+        ids = pd.Series(problem.nodes.table.names(problem.own_options.id), dtype=object)
+        numbers = pd.to_numeric(ids.str.extract(r"(\d+)\D*$")[0])
+        orders += [pd.factorize(ids, sort=True)[0], numbers.to_numpy(float)]
+    sources, targets = graphs.edges()
+    steps = ((order[targets] - order[sources])[sources != targets] for order in orders)
+    return any((step > 0).all() or (step < 0).all() for step in steps)
+
+
+def _edge_columns(problem: Problem, diagnostics: Diagnostics) -> Sequence[Column]:
+    """Find the columns of the edges that a model could read."""
+    if problem.edges is None:
+        return ()
+    table = problem.edges.table.telling(diagnostics)
+    return fit_columns(table, problem.edges.columns, np.ones(len(table), bool), problem.own_options)
+
+
+def _edge_keys(problem: Problem, columns: Sequence[Column]) -> np.ndarray:
+    """Hash what each edge holds beside its ends."""
+    features = problem.dataset.edge_values
+    if problem.edges is not None and columns:
+        features = encode_columns(problem.edges.table.telling(Diagnostics()), columns)
+    return hash_edges(problem.dataset.graphs, features)
+
+
+def _pairs(graphs: PackedGraphs) -> np.ndarray:
+    """Number each edge's pair of nodes, in either order."""
+    sources, targets = graphs.edges()
+    return np.minimum(sources, targets).astype(np.int64) * graphs.num_nodes + np.maximum(sources, targets)
+
+
+def _listing(graphs: PackedGraphs, keys: np.ndarray) -> Listing:
+    sources, targets = graphs.edges()
+    edges = pd.DataFrame({"pair": _pairs(graphs), "up": sources < targets, "key": mix(keys)})
+    by_way = edges[sources != targets].drop_duplicates().groupby(["pair", "up"])["key"].sum()
+    pairs, contents = by_way.index.get_level_values("pair").to_numpy(), by_way.to_numpy()
+    is_second_way = pairs[1:] == pairs[:-1]
+    both_ways = int(is_second_way.sum())
+    return Listing(len(pairs) - 2 * both_ways, both_ways, int((is_second_way & (contents[1:] != contents[:-1])).sum()))
+
+
+def _distinct_edges(graphs: PackedGraphs, keys: np.ndarray) -> np.ndarray:
+    """Find the first row of each edge. Rows are one edge if they join the same two nodes and hold the same."""
+    return np.flatnonzero(~pd.DataFrame({"pair": _pairs(graphs), "key": keys}).duplicated())
+
+
+def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
+    """List each distinct edge once in each direction, and a loop once."""
+    dataset, graphs = problem.dataset, problem.dataset.graphs
+    if _is_undirected(graphs, keys):
+        return problem
+    sources, targets = graphs.edges()
+    if repeats := pd.DataFrame({"source": sources, "target": targets, "key": keys}).duplicated().sum():
+        dataset.diagnostics.note(f"{repeats:,} rows repeat an edge, and count once; a weight can give their number")
+    forward = _distinct_edges(graphs, keys)
+    backward = forward[sources[forward] != targets[forward]]
+    rows = np.concatenate([forward, backward])
+    sources, targets = (
+        np.concatenate([sources[forward], targets[backward]]),
+        np.concatenate([targets[forward], sources[backward]]),
+    )
+    order = np.lexsort((keys[rows], sources.astype(np.int64) * graphs.num_nodes + targets))
+    rows = rows[order]
+    graphs = graphs.with_edges(sources[order], targets[order], None if graphs.weights is None else graphs.weights[rows])
+    problem = problem.with_dataset(
+        graphs=replace(graphs, symmetric=True),
+        edge_values=None if dataset.edge_values is None else dataset.edge_values[rows],
+    )
+    if problem.edges is None:
+        return problem
+    return replace(problem, edges=Features(problem.edges.table.rows(rows), problem.edges.columns))

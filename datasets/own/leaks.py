@@ -1,0 +1,148 @@
+"""Leaving out the features that would give the label away: ids, row numbers and copies of the label."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.checks import labels_by_target
+from zoo.datasets.own.columns import Column
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.table import Table
+from zoo.datasets.problem import Features, Problem
+
+ROW_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1")
+ID_NAME = re.compile(r"(.*[\s_.-])?(id|idx|index|key|no|nr|row|uid)|id[\s_.-].*")
+# Fewer rows than these can be all different by chance: without a gap, and with as many gaps as rows.
+FEWEST_FOR_IDS, FEWEST_WITH_GAPS = 10, 40
+# A column copies the label if it leaves at most this share of the constant answer's errors.
+COPY_ERRORS = 0.02
+COPY_CORRELATION = 0.9995
+FEWEST_LABELS, MOST_LABELS = 15, 2000
+# So many rows must differ from the constant answer, or be of the one class that a column marks.
+FEWEST_ERRORS, FEWEST_MARKED = 5, 20
+
+
+def without_row_numbers(features: Features, options: OwnOptions) -> Features:
+    """Leave out the columns that are a second id or count the rows, unless the settings name them."""
+    table, columns = features
+    kept = []
+    for name in columns:
+        is_named = name in options.numeric or name in options.categorical
+        if is_named or not (is_named_id(table, name) or _counts_rows(table, name)):
+            kept.append(name)
+            continue
+        risk = "which gives the label away if the rows were ever sorted by it"
+        table.warn(name, f"left out as a row number or a second id, {risk}. To keep it, give {_keep(name)}")
+    return Features(table, tuple(kept))
+
+
+def is_named_id(table: Table, name: str) -> bool:
+    """Tell whether a column has whole numbers and the name of an id or an index."""
+    if not (name.startswith("unnamed") or name.endswith("id") or ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)):
+        return False
+    values = _whole_numbers(table, name)
+    if values is None:
+        return False
+    is_distinct = len(np.unique(values)) == len(values)
+    is_consecutive = is_distinct and np.ptp(values) == len(values) - 1
+    is_named_so = ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)
+    return bool(name.startswith("unnamed") or (is_distinct and is_named_so) or is_consecutive)
+
+
+def without_label_copies(problem: Problem) -> Problem:
+    """Leave out the node features that copy a label on the training rows, unless ``data.numeric`` names them."""
+    has_features = bool(problem.nodes.columns) if problem.nodes else problem.dataset.node_values.shape[1] > 0
+    if problem.dataset.smiles is not None or not has_features:
+        return problem
+    encoder, dataset = encode(problem)
+    if encoder.nodes is None:
+        names = list(map(str, range(dataset.node_values.shape[1])))
+    else:
+        names = [column.name for column in encoder.nodes for _ in column.feature_names]
+    copies = {names[index]: target for index, target in label_copies(dataset)} if names else {}
+    copies = {name: target for name, target in copies.items() if name not in problem.own_options.numeric}
+    for name, target in copies.items():
+        feature = name if problem.nodes else f"in column {name}"
+        dataset.diagnostics.warn(
+            f"The feature {feature} copies {target}, and is left out. If new data will have it, give {_keep(name)}."
+        )
+    if not copies:
+        return problem
+    if problem.nodes is None:
+        return replace(problem, left_out=tuple(sorted(map(int, copies))))
+    kept = tuple(name for name in problem.nodes.columns if name not in copies)
+    return replace(problem, nodes=problem.nodes._replace(columns=kept))
+
+
+def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
+    """Yield the number of each node feature that copies a label, as the training rows show, with that label's name."""
+    graphs, train = dataset.graphs, dataset.splits[0].train
+    if dataset.task.level == "graph":  # a copy would be the same on all of a graph's nodes
+        rows = train[graphs.sizes[train] > 0]
+        nodes = graphs.node_starts[rows]
+    else:
+        nodes = rows = dataset.label_rows(train)
+    sample = slice(None, None, max(1, -(-len(rows) // MOST_LABELS)))
+    features = dataset.node_values[nodes[sample]]
+    is_candidate = np.ones(features.shape[1], bool)
+    if dataset.task.level == "graph":
+        is_candidate = (features == dataset.node_values[(nodes + graphs.sizes[rows] - 1)[sample]]).all(0)
+    for target, labels in labels_by_target(dataset, dataset.labels[rows[sample]]).items():
+        known = ~np.isnan(labels)
+        if known.sum() < FEWEST_LABELS or np.ptp(labels[known]) == 0:
+            continue
+        if dataset.task.kind == "regression":
+            ranks = pd.DataFrame(features[known]).rank()
+            correlations = ranks.loc[:, ranks.nunique() > 1].corrwith(pd.Series(labels[known]).rank())
+            copies = list(correlations.index[correlations.abs() >= COPY_CORRELATION])
+        else:
+            copies = [index for index, column in enumerate(features[known].T) if _decides(column, labels[known])]
+        yield from ((index, target) for index in copies if is_candidate[index])
+
+
+def _keep(name: str) -> str:
+    return f"--column {shlex.quote(f'numeric={name}')}"
+
+
+def _whole_numbers(table: Table, name: str) -> np.ndarray | None:
+    if len(table) < FEWEST_FOR_IDS or not table.holds_numbers(name):
+        return None
+    values = Column.numeric(table, name).values(table)
+    return values if (values % 1 == 0).all() else None
+
+
+def _counts_rows(table: Table, name: str) -> bool:
+    """Tell whether a column numbers the rows in some order, in equal steps. Some rows may have been removed since."""
+    values = None if table.holds_dates(name) else _whole_numbers(table, name)
+    if values is None:
+        return False
+    steps = np.diff(np.sort(values))
+    if not steps.all():
+        return False
+    span = steps.sum() / steps.min()
+    return span == len(steps) or (len(values) >= FEWEST_WITH_GAPS and span <= 2 * len(steps))
+
+
+def _decides(column: np.ndarray, labels: np.ndarray) -> bool:
+    """Tell whether a column has few values and each of them goes with one class, or it marks just one class."""
+    codes, values = pd.factorize(column)
+    classes, names = pd.factorize(labels)
+    if len(values) > max(len(names), len(column) / 5) or (codes < 0).any():
+        return False
+    counts = np.bincount(codes * len(names) + classes, minlength=len(values) * len(names)).reshape(len(values), -1)
+    totals = counts.sum(0)
+    if len(values) == 2:  # one column of a label's one-hot form
+        marked = counts[counts.sum(1).argmin()]
+        mismatches = marked.sum() - marked + totals - marked
+        if ((totals >= FEWEST_MARKED) & (mismatches <= COPY_ERRORS * totals)).any():
+            return True
+    answers = np.where(counts.sum(1) > 1, counts.argmax(1), totals.argmax())  # a value seen once foretells nothing
+    errors = (answers[codes] != classes).sum()
+    errors_of_constant = len(column) - totals.max()
+    return errors_of_constant >= FEWEST_ERRORS and errors <= COPY_ERRORS * errors_of_constant

@@ -1,0 +1,96 @@
+"""Putting training data in an order that follows from its content.
+
+Dropout, batches and folds go by the place of a row. In this order, the same graph trains to the same model however its
+rows were sorted or its ids were named.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.identity import by_item, hash_edges, hash_rows, refine
+from zoo.datasets.own.splitters import parts_of
+from zoo.datasets.problem import Problem
+from zoo.storage.cache import hashes_of
+
+
+def in_canonical_order(problem: Problem) -> Problem:
+    """Sort data that came in tables. The nodes of a graph object keep their numbers."""
+    if problem.item_names is None:
+        return problem
+    dataset = encode(problem)[1]
+    parts = parts_of(dataset.splits[0], len(dataset.items))
+    labels = _hash_ranks(dataset.labels)
+    ties = hashes_of(problem.item_names), by_item(dataset, labels), parts
+    if problem.nodes is None:
+        contents = by_item(dataset, refine(dataset, hash_rows(dataset.node_values)))
+        return _sorted_molecules(problem, np.lexsort((*ties, contents)))
+    colours = _hash_ranks(dataset.node_values)
+    if dataset.is_one_graph:
+        items = nodes = np.lexsort((*ties, refine(dataset, colours + hash_rows(parts))))
+    else:
+        colours = refine(dataset, colours)
+        items = np.lexsort((*ties, by_item(dataset, colours)))
+        node_ties = [hashes_of(problem.nodes.table.names(problem.own_options.id))]
+        if dataset.task.level == "node":
+            node_ties.append(labels)
+        nodes = np.lexsort((*node_ties, colours, np.repeat(np.argsort(items), dataset.graphs.sizes)))
+    return _sorted_tables(_sorted_items(problem, items), dataset, items, nodes)
+
+
+def _hash_ranks(values: np.ndarray) -> np.ndarray:
+    """Hash each row by its ranks in the columns, so that a change of units leaves the order as it is."""
+    return hash_rows(pd.DataFrame(values).rank(method="dense").to_numpy())
+
+
+def _sorted_items(problem: Problem, items: np.ndarray) -> Problem:
+    """Sort all that has an entry for each item, other than the graphs and the labels."""
+
+    def take(values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else values[items]
+
+    dataset, new_number = problem.dataset, np.argsort(items)
+    splits = tuple(Split(*(np.sort(new_number[part]) for part in split)) for split in dataset.splits)
+    return replace(
+        problem.with_dataset(splits=splits, groups=take(dataset.groups), smiles=take(dataset.smiles)),
+        item_names=take(problem.item_names),
+        item_keys=take(problem.item_keys),
+        item_lines=take(problem.item_lines),
+        parents=take(problem.parents),
+    )
+
+
+def _sorted_molecules(problem: Problem, items: np.ndarray) -> Problem:
+    dataset, graphs = problem.dataset, problem.dataset.graphs
+    assert dataset.edge_values is not None
+    return replace(_sorted_items(problem, items), row_errors=None).with_dataset(
+        graphs=graphs.take(items),
+        node_values=dataset.node_values[graphs.node_rows(items)],
+        edge_values=dataset.edge_values[graphs.edge_rows(items)],
+        labels=dataset.labels[items],
+        row_ids=None,
+    )
+
+
+def _sorted_tables(problem: Problem, encoded: Dataset, items: np.ndarray, nodes: np.ndarray) -> Problem:
+    """Sort the graphs, the tables and the labels. `encoded` is the data in its old order."""
+    assert problem.nodes and problem.edges
+    dataset, graphs = problem.dataset, problem.dataset.graphs
+    new_number = np.argsort(nodes)
+    sources, targets = (new_number[end] for end in graphs.edges())
+    edges = np.lexsort((hash_edges(graphs, encoded.edge_values), sources * graphs.num_nodes + targets))
+    if not dataset.is_one_graph:
+        graphs = replace(graphs, sizes=graphs.sizes[items])
+    graphs = graphs.with_edges(
+        sources[edges], targets[edges], None if graphs.weights is None else graphs.weights[edges]
+    )
+    rows = nodes if dataset.task.level == "node" else items
+    row_ids = {name: ids[rows] for name, ids in dataset.ids().items()}
+    return replace(
+        problem.with_dataset(graphs=graphs, labels=dataset.labels[rows], row_ids=row_ids),
+        nodes=problem.nodes._replace(table=problem.nodes.table.rows(nodes)),
+        edges=problem.edges._replace(table=problem.edges.table.rows(edges)),
+    )

@@ -1,0 +1,175 @@
+"""Which rows of some data a fitted model has seen, and so which it may be scored on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA, data_options
+from zoo.datasets.dataset import Split
+from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.own.csv import read_csv
+from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.splitters import TEST, TRAIN, VAL, make_splits, parts_of, split_of
+from zoo.datasets.problem import Problem
+from zoo.predictors.card import Card
+
+
+def known_parts(card: Card, problem: Problem) -> np.ndarray | None:
+    """Return the part that each item had when the model was fitted, or −1. None means that the card cannot tell."""
+    dataset = problem.dataset
+    if card.rows is not None and dataset.is_own:
+        return card.rows.parts_in(problem, card.encoder.transform(problem))
+    if _is_its_benchmark(card, problem):
+        return _as_fitted(card, parts_of(dataset.split(card.split), len(dataset.items)))
+    return None
+
+
+def split_for_scoring(card: Card, problem: Problem) -> Split:
+    """Return the split that the data brings, with no seen row in a later part. Without one, new rows are test rows."""
+    dataset = problem.dataset
+    if not dataset.is_own:
+        return _benchmarks_split(card, problem)
+    known = known_parts(card, problem)
+    if known is None and card.dataset == OWN_DATA:
+        known = _listed_parts(card, problem)
+        if known is None:
+            known = _repeated_parts(card, problem)
+        if known is None and not dataset.splits:
+            raise ZooError(
+                "This checkpoint is from a release that did not record its training rows, and this data differs from "
+                "what it was trained on. Mark the rows that it has not seen as test, in a column named split."
+            )
+    parts = _parts(card, problem, known, TEST)
+    if dataset.splits and (seen := (parts[_given_split(card, problem).test] < TEST).sum()):
+        dataset.diagnostics.warn(f"{seen:,} rows of the test part are not scored, as the model has seen their labels.")
+    return split_of(parts)
+
+
+def split_for_predicting(card: Card, problem: Problem) -> Split:
+    """Return the split whose training labels are shown to a model that reads labels. Held-out ones stay hidden."""
+    if not problem.dataset.is_own:
+        return _benchmarks_split(card, problem)
+    known = known_parts(card, problem)
+    if known is None and card.dataset == OWN_DATA and (problem.strata >= 0).any():
+        known = _repeated_parts(card, problem)
+    return split_of(_parts(card, problem, known, TRAIN))
+
+
+def split_number(card: Card, problem: Problem) -> int:
+    """Return the number of the split that the model was fitted on, if the data has as many."""
+    count = len(problem.dataset.splits)
+    return card.split if card.split < count or not count else 0
+
+
+def apart_from(card: Card, problem: Problem, start: str) -> Problem:
+    """Keep what the checkpoint `start` has seen out of the held-out parts of data to fine-tune it on."""
+    known = _seen_by_start(card, problem)
+    if known is None:
+        return problem
+    dataset, before = problem.dataset, problem.dataset.splits
+    splits: tuple[Split, ...]
+    if problem.has_drawn_split and len(before) == 1:
+        splits, remedy = (_inherited_split(problem, known),), "keep the part that they had there"
+    else:
+        is_seen = (known == TRAIN) | (known == VAL)
+        splits = tuple(Split(train, val[known[val] != TRAIN], test[~is_seen[test]]) for train, val, test in before)
+        remedy = "are not scored"
+    if all(np.array_equal(*parts) for pair in zip(before, splits, strict=True) for parts in zip(*pair, strict=True)):
+        return problem
+    if dataset.is_own:
+        dataset.diagnostics.warn(f"{start} was fitted on rows of this data, which {remedy}.")
+        return problem.with_splits(splits)
+    changed = dataset.with_protocol_changes("without the rows that its first weights were fitted on")
+    return replace(problem, dataset=changed).with_splits(splits)
+
+
+def has_seen_any(card: Card, problem: Problem) -> bool:
+    known = _seen_by_start(card, problem)
+    return known is not None and bool(((known == TRAIN) | (known == VAL)).any())
+
+
+def _seen_by_start(card: Card, problem: Problem) -> np.ndarray | None:
+    """As `known_parts`, for data whose columns may be others than the checkpoint's."""
+    if not problem.dataset.is_own:
+        return known_parts(card, problem)
+    if card.rows is not None:
+        return card.rows.parts_in(problem, encode(problem)[1])
+    if card.dataset != OWN_DATA:
+        return None
+    listed = _listed_parts(card, problem)
+    if listed is not None:
+        return listed
+    as_it_read = replace(problem.with_splits(()), options=card.data_options(OWN_DATA, {}, is_new=False))
+    return _repeated_parts(card, as_it_read) if problem.has_drawn_split else None
+
+
+def _inherited_split(problem: Problem, known: np.ndarray) -> Split:
+    """Give known rows their old part, and with them the new rows of their groups."""
+    dataset = problem.dataset
+    groups = dataset.items if dataset.groups is None else dataset.groups
+    of_group = pd.Series(np.where(known >= 0, known, np.nan)).groupby(groups).transform("min").to_numpy()
+    drawn = parts_of(dataset.splits[0], len(known))
+    parts = np.where(np.isnan(of_group) | (drawn < 0), drawn, of_group)
+    if not (parts == VAL).any():  # the checkpoint was cross-validated, and so has seen all but its test part
+        tested = np.flatnonzero(parts == TEST)
+        parts[tested[pd.factorize(groups[tested])[0] % 2 == 0]] = VAL
+    return split_of(parts)
+
+
+def _parts(card: Card, problem: Problem, known: np.ndarray | None, of_new_rows: int) -> np.ndarray:
+    """Give each labelled item the earlier of the part that it had and the part that the data gives it."""
+    dataset = problem.dataset
+    if known is None:
+        known = np.full(len(dataset.items), -1)
+    if dataset.splits:
+        given = parts_of(_given_split(card, problem), len(known))
+        parts = np.where(known >= 0, np.minimum(known, given), given)
+    else:
+        parts = np.where(known >= 0, known, of_new_rows)
+    return np.where(problem.strata >= 0, parts, -1)
+
+
+def _given_split(card: Card, problem: Problem) -> Split:
+    return problem.dataset.split(split_number(card, problem))
+
+
+def _benchmarks_split(card: Card, problem: Problem) -> Split:
+    split = _given_split(card, problem)
+    return split._replace(train=np.union1d(split.train, split.val)) if card.cross_validated else split
+
+
+def _is_its_benchmark(card: Card, problem: Problem) -> bool:
+    if problem.name == OWN_DATA or problem.name != card.dataset or problem.dataset.ranks:
+        return False
+    return problem.options == data_options(card.dataset).parse(card.settings["data"], "data.")
+
+
+def _as_fitted(card: Card, parts: np.ndarray) -> np.ndarray:
+    return np.where(parts == VAL, TRAIN, parts) if card.cross_validated else parts
+
+
+def _repeated_parts(card: Card, problem: Problem) -> np.ndarray | None:
+    """Draw the split of a checkpoint that records no rows again, if the ids and the classes are what they were."""
+    dataset = problem.dataset
+    candidates = [problem]
+    if dataset.smiles is not None:
+        candidates.append(replace(problem, item_keys=dataset.smiles))  # as checkpoints of format 1 know molecules
+    for candidate in candidates:
+        is_same = candidate.item_keys is None if card.fingerprint is None else candidate.fingerprint == card.fingerprint
+        if is_same:
+            splits = make_splits(candidate)
+            return _as_fitted(card, parts_of(splits[min(card.split, len(splits) - 1)], len(dataset.items)))
+    return None
+
+
+def _listed_parts(card: Card, problem: Problem) -> np.ndarray | None:
+    """Read the parts of a checkpoint that records no rows from the ``split.csv`` of its folder, by their ids."""
+    if card.split_file is None or not card.split_file.exists():
+        return None
+    (table,) = read_csv(card.split_file, "split", Diagnostics())
+    listed = pd.Series(table.names("split"), table.names(table.frame.columns[0]))
+    numbers = listed.map({name: part for part, name in enumerate(Split._fields)}).dropna().groupby(level=0).min()
+    names = problem.dataset.items if problem.item_names is None else problem.item_names
+    return _as_fitted(card, numbers.reindex(list(map(str, names))).fillna(-1).to_numpy(np.int64))

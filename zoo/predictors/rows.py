@@ -1,0 +1,156 @@
+"""The rows that a model was fitted and tested on, as hashes by which it knows them again in other data."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.identity import ROUNDS, by_item, hash_rows, mix, refine
+from zoo.datasets.own.splitters import TEST, parts_of
+from zoo.datasets.problem import Problem
+from zoo.storage.cache import hashes_of
+
+PREFIX = "rows/"
+# Features tell the nodes apart if this share of the rows is distinct. Otherwise the neighbours' count too.
+DISTINCT_SHARE = 0.99
+# Equal ids mean equal things if their rows agree by this much beyond chance, as Cohen's κ measures it.
+LEAST_AGREEMENT = 0.3
+NO_NEIGHBOUR = np.iinfo(np.uint64).max
+PER_ROW = ("ids", "contents", "surroundings", "parts")
+
+
+@dataclass(frozen=True)
+class KnownRows:
+    """One entry for each node, graph or molecule that was in a part of the split.
+
+    An id alone does not tell, as other data may count from 0 too. So ids are trusted where their rows resemble the
+    stored ones, and otherwise rows are known by their content. A molecule's id is its parent, and is always trusted.
+    """
+
+    ids: np.ndarray
+    contents: np.ndarray
+    """Hashes of the features, refined over `rounds` hops."""
+    surroundings: np.ndarray
+    """Of a node, the least hash of its neighbours' ids, which few new edges change. Of a graph, its size."""
+    parts: np.ndarray
+    rounds: np.ndarray
+    labelling: np.ndarray
+    """One hash of all ids with their labels."""
+    whole: np.ndarray
+    """One hash of all features, edges and labels, whatever their ids and their order."""
+
+    @classmethod
+    def of(cls, problem: Problem, dataset: Dataset, split: Split) -> Self:
+        """Record the parts of `split`. `dataset` is the encoded `problem`."""
+        distinct = len(pd.unique(hash_rows(dataset.node_values))) / dataset.graphs.num_nodes
+        rounds = 0 if dataset.is_one_graph and distinct >= DISTINCT_SHARE else ROUNDS
+        parts = parts_of(split, len(dataset.items))
+        return cls._of_all(problem, dataset, rounds, parts)._take(parts >= 0)
+
+    @classmethod
+    def restore(cls, tensors: Mapping[str, Tensor]) -> Self | None:
+        names = [field.name for field in fields(cls)]
+        if not all(PREFIX + name in tensors for name in names):
+            return None
+        return cls(*(tensors[PREFIX + name].numpy() for name in names))
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {PREFIX + name: torch.tensor(array) for name, array in asdict(self).items()}
+
+    def after(self, earlier: "KnownRows") -> Self:
+        """Add the rows that an `earlier` model has seen, whose weights this one started from."""
+        added = earlier._take((earlier.parts < TEST) & ~np.isin(earlier.ids, self.ids))
+        return replace(self, **{name: np.concatenate([getattr(self, name), getattr(added, name)]) for name in PER_ROW})
+
+    def describes(self, dataset: Dataset) -> bool:
+        """Tell whether this is the very data that the model was fitted to, in any order and under any ids."""
+        return bool(self.whole[0] == _whole(dataset)[0])
+
+    def parts_of_molecules(self, parents: np.ndarray) -> np.ndarray:
+        return _look_up(parents.view(np.int64), self._part_by_id)
+
+    def parts_in(self, problem: Problem, dataset: Dataset) -> np.ndarray:
+        """Return the part that each item of some data had, or −1 for a new one. `dataset` is the encoded `problem`."""
+        if problem.parents is not None:
+            return self.parts_of_molecules(problem.parents)
+        new = self._of_all(problem, dataset, int(self.rounds[0]), np.full(len(dataset.items), -1))
+        by_id = _look_up(new.ids, self._part_by_id)
+        trusts_ids = self._shares_ids_with(new)
+        if trusts_ids and problem.item_names is not None:
+            return by_id
+        by_content = _look_up(new.contents, _least_by(self.contents, self.parts))
+        is_distinctive = ~pd.Index(self.contents).duplicated(keep=False)
+        if trusts_ids or np.isin(self.contents, new.contents).mean() < 0.5:  # nodes that are alike may be so by chance
+            by_content[~np.isin(new.contents, self.contents[is_distinctive])] = -1
+        return np.where(by_content < 0, by_id, by_content) if trusts_ids else by_content
+
+    @classmethod
+    def _of_all(cls, problem: Problem, dataset: Dataset, rounds: int, parts: np.ndarray) -> Self:
+        ids = hashes_of(problem.keys) if problem.parents is None else problem.parents
+        contents = by_item(dataset, refine(dataset, hash_rows(dataset.node_values), rounds))
+        labelling = mix(ids ^ by_item(dataset, hash_rows(dataset.labels))).sum(keepdims=True)
+        return cls(
+            ids.view(np.int64),
+            contents.view(np.int64),
+            _surroundings(dataset, ids).astype(np.int32),
+            parts.astype(np.int8),
+            np.array([rounds]),
+            labelling.view(np.int64),
+            _whole(dataset),
+        )
+
+    @cached_property
+    def _part_by_id(self) -> pd.Series:
+        return _least_by(self.ids, self.parts)
+
+    def _take(self, rows: np.ndarray) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in PER_ROW})
+
+    def _shares_ids_with(self, new: "KnownRows") -> bool:
+        places = _look_up(new.ids, _least_by(self.ids, np.arange(len(self.ids))))
+        old, new = self._take(places[places >= 0]), new._take(places >= 0)
+        by_content = _agreement(old.contents, new.contents)
+        by_surroundings = _agreement(old.surroundings, new.surroundings)
+        return bool(old.labelling[0] == new.labelling[0]) or max(by_content, by_surroundings) >= LEAST_AGREEMENT
+
+
+def _least_by(keys: np.ndarray, values: np.ndarray) -> pd.Series:
+    return pd.Series(values, dtype=np.int64).groupby(keys).min()
+
+
+def _look_up(keys: np.ndarray, values: pd.Series) -> np.ndarray:
+    """Return the value under each key, or −1 if there is none."""
+    return np.array(values.reindex(keys, fill_value=-1))
+
+
+def _agreement(old: np.ndarray, new: np.ndarray) -> float:
+    """Return Cohen's κ: 1 where all entries are equal, and 0 where as many are as by chance."""
+    if not len(old):
+        return 0.0
+    shares = [pd.Series(values).value_counts(normalize=True) for values in (old, new)]
+    chance = shares[0].mul(shares[1], fill_value=0).sum()
+    return float(((old == new).mean() - chance) / max(1 - chance, 1e-9))
+
+
+def _surroundings(dataset: Dataset, ids: np.ndarray) -> np.ndarray:
+    graphs = dataset.graphs
+    if not dataset.is_one_graph:
+        return graphs.sizes
+    least = np.full(len(ids), NO_NEIGHBOUR)
+    sources, targets = graphs.edges()
+    np.minimum.at(least, targets, ids[sources])
+    np.minimum.at(least, sources, ids[targets])
+    return least
+
+
+def _whole(dataset: Dataset) -> np.ndarray:
+    colours, labels = refine(dataset, hash_rows(dataset.node_values), 1), hash_rows(dataset.labels)
+    if dataset.task.level == "graph":
+        colours = by_item(dataset, colours)
+    return mix(colours ^ labels).sum(keepdims=True).view(np.int64)
