@@ -46,7 +46,7 @@ def refine(dataset: Dataset, colours: np.ndarray, rounds: int = ROUNDS) -> np.nd
     sources, targets = dataset.graphs.edges()
     edges = hash_edges(dataset.graphs, dataset.edge_values)
     for _ in range(rounds):
-        sums = mix(colours)
+        sums = mix(mix(colours))  # twice, or a node would count as one of its own neighbours
         np.add.at(sums, targets, mix(colours[sources] ^ edges))
         if not dataset.graphs.symmetric:
             np.add.at(sums, sources, mix(colours[targets] ^ ~edges))

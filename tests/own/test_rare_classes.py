@@ -34,7 +34,17 @@ def test_the_default_is_the_rare_classs_average_precision_with_a_threshold_that_
     for scores in result["runs"][0]["scores"], result.predictor.evaluate(data)["scores"]:
         assert {name: scores["test"][name] for name in wanted} == pytest.approx(wanted)
     assert (result["metric"], result["constant_mean"]) == ("ap", pytest.approx(truth.mean()))
-    assert metrics.f1_score(truth, said) > metrics.f1_score(truth, found[f"p_{rare}"] > 0.5) + 0.1
+    assert wanted["recall"] > 0.2
+
+
+def test_the_threshold_for_average_precision_is_the_one_of_the_best_f1():
+    rng = np.random.default_rng(0)
+    risks = rng.beta(0.5, 12, 50_000)
+    labels, shares = (rng.random(50_000) < risks).astype(int), np.column_stack([1 - risks, risks])
+    task = make_task("classification", "node", 2).suited_to(labels, chooses_metric=True).fitted_to(shares, labels)
+    precision, recall, _ = metrics.precision_recall_curve(labels, risks)
+    best = (2 * precision * recall / (precision + recall).clip(1e-9)).max()
+    assert metrics.f1_score(labels, task.choices(shares)) == pytest.approx(best, abs=0.01)
 
 
 @pytest.mark.parametrize("loss", ["ce", "weighted-ce"])
@@ -91,7 +101,7 @@ def test_a_class_with_too_few_labels_is_in_every_set_and_a_bar_in_a_name_is_esca
 
 
 def test_a_comparison_shows_precision_and_recall_and_its_model_decides_alike():
-    data = frauds(1500)
+    data = frauds()
     table = zoo.compare(data, label="y", models=["mlp"], trials=1, settings={"train.epochs": 30}, out="c")
     table.predictor.save("model.safetensors")
     found = zoo.predict("model.safetensors", data).query("split == 'test'")

@@ -151,7 +151,7 @@ def test_what_could_mean_two_things_is_refused_with_a_remedy(columns, message, r
     [
         {"role": AMOUNTS, "unit": ["sales", "support"] * 30},
         {"role": AMOUNTS, "unit": "nM", "relation": "="},
-        {"city": [f"10.0.{number % 12}.1" for number in range(60)]},
+        {"city": [f"{number % 12}-{number % 12 + 5}" for number in range(60)]},
         {"city": [f"{number % 12} {number % 12 + 1}" for number in range(60)]},
     ],
 )

@@ -51,8 +51,9 @@ def test_a_checkpoint_knows_its_rows_after_a_change(change):
     zoo.train("trees", coins(), label="y", out="run").predictor.save("alone.safetensors")
     predictor, parts = zoo.load("alone.safetensors"), pd.read_csv("run/split.csv")["split"]
     data = CHANGES[change](*coins())
-    assert list(predictor.predict(data)["split"]) == list(parts)
     assert predictor.evaluate(data)["test"] == accuracy(predictor, data, parts == "test")
+    if change != "all but the labels":  # which a prediction does not read
+        assert list(predictor.predict(data)["split"]) == list(parts)
 
 
 def test_new_rows_are_test_rows_though_their_ids_count_from_zero_too():
@@ -239,7 +240,8 @@ def test_a_test_molecule_that_is_trained_on_is_not_scored():
     clean, mixed = (zoo.train("trees", data, label="y") for data in (table, pd.concat([table, salts])))
     assert mixed["test_mean"] == clean["test_mean"]
     assert "6 of the 10 test molecules are not scored" in mixed["warnings"][0]
-    assert clean.predictor.evaluate(pd.concat([table, salts]).drop(columns="split"))["test"] == clean["test_mean"]
+    report = clean.predictor.evaluate(pd.concat([table, salts]).drop(columns="split"))
+    assert report["test"] == pytest.approx(clean["test_mean"])
 
 
 def test_on_noise_the_validation_score_is_that_of_chance_though_the_best_epochs_is_not():
