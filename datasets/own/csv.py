@@ -186,7 +186,7 @@ def _rows(
         if any(cells):
             if len(cells) < needed:
                 raise ZooError(
-                    f"{path}, line {line}: it has {len(cells)} cells and the header has {needed}, so it is unclear "
+                    f"{path}, line {line}: it has {len(cells)} of the header's {needed} cells, so it is unclear "
                     "which are missing. Give every row all its separators, with nothing between them for an empty cell."
                 )
             yield line, (cells + [""] * width)[:width]

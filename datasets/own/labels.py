@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -151,12 +152,17 @@ def _class_names(table: Table, column: str) -> np.ndarray:
     """Return each row's class, or an empty name. Among numbers, 1.0 is 1 and NA is no label."""
     codes, cells = table.distinct(column)
     if not table.holds_numbers(column):
-        names = np.array(["" if cell.lower() in SURELY_MISSING else cell for cell in cells], object)
+        names = np.array(["" if cell.lower() in SURELY_MISSING else _composed(cell) for cell in cells], object)
         return merge_truths(names[codes])
     # 1,000 may be a thousand, unless all numbers end in the same three zeros.
     endings = {cell[-4:] if cell[-4:] in (".000", ",000") else "" for cell in cells if cell.lower() not in MISSING}
     decimals = SURE_ZERO_DECIMALS if len(endings) > 1 else ZERO_DECIMALS
     return np.array(["" if cell.lower() in MISSING else decimals.sub("", cell) for cell in cells], object)[codes]
+
+
+def _composed(text: str) -> str:
+    """Write a letter with an accent as one character, which looks the same as two."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _find_classes(table: Table, column: str) -> list[str]:
@@ -179,7 +185,7 @@ def _encode_classes(table: Table, column: str, names: Sequence[str]) -> np.ndarr
     codes, cells = table.distinct(column)
     cells = merge_truths(cells, names)
     known = pd.Series(range(len(names)), pd.Index(names, dtype=object))
-    classes = pd.Series(cells).map(known)
+    classes = pd.Series(cells).map(known).fillna(pd.Series(map(_composed, cells)).map(known))
     for decimals in SURE_ZERO_DECIMALS, ZERO_DECIMALS:
         bare = {decimals.sub("", name): number for name, number in known.items()}
         classes = classes.fillna(pd.Series([bare.get(decimals.sub("", cell), np.nan) for cell in cells]))

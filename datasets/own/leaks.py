@@ -46,8 +46,10 @@ def is_named_id(table: Table, name: str) -> bool:
     """Tell whether a column has whole numbers and the name of an id or an index."""
     if not (name.startswith("unnamed") or name.endswith("id") or ROW_INDEX.fullmatch(name) or ID_NAME.fullmatch(name)):
         return False
-    values = _whole_numbers(table, name)
-    if values is None:
+    if len(table) < FEWEST_FOR_IDS or not table.holds_numbers(name):
+        return False
+    values = Column.numeric(table, name).values(table)
+    if not (values % 1 == 0).all():
         return False
     is_distinct = len(np.unique(values)) == len(values)
     is_consecutive = is_distinct and np.ptp(values) == len(values) - 1
@@ -110,17 +112,13 @@ def _keep(name: str) -> str:
     return f"--column {shlex.quote(f'numeric={name}')}"
 
 
-def _whole_numbers(table: Table, name: str) -> np.ndarray | None:
-    if len(table) < FEWEST_FOR_IDS or not table.holds_numbers(name):
-        return None
-    values = Column.numeric(table, name).values(table)
-    return values if (values % 1 == 0).all() else None
-
-
 def _counts_rows(table: Table, name: str) -> bool:
     """Tell whether a column numbers the rows in some order, in equal steps. Some rows may have been removed since."""
-    values = None if table.holds_dates(name) else _whole_numbers(table, name)
-    if values is None:
+    if not table.holds_numbers(name) or table.holds_dates(name):
+        return False
+    values = Column.numeric(table, name).values(table)
+    values = values[~np.isnan(values)]
+    if len(values) < max(FEWEST_FOR_IDS, len(table) / 2) or (values % 1).any():
         return False
     steps = np.diff(np.sort(values))
     if not steps.all():

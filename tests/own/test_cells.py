@@ -177,7 +177,7 @@ def test_a_cell_may_span_lines_and_a_short_row_is_refused():
     Path("edges.csv").write_text("source,target\n0,1")
     assert len(load().y) == 9
     Path("nodes.csv").write_text("\n".join(["id,role,note", *rows, "8,0"]))
-    with pytest.raises(zoo.ZooError, match="line 18: it has 2 cells and the header has 3"):
+    with pytest.raises(zoo.ZooError, match="line 18: it has 2 of the header's 3 cells"):
         load()
 
 

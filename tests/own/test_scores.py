@@ -1,6 +1,7 @@
 """A score means what it says, and what would make it mislead is said."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -192,6 +193,9 @@ def test_a_failure_is_never_replayed(command):
 @pytest.mark.parametrize("other", ["MALMÖ", "Malmo\u0308", "\uff2dalmö"], ids=["case", "decomposed", "full-width"])
 def test_one_value_in_two_spellings_is_named(command, column, other):
     save_with(**{column: [other, *RNG.choice(["Malmö", "Lima"], 59)]})
+    if column == "role" and unicodedata.normalize("NFC", other) == "Malmö":  # the very same letters
+        assert load().task.names == ("Lima", "Malmö")
+        return
     if column == "role":
         warning = command("run", "--model=gcn", *FILES, "--label=role", code=2)
         assert load(categorical="role").task.out_dim == 3

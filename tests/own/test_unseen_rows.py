@@ -184,6 +184,7 @@ def test_masks_inside_each_of_several_graphs_are_refused():
         {"user_id": RNG.permutation(10**4)[:60]},
         {"userId": RNG.permutation(60)},
         {"position": range(1, 61)},
+        {"position": [None, *range(59)], "role": [None, *["senior", "junior", "junior"] * 19, "senior", "senior"]},
         {"position": 10 * RNG.permutation(60)},
         {"position": RNG.permutation(80)[:60]},
     ],

@@ -41,6 +41,8 @@ def split_for_scoring(card: Card, problem: Problem) -> Split:
                 "This checkpoint is from a release that did not record its training rows, and this data differs from "
                 "what it was trained on. Mark the rows that it has not seen as test, in a column named split."
             )
+    if known is None and dataset.smiles is not None and card.dataset != OWN_DATA:
+        dataset.diagnostics.warn(f"All rows count as new. The model does not know which of them are in {card.dataset}.")
     parts = _parts(card, problem, known, TEST)
     if dataset.splits and (seen := (parts[_given_split(card, problem).test] < TEST).sum()):
         dataset.diagnostics.warn(f"{seen:,} rows of the test part are not scored, as the model has seen their labels.")
