@@ -203,6 +203,6 @@ class Outcome:
         if late:
             warnings.append(f"There was no time for {', '.join(late)}. The same command with more --minutes goes on.")
         tries = max(1, sum(row.trials for row in others))  # the luckiest of many would pass a plain test
-        if len(late) < len(others) and not constant.loses_to(self.chosen, tries):
+        if len(late) < len(others) and not any(constant.loses_to(row, tries) for row in others if row.val):
             warnings.append("No model is better than a constant answer beyond the noise.")
         return warnings
