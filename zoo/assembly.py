@@ -118,6 +118,7 @@ class Experiment:
         estimator = self._estimator(model) if trains and self._remembers else None
         if self.mode == "neighbor":
             fanouts = options.fanouts * (self.settings.model.layers // len(options.fanouts))
+            fanouts = tuple(np.repeat(fanouts, self.needs.products_per_layer).tolist())
             return NeighborSource(context, label_input, self._exact_graph, estimator, fanouts)
         clusters = self._clusters() if trains and options.partitioner == "metis" else None
         return PartitionSource(context, label_input, self._exact_graph, estimator, self.parts, clusters)

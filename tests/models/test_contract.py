@@ -20,7 +20,10 @@ VARIANTS = [
     ("dirgcn", {"dir_norm": "gcn", "direction": "sum"}),
     ("gat", {"degree_scaling": True}),
     ("sage", {"spatial": "dgl.nn.SAGEConv", "spatial_options": {"aggregator_type": "mean"}}),
-    ("flode-heat", {"rank": 5, "direction": "sum", "solver": "exact"}),
+    ("flode-heat", {"rank": 5, "direction": "sum", "solver": "exact", "rest": False}),
+    ("flode-heat", {"rank": 5}),
+    ("flode-schrodinger", {"rank": 0, "degree": 1, "row_norm": True}),
+    ("flode-schrodinger", {"rank": 5, "degree": 2, "direction": "undirected", "mixing": "full", "shared": False}),
     ("flode-schrodinger", {"row_norm": True, "mixing": "full", "shared": False, "encoder_layers": 2}),
 ]
 

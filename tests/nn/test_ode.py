@@ -122,16 +122,16 @@ def test_rank_keeps_the_largest_singular_values(both_ways, size, rank, count, mo
     monkeypatch.setattr("zoo.spectral.singular.DENSE_NODES", 100)  # the largest graph takes the truncated solver
     graph, x = random_graph(size, 4 * size, both_ways=both_ways), torch.randn(size, 2, dtype=torch.float64)
     left, values, right = np.linalg.svd(normalised_adjacency(graph))
-    ode = FractionalODE(2, 2, rank=rank).double()
+    ode = FractionalODE(2, 2, rank=rank, rest=False).double()
     assert_close(ode(graph, x), plain_euler(ode, left[:, :count] * values[:count] @ right[:count], x.numpy()), 2e-3)
 
 
 def test_rank_never_cuts_a_repeated_value():
-    assert len(FractionalODE(1, 1, rank=2).prepare(cycle(7)).values) == 1
+    assert len(FractionalODE(1, 1, rank=2, rest=False).prepare(cycle(7)).values) == 1
 
 
 def test_rank_below_the_number_of_components_says_what_it_does(capsys):
-    factors = FractionalODE(1, 1, rank=1).prepare(union(cycle(3), cycle(5), cycle(3)))
+    factors = FractionalODE(1, 1, rank=1, rest=False).prepare(union(cycle(3), cycle(5), cycle(3)))
     assert factors.right.times(torch.ones(1, 1)).abs().gt(1e-6).flatten().tolist() == [0] * 3 + [1] * 5 + [0] * 3
     assert "largest component" in capsys.readouterr().err
 
@@ -173,5 +173,5 @@ def test_the_truncated_solver_on_nodes_with_equal_neighbours(monkeypatch):
     edges = torch.stack(random_graph(100, 400).edges(), 1).tolist()
     graph = graph_of([(u + i, v + j) for u, v in edges for i in (0, 100) for j in (0, 100)], 200)
     left, values, right = np.linalg.svd(normalised_adjacency(graph))
-    ode, x = FractionalODE(2, 2, rank=12).double(), torch.randn(200, 2, dtype=torch.float64)
+    ode, x = FractionalODE(2, 2, rank=12, rest=False).double(), torch.randn(200, 2, dtype=torch.float64)
     assert_close(ode(graph, x), plain_euler(ode, left[:, :12] * values[:12] @ right[:12], x.numpy()), 2e-3)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from zoo.graph.matrices import inverse_power, scaled, split_loops
+from zoo.graph.matrices import Direction, inverse_power, scaled, split_loops
 
 Norm = Literal["none", "sym", "mean", "out"]
 Loops = Literal["keep", "add", "remove"]
@@ -21,6 +21,8 @@ class Normalisation(NamedTuple):
     reverse: bool = False
     """Take Aᵀ for A, so that a node gathers from its successors."""
     edgewise: bool = False
+    direction: Direction | None = None
+    """How A is made from the edges, if not as the model says."""
 
 
 EDGES = Normalisation(edgewise=True)

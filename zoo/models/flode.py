@@ -21,7 +21,7 @@ from zoo.models.options import FlodeOptions
 from zoo.nn.basics import ComplexLinear, Dropout, Linear
 from zoo.nn.encoders import Dims, Encoder
 from zoo.nn.heads import Head
-from zoo.nn.layer import Layer
+from zoo.nn.layer import Layer, Rows
 from zoo.nn.model import Body, Model
 from zoo.nn.ode import Equation, FractionalODE
 from zoo.nn.options import ODEOptions
@@ -39,9 +39,10 @@ class FlodeHeat(Body, Layer):
             self.lead_in.extend([nn.LeakyReLU(), linear(hidden, hidden)])
         settings = options.model_dump(include=set(ODEOptions.model_fields))
         self.ode = FractionalODE(hidden, options.layers, self.equation, options.direction, **settings)
+        self.rows, self.delegates = Rows(), self.ode.delegates
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
-        x = self.ode(graph, self.start(x))
+        x = self.ode(graph, self.rows(graph, x, work=lambda _, x: self.start(x)))
         return torch.view_as_real(x).flatten(-2) if self.ode.is_complex else x
 
     def start(self, encoded: Tensor) -> Tensor:
@@ -78,7 +79,11 @@ class FlodeModel(Model):
     def affine_encoder(self) -> nn.Linear | None:
         """The one map from the scaled features to x(0), if Vᵀ x(0) is all that the model reads of other nodes."""
         ruled_out = self.options.changed("encoder_layers", "input_dropout", "label_input", "row_norm", "ode")
-        return None if ruled_out or self.signature.categories else self.encoder.features.linear
+        return (
+            None
+            if ruled_out or self.body.ode.sparse_power or self.signature.categories
+            else self.encoder.features.linear
+        )
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:

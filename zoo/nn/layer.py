@@ -1,6 +1,7 @@
 """The base of modules that read a graph, and the two ways to pass messages."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -64,9 +65,11 @@ class Layer(GraphModule):
 
     reads_edges = False
     """As a registered spatial layer, whether it is built with ``edge_dim`` and called with ``edges``."""
+    delegates = False
+    """Whether its forward computes only by calling other layers, which are then run in chunks in its place."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        if not (arguments and isinstance(arguments[0], ChunkedGraph)):
+        if self.delegates or not (arguments and isinstance(arguments[0], ChunkedGraph)):
             return super().__call__(*arguments, **keywords)
         graph, *placed = arguments
         names = list(inspect.signature(self.forward).parameters)[1 : len(arguments)]
@@ -74,6 +77,22 @@ class Layer(GraphModule):
         tables = {name: given.pop(name) for name in (*names, "edges") if isinstance(given.get(name), Tensor)}
         call = super().__call__
         return graph.run(lambda chunk, **values: call(chunk, *map(values.pop, names), **values), tables, given)
+
+
+class Rows(Layer):
+    """Calls ``work(graph, x, *others)`` as a layer, so that on a large graph it sees a chunk of each table at a time."""
+
+    def forward(
+        self,
+        graph: Any,
+        x: Tensor,
+        second: Tensor | None = None,
+        third: Tensor | None = None,
+        fourth: Tensor | None = None,
+        *,
+        work: Callable[..., Tensor],
+    ) -> Tensor:
+        return work(graph, x, *(table for table in (second, third, fourth) if table is not None))
 
 
 class Gathering(GraphModule):

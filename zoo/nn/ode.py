@@ -1,7 +1,9 @@
 """The fractional Laplacian ODE of FLODE (Maskey et al. 2023)."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -12,6 +14,7 @@ from zoo.graph.matrices import Direction
 from zoo.graph.packed import PackedGraphs
 from zoo.nn.layer import Layer
 from zoo.nn.options import ODEOptions
+from zoo.nn.sparse_power import SparsePower, times
 from zoo.ops.modes import full_precision
 from zoo.ops.sparse import CSR, along
 from zoo.prepared.graph import PreparedGraph
@@ -25,25 +28,21 @@ Equation = Literal["heat", "schrodinger"]
 DEEP = 8
 
 
-def _times(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A real matrix times a complex state, through the state's real view."""
-    return torch.view_as_complex(product(torch.view_as_real(x))) if x.is_complex() else product(x)
-
-
-def _compound(rate: Tensor, times: int) -> Tensor:
-    """(1 + rate)^times − 1 by repeated squaring, which keeps the digits of a small rate."""
-    if times == 1:
+def _compound(rate: Tensor, count: int) -> Tensor:
+    """(1 + rate)^count − 1 by repeated squaring, which keeps the digits of a small rate."""
+    if count == 1:
         return rate
-    half = _compound(rate, times // 2)
+    half = _compound(rate, count // 2)
     even = half * (half + 2)
-    return torch.addcmul(even + rate, even, rate) if times % 2 else even
+    return torch.addcmul(even + rate, even, rate) if count % 2 else even
 
 
 class FractionalODE(Layer):
     """`steps` Euler steps x ← x − c·h·L^α x W, with c = 1 for heat and c = i for Schrödinger.
 
     L = D_in^{-1/2} A D_out^{-1/2}, so a node gathers from the sources of its incoming edges, and L^α = U Σ^α Vᵀ.
-    The Schrödinger state is complex. `options` are FLODE's settings, such as ``rank`` and ``solver``.
+    The Schrödinger state is complex. `options` are FLODE's settings, such as ``rank`` and ``solver``. Below
+    full rank, `SparsePower` stands in for the singular values that are not decomposed.
 
     >>> import dgl, torch
     >>> ode = FractionalODE(8, steps=4)
@@ -64,6 +63,8 @@ class FractionalODE(Layer):
             raise ZooError("A fractional ODE takes at least one step.")
         self.options = settings = ODEOptions.parse(options)
         self.steps, self.direction, self.is_complex = steps, direction, equation == "schrodinger"
+        self.sparse_power = SparsePower(settings, direction) if settings.keeps_rest else None
+        self.delegates = settings.keeps_rest
         copies, parts = 1 if settings.shared else steps, (2,) if self.is_complex else ()
 
         step = torch.zeros(copies, *parts)
@@ -81,18 +82,26 @@ class FractionalODE(Layer):
 
     def require(self, needs: Requirements) -> Requirements:
         options = self.options
-        wanted = Factorisation(self.direction, options.self_loops, options.rank, options.solver == "exact")
+        if options.rank == 0:
+            return needs
+        is_exact = options.solver == "exact"
+        wanted = Factorisation(self.direction, options.self_loops, options.rank, is_exact, options.keeps_rest)
         if needs.factors not in (None, wanted):
             raise ZooError(
                 "A model has one factorisation: give all of its ODEs the same direction, rank and self_loops."
             )
         return replace(needs, factors=wanted, sums=True)
 
-    def prepare(self, graph: Any) -> Factors:
+    def prepare(self, graph: Any) -> Any:
         """Decompose a DGL graph or batch, once for any number of calls."""
-        return super().prepare(graph).factors
+        prepared = super().prepare(graph)
+        return prepared if self.sparse_power else prepared.factors
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
+        if self.sparse_power:
+            for state in self._sparse_states(graph if isinstance(graph, PreparedGraph) else self.prepare(graph), x):
+                x = state  # only the last is kept
+            return x
         if isinstance(graph, PreparedGraph):
             graph, x = graph.factors, graph.targets(x)
         factors = graph if isinstance(graph, Factors) else self.prepare(graph)
@@ -102,10 +111,10 @@ class FractionalODE(Layer):
                 *_, x = self._states(factors, x)
                 return x
             # Only two products touch the nodes; the steps in between stay in the singular basis.
-            start = _times(factors.project, x)
+            start = times(factors.project, x)
             separable = factors.coupling is None and self.options.mixing == "diagonal"
             change = start * along(self._growth(factors), start) if separable else self._summed_updates(factors, start)
-            return x + _times(factors.left.times, change)
+            return x + times(factors.left.times, change)
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
@@ -114,15 +123,18 @@ class FractionalODE(Layer):
         matrix = graphs.matrix(Placement.of(self).dtype)
         operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
         rows = CSR.of(operator).to(x.device)
-        units = (state / torch.linalg.vector_norm(state) for state in self._states(self.prepare(graph), x))
-        return torch.stack([(1 - (unit.conj() * _times(rows.times, unit)).real.sum()) / 2 for unit in units])
+        states = (self._sparse_states if self.sparse_power else self._states)(self.prepare(graph), x)
+        units = (state / torch.linalg.vector_norm(state) for state in states)
+        return torch.stack([(1 - (unit.conj() * times(rows.times, unit)).real.sum()) / 2 for unit in units])
 
     @torch.no_grad()
-    def dominant_eigenvalue(self, factors: Factors) -> float | None:
+    def dominant_eigenvalue(self, factors: Any) -> float | None:
         """The eigenvalue λ of L whose mode grows fastest, so that the energy tends to (1 − λ)/2.
 
-        None where there is no such rule: on a directed graph, or with row normalisation, a full W or no ODE.
+        None where there is no such rule: on a directed graph, or with row normalisation, a full W, no ODE, or a rest.
         """
+        if self.sparse_power:
+            return None
         if factors.coupling is not None or self.options.changed("mixing", "row_norm", "ode") or not len(factors.values):
             return None
         return float(factors.values[(1 + self._growth(factors)).abs().amax(1).argmax()])
@@ -137,7 +149,7 @@ class FractionalODE(Layer):
             if self.options.mixing == "diagonal":
                 rate = torch.outer(scale, weight)
                 return lambda y: y * along(rate, y)
-            matrix = (weight + weight.T) / 2 if self.options.mixing == "symmetric" else weight
+            matrix = self._matrix(weight)
             return lambda y: (y @ matrix) * along(scale, y)
 
         updates = [update(*pair) for pair in self._coefficients(factors)]
@@ -145,9 +157,16 @@ class FractionalODE(Layer):
 
     def _coefficients(self, factors: Factors) -> list[tuple[Tensor, Tensor]]:
         """−c·h·Σ^α and W, once or for each step."""
+        return [(speed * factors.power(exponent), weight) for speed, exponent, weight in self._learned()]
+
+    def _learned(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """−c·h, α and W, once or for each step."""
         step, weight = (torch.view_as_complex(p) if self.is_complex else p for p in (self.step, self.weight))
         speed = (step if self.options.ode else torch.ones_like(step)) * (-1j if self.is_complex else -1)
-        return [(h * factors.power(alpha), w) for h, alpha, w in zip(speed, self.exponent, weight, strict=True)]
+        return list(zip(speed, self.exponent, weight, strict=True))
+
+    def _matrix(self, weight: Tensor) -> Tensor:
+        return (weight + weight.T) / 2 if self.options.mixing == "symmetric" else weight
 
     def _growth(self, factors: Factors) -> Tensor:
         """On an undirected graph each mode grows by a factor of its own, cheap at any depth. Returns it − 1."""
@@ -163,7 +182,7 @@ class FractionalODE(Layer):
         first, *later = self._updates(factors)
         total = change = first(y)
         for update in later:
-            y = y + (change if factors.coupling is None else _times(factors.coupling.times, change))
+            y = y + (change if factors.coupling is None else times(factors.coupling.times, change))
             change = update(y)
             total = total + change
         return total
@@ -172,10 +191,29 @@ class FractionalODE(Layer):
         """The state at the start and after each step."""
         yield x
         for index, update in enumerate(self._updates(factors), 1):
-            y = _times(factors.project, x)
+            y = times(factors.project, x)
             change = y * torch.expm1(update(torch.ones_like(y))) if self.options.solver == "exact" else update(y)
-            change = _times(factors.left.times, change)
-            x = x + change if self.options.ode else change
-            if self.options.row_norm and index < self.steps:
-                x = x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp_min(1e-12)
+            x = self._stepped(x, times(factors.left.times, change), index)
             yield x
+
+    def _sparse_states(self, graph: PreparedGraph, x: Tensor) -> Iterator[Tensor]:
+        """The state at the start and after each step, where the steps pass messages."""
+        assert self.sparse_power is not None
+
+        def finish(index: int, speed: Tensor, weight: Tensor, x: Tensor, powered: Tensor) -> Tensor:
+            weight = speed * weight
+            change = powered * weight if self.options.mixing == "diagonal" else powered @ self._matrix(weight)
+            return self._stepped(x, change, index)
+
+        x, rounds, learned = self._as_state(x), map(graph.layer, itertools.count()), self._learned()
+        yield x
+        for index, (speed, exponent, weight) in enumerate(learned * (self.steps // len(learned)), 1):
+            x = self.sparse_power(rounds, x, exponent, partial(finish, index, speed, weight))
+            yield x
+
+    def _stepped(self, x: Tensor, change: Tensor, index: int) -> Tensor:
+        """The state after step `index`, counted from 1."""
+        x = x + change if self.options.ode else change
+        if self.options.row_norm and index < self.steps:
+            return x / torch.linalg.vector_norm(x, dim=-1, keepdim=True).clamp_min(1e-12)
+        return x

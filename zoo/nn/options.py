@@ -56,8 +56,14 @@ class SpectralOptions(SpectrumOptions):
 
 
 class ODEOptions(Options):
-    rank: Annotated[StrictInt, Field(ge=1)] | Annotated[StrictFloat, Field(gt=0, le=1)] = 1.0
-    """Singular values kept: an integer is a count, a float a share of the nodes."""
+    rank: Annotated[StrictInt, Field(ge=0)] | Annotated[StrictFloat, Field(gt=0, le=1)] = 1.0
+    """Singular values that get their exact power: an integer is a count, a float a share of the nodes. 0 needs no
+    decomposition."""
+    rest: bool = True
+    """Below full rank, approximate the power of the other singular values by sparse products. False drops them."""
+    degree: Annotated[int, Field(ge=0, le=16)] | None = None
+    """Of the polynomial in LᵀL that approximates the rest, at 2 · degree + 1 products a step; none means 4 at rank 0,
+    and else 0."""
     self_loops: bool = False
     """Give every node a self-loop."""
     solver: Literal["euler", "exact"] = "euler"
@@ -83,4 +89,22 @@ class ODEOptions(Options):
     def _check_solver(self) -> Self:
         if self.solver == "exact" and (conflicts := self.changed("mixing", "row_norm", "ode")):
             raise ValueError(f"The exact solver needs the default of {conflicts[0]}; set solver=euler to change it.")
+        if self.solver == "exact" and self.keeps_rest:
+            raise ValueError("The exact solver needs all singular values. Set rank=1.0, solver=euler or rest=false.")
+        if self.rank == 0 and not self.rest:
+            raise ValueError("Rank 0 without the rest leaves no operator. Raise rank, or leave out rest=false.")
+        if self.degree is not None and not self.keeps_rest:
+            raise ValueError("degree is that of the rest, which needs a lower rank, such as rank=0.")
         return self
+
+    @property
+    def keeps_rest(self) -> bool:
+        """Whether a step has sparse products."""
+        is_full_rank = isinstance(self.rank, float) and self.rank == 1
+        return self.rest and not is_full_rank
+
+    @property
+    def rest_degree(self) -> int:
+        if self.degree is not None:
+            return self.degree
+        return 4 if self.rank == 0 else 0

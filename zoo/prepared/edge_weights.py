@@ -34,10 +34,10 @@ def prepare_with_gradient(graph: Any, needs: Requirements, placement: Placement)
         prepared = data.batch(np.arange(len(graphs))).to(placement.device)
         sources, targets = (torch.from_numpy(end).long().to(placement.device) for end in graphs.edges())
     size = graphs.num_nodes
-    edges = _directed(targets, sources, weights, size, needs.direction)
 
     def at(rows: Any, columns: Tensor, kind: Normalisation) -> Tensor:
         """The operator's values in these entries."""
+        edges = _directed(targets, sources, weights, size, kind.direction or needs.direction)
         found_rows, found_columns, values = _normalised(*edges, size, kind)
         keys, order = (rows.long() * size + columns).sort()
         places = order[torch.searchsorted(keys, found_rows * size + found_columns)]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from zoo.core.errors import ZooError
 from zoo.graph.adjacency import Adjacency
-from zoo.graph.matrices import directed, edge_averaging, entry_rows, induced, split_loops, with_data
+from zoo.graph.matrices import Direction, directed, edge_averaging, entry_rows, induced, split_loops, with_data
 from zoo.graph.operators import EDGES, EDGES_AND_LOOPS, Normalisation, Operator
 from zoo.graph.packed import PackedGraphs
 from zoo.prepared.buckets import Buckets
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from zoo.graph.sampling import BlockSampler
 
 ONLY_GRAPH = np.zeros(1, np.int64)
+
+Matrices = dict[Direction | None, tuple[sparse.csr_array, bool]]
+"""The adjacency in each direction that is needed, and whether it is symmetric. None is the model's direction."""
 
 
 class Preprocessed:
@@ -71,10 +74,10 @@ class Preprocessed:
         graphs, needs, dtype = self.graphs.take(ids), self.needs, self._dtype
         size, fields = graphs.num_nodes, self.encodings(slice(None), ids)
         if needs.normalisations or needs.dgl:
-            matrix, symmetric = self._directed(graphs)
-            fields |= self._connections(matrix, symmetric, graphs.sizes)
+            matrices = self._matrices(graphs)
+            fields |= self._connections(matrices, graphs.sizes)
             if needs.edge_features:
-                fields["edge_averaging"] = Adjacency.of(self._averaging(graphs, matrix))
+                fields["edge_averaging"] = Adjacency.of(self._averaging(graphs, matrices[None][0]))
         if graphs.marked is not None:
             fields["marked"] = Adjacency.of_segments(graphs.sizes, graphs.marked.astype(dtype))
             if needs.dgl == "plain":
@@ -100,8 +103,8 @@ class Preprocessed:
         if not self.needs.dgl and (whole_degrees or not self.needs.normalisations):
             fields = _adjacencies({kind: operator.restricted(nodes) for kind, operator in self.operators.items()})
         else:
-            matrix, symmetric = self._whole_matrix
-            fields = self._connections(induced(matrix, nodes), symmetric, np.array([len(nodes)]))
+            matrices = {way: (induced(whole, nodes), symmetric) for way, (whole, symmetric) in self._whole.items()}
+            fields = self._connections(matrices, np.array([len(nodes)]))
         if self.needs.edge_features:
             matrix = self.operators[EDGES].neighbours
             fields |= self.edges_of(induced(with_data(matrix, self._entry_numbers), nodes).data)
@@ -148,8 +151,7 @@ class Preprocessed:
         """Those of the only graph."""
         if not self.needs.normalisations:
             return {}
-        matrix, symmetric = self._directed(self.graphs)
-        return {kind: Operator.of(matrix, symmetric, kind) for kind in self.needs.normalisations}
+        return self._operators(self._matrices(self.graphs))
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -188,18 +190,25 @@ class Preprocessed:
         return np.arange(self.operators[EDGES].neighbours.nnz)
 
     @cached_property
-    def _whole_matrix(self) -> tuple[sparse.csr_array, bool]:
-        return self._directed(self.graphs)
+    def _whole(self) -> Matrices:
+        return self._matrices(self.graphs)
 
-    def _directed(self, graphs: PackedGraphs) -> tuple[sparse.csr_array, bool]:
-        return directed(graphs.matrix(self._dtype), self.needs.direction, graphs.symmetric)
+    def _matrices(self, graphs: PackedGraphs) -> Matrices:
+        matrix, needs = graphs.matrix(self._dtype), self.needs
+        ways = {kind.direction for kind in needs.normalisations} | ({None} if needs.dgl else set())
+        return {way: directed(matrix, way or needs.direction, graphs.symmetric) for way in ways}
+
+    def _operators(self, matrices: Matrices) -> dict[Normalisation, Operator]:
+        return {kind: Operator.of(*matrices[kind.direction], kind) for kind in self.needs.normalisations}
 
     def _averaging(self, graphs: PackedGraphs, matrix: sparse.csr_array) -> sparse.csr_array:
         return edge_averaging(matrix, *graphs.edges()[:: -1 if self.needs.direction == "reverse" else 1])
 
-    def _connections(self, matrix: sparse.csr_array, symmetric: bool, sizes: np.ndarray) -> dict[str, Any]:
-        fields = _adjacencies({kind: Operator.of(matrix, symmetric, kind) for kind in self.needs.normalisations})
-        return fields | ({"dgl": _dgl_graph(matrix, sizes, self.needs.dgl == "self-loops")} if self.needs.dgl else {})
+    def _connections(self, matrices: Matrices, sizes: np.ndarray) -> dict[str, Any]:
+        fields = _adjacencies(self._operators(matrices))
+        if self.needs.dgl:
+            fields["dgl"] = _dgl_graph(matrices[None][0], sizes, self.needs.dgl == "self-loops")
+        return fields
 
 
 def _adjacencies(operators: Mapping[Normalisation, Operator]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ class Requirements:
 
     direction: Direction = "forward"
     normalisations: tuple[Normalisation, ...] = ()
+    products_per_layer: int = 1
+    """The rounds of message passing in each of the model's layers."""
     edge_features: bool = False
     marked: bool = False
     spectrum: SpectrumOptions | None = None

@@ -139,7 +139,7 @@ def _energy(figure: Figure, subject: Subject) -> str:
     model, axes = subject.flode(), figure.subplots()
     ode = model.body.ode
     axes.plot(model.energies(subject.graphs.to_dgl(), subject.inputs["x"]), "o-", color=BLUE, markersize=4)
-    dominant = ode.dominant_eigenvalue(subject.factors)
+    dominant = ode.dominant_eigenvalue(subject.prepared.factors)
     if dominant is not None:
         label = f"limit (1 − λ)/2 of the dominant frequency, λ = {dominant:.3g}"
         axes.axhline((1 - dominant) / 2, color=ORANGE, linestyle="--", label=label)

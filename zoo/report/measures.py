@@ -72,7 +72,8 @@ class Subject:
 
     @property
     def factors(self) -> Factors:
-        assert self.prepared.factors is not None
+        if self.prepared.factors is None:
+            raise ZooError("This model has rank 0, and so no singular values to show.")
         return self.prepared.factors
 
     def flode(self) -> FlodeModel:

@@ -197,7 +197,8 @@ def _sampling(model: Model) -> Iterator[str]:
             chunked = ChunkedGraph.of(data, x.device, 1)
             cuts["chunks"] = lambda: replace(chunked, bounds=[slice(0, 5), slice(5, 14)])
             if "neighbor" in modes:
-                cuts["a neighbor sample"] = lambda: data.sample(nodes, [-1] * model.options.layers, 0)[1]
+                fanouts = [-1] * model.options.layers * data.needs.products_per_layer
+                cuts["a neighbor sample"] = lambda: data.sample(nodes, fanouts, 0)[1]
     whole, draws = model.eval()(graph, x, edges), []
     for seed in (1, 2):
         dgl.seed(seed)

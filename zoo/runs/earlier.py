@@ -61,6 +61,8 @@ def resume_earlier(
                 if problem is None:
                     continue
                 changes = _changes_in_reading(problem, request.problem)
+                if "model.rest" in implied:
+                    changes.append("truncated operator")
                 if changes and out is None and _is_finished(folder, record):
                     continue  # a new folder gets today's answer, and this one keeps its own
                 if changes:

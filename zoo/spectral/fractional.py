@@ -20,7 +20,7 @@ from zoo.spectral.placement import Placement
 from zoo.spectral.singular import FALLBACK_NOTE
 from zoo.system.console import note
 
-FACTORS_FORMAT = 2
+FACTORS_FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,9 @@ class Factors(TensorContainer):
     right: BlockDiagonal
     coupling: BlockDiagonal | None
     """VᵀU, or None where it is the identity."""
+    typical_by_value: Tensor
+    typical_by_node: Tensor
+    """The typical singular value beyond the rank, of each value's and each node's graph. One graph has one entry."""
     sums: NodeSums = EXACT
 
     def project(self, x: Tensor) -> Tensor:
@@ -50,13 +53,14 @@ class Factorisation(NamedTuple):
     self_loops: bool
     rank: int | float
     needs_symmetry: bool = False
+    keeps_rest: bool = False
 
 
 class DatasetFactors:
     """The factors of every graph of a dataset."""
 
     def __init__(self, graphs: PackedGraphs, wanted: Factorisation, placement: Placement) -> None:
-        direction, self_loops, rank, needs_symmetry = wanted
+        direction, self_loops, rank, needs_symmetry, keeps_rest = wanted
         if needs_symmetry and not graphs.symmetric and direction in ("forward", "reverse"):
             raise ZooError(
                 "The exact solver needs an undirected graph. Set direction=undirected or sum, or solver=euler."
@@ -72,23 +76,26 @@ class DatasetFactors:
         )
         key = FACTORS_FORMAT, direction, self_loops, rank, placement.dtype, graphs.symmetric
         self._packed = PerGraph(graphs, job, "Singular values", key, placement.cache)
-        explained, fell_back = self._packed.table("facts").T
+        explained, fell_back, self._typical = self._packed.table("facts").T
+        self._sizes = graphs.sizes
         if fell_back.any():
             note(FALLBACK_NOTE)
         if placement.cache is not None and explained.mean() < 0.9995:
-            note(f"This rank explains {explained.mean():.1%} of the operator's variance.")
+            rest = "Sparse products stand in for the rest" if keeps_rest else "The rest is dropped"
+            note(f"This rank explains {explained.mean():.1%} of the operator's variance. {rest}.")
 
     def batch(self, ids: np.ndarray) -> Factors:
         def vectors(name: str) -> BlockDiagonal:
             return with_shared_rows(self._packed.get(name, ids), self._packed.get(f"{name}_rows", ids), self._device)
 
-        values = torch.from_numpy(np.concatenate(self._packed.get("values", ids), axis=None))
-        right = vectors("right")
+        each = self._packed.get("values", ids)
+        values, right = torch.from_numpy(np.concatenate(each, axis=None)), vectors("right")
+        counts = ([own.size for own in each], self._sizes[ids]) if len(ids) > 1 else (1, 1)
+        typical = [torch.from_numpy(np.repeat(self._typical[ids], count)) for count in counts]
         if "left" in self._packed:
-            return Factors(
-                values, vectors("left"), right, BlockDiagonal.of(self._packed.get("coupling", ids), self._device)
-            )
-        return Factors(values, right, right, None)
+            coupling = BlockDiagonal.of(self._packed.get("coupling", ids), self._device)
+            return Factors(values, vectors("left"), right, coupling, typical[0], typical[1])
+        return Factors(values, right, right, None, typical[0], typical[1])
 
     def rows(self, nodes: np.ndarray | slice) -> Factors:
         """Some rows of the only graph's U and V."""
@@ -100,6 +107,8 @@ class DatasetFactors:
             return BlockDiagonal.of([only(name)[only(f"{name}_rows")[0, nodes]]], self._device)
 
         values, right = torch.from_numpy(only("values")[0]), vectors("right")
+        typical = torch.tensor(self._typical)
         if "left" in self._packed:
-            return Factors(values, vectors("left"), right, BlockDiagonal.of([only("coupling")], self._device))
-        return Factors(values, right, right, None)
+            coupling = BlockDiagonal.of([only("coupling")], self._device)
+            return Factors(values, vectors("left"), right, coupling, typical, typical)
+        return Factors(values, right, right, None, typical, typical)

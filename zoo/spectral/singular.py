@@ -19,6 +19,8 @@ FALLBACK_NOTE = (
 # Smaller singular values are rounding noise in single precision, and σ^α misbehaves at 0.
 NEGLIGIBLE = 1e-5
 DENSE_NODES = 2000
+# Where LᵀL would have more entries than this, its norm is estimated from random probes.
+MOST_GRAM_ENTRIES, PROBES = 20_000_000, 16
 
 
 def normalised_adjacency(
@@ -40,7 +42,7 @@ def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, de
     """
     size = operator.shape[0]
     count = min(size, rank if isinstance(rank, int) else max(1, math.floor(rank * size + 1e-9)))
-    total = np.square(operator.data).sum()
+    whole, total = operator, np.square(operator.data).sum()
     operator, fell_back = _within_rank(operator, symmetric, count)
     firsts, groups = _twins(operator)
     if size <= DENSE_NODES or count > size // 8:
@@ -56,12 +58,28 @@ def decompose(operator: sparse.csr_array, symmetric: bool, rank: int | float, de
         values, rotation = np.linalg.eigh(right.T @ (operator @ right))
         values, right = values[::-1], right @ rotation[:, ::-1]
     explained = np.square(values).sum() / total if total else 1.0
-    factors = {"values": values[None], "facts": np.array([[explained, fell_back]])}
+    typical = _typical_dropped_value(whole, values, right) if count < size else 1.0
+    factors = {"values": values[None], "facts": np.array([[explained, fell_back, typical]])}
     factors |= {"right": right[firsts], "right_rows": groups[None]}
     if not symmetric:
         left, (firsts, groups) = operator @ right / values, _twins(operator.T.tocsr())
         factors |= {"left": left[firsts], "left_rows": groups[None], "coupling": right.T @ left}
     return factors
+
+
+def _typical_dropped_value(operator: sparse.csr_array, values: np.ndarray, right: np.ndarray) -> float:
+    """√(Σσ⁴ / Σσ²) over the singular values beyond the kept `values`, or 1 if there are none."""
+    total = np.square(operator.data).sum()
+    squares = total - np.square(values).sum()
+    if squares <= 1e-6 * total:
+        return 1.0
+    if np.square(np.diff(operator.indptr), dtype=float).sum() <= MOST_GRAM_ENTRIES or operator.shape[0] <= DENSE_NODES:
+        fourths = np.square((operator.T @ operator).data).sum() - np.sum(values**4)
+    else:
+        probes = np.random.default_rng(0).standard_normal((operator.shape[0], PROBES))
+        probes -= right @ (right.T @ probes.astype(right.dtype))
+        fourths = np.square(operator.T @ (operator @ probes)).sum() / PROBES
+    return float(np.sqrt(np.clip(fourths / squares, NEGLIGIBLE, 1)))
 
 
 def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tuple[sparse.csr_array, bool]:
@@ -83,7 +101,7 @@ def _dense(operator: sparse.csr_array, symmetric: bool, groups: np.ndarray) -> t
     size, counts = operator.shape[0], np.bincount(groups)
     twins = sparse.csr_array((counts[groups] ** -0.5, groups, np.arange(size + 1)), (size, len(counts)))
     fitting = min(size // 8, max(1, free_memory() // (60 * size))) if size > DENSE_NODES else size
-    remedy = f"Set model.rank to a count of at most {fitting:,}, which uses the truncated solver."
+    remedy = f"Set model.rank to a count of at most {fitting:,}, or to 0, which needs no decomposition."
     require_memory(40 * size * twins.shape[1], f"A dense decomposition of {size:,} nodes", remedy)
     columns = operator @ twins
     values, vectors = np.linalg.eigh(((twins if symmetric else columns).T @ columns).toarray())

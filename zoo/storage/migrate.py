@@ -57,6 +57,8 @@ def _release_of_reading(record: Record) -> int:
 def _implied_settings(record: Record) -> Record:
     """Return the settings that came later, with the values that give what the record's release did."""
     implied = _implied_data_settings(record["dataset"], record["settings"]["data"])
+    if _drops_the_rest(record["settings"].get("model", {})):
+        implied["model.rest"] = False
     if not _is_of_first_release(record):
         return implied
     model, train = record["settings"]["model"], record["settings"]["train"]
@@ -67,6 +69,12 @@ def _implied_settings(record: Record) -> Record:
     if record["dataset"] == "own-data" and "spectral_after" in model and "whole_eigenspaces" in model:
         implied["model.smallest_component"] = 0.0
     return implied
+
+
+def _drops_the_rest(model: Record) -> bool:
+    """Tell whether these are the settings of a FLODE below full rank, from before it could keep the rest."""
+    is_earlier_flode = {"rank", "learn_exponent"} <= model.keys() and "rest" not in model
+    return is_earlier_flode and (isinstance(model["rank"], int) or model["rank"] < 1)
 
 
 def _implied_data_settings(dataset: str, data: Record) -> Record:
