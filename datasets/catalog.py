@@ -51,6 +51,10 @@ class DatasetEntry:
     on_ogb_leaderboard: bool = False
 
     @property
+    def is_generated(self) -> bool:
+        return isinstance(self.loader, str) and self.loader.startswith("generated.")
+
+    @property
     def level(self) -> str:
         return {"nodes": "node", "nodes of graphs": "node", "links of graphs": "link"}.get(str(self.kind), "graph")
 

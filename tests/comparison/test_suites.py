@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import zoo
 from tests.test_docs import EXAMPLES, PAGES, ROOT
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.problem import Problem
@@ -20,11 +21,11 @@ from zoo.report.boards import shipped_results
 from zoo.report.commands import command_of
 from zoo.report.suites import p_value, suite_tables
 from zoo.runs.result import results_under
-from zoo.search import suites
+from zoo.search import suite_files
 from zoo.search.network_space import NetworkSpace, Tuning
 from zoo.search.spaces import Trial
 
-SUITES = tomllib.loads(suites.SUITES.read_text(encoding="utf-8"))
+SUITES = tomllib.loads(suite_files.SUITES.read_text(encoding="utf-8"))
 TINY = """
 [tiny]
 parameters = 1500
@@ -43,8 +44,8 @@ data = { train_graphs = 8, val_graphs = 4, test_graphs = 4, nodes = [5, 9] }
 
 
 def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
-    monkeypatch.setattr(suites, "SUITES", Path("suites.toml"))
-    suites.SUITES.write_text(TINY)
+    monkeypatch.setattr(suite_files, "SUITES", Path("suites.toml"))
+    suite_files.SUITES.write_text(TINY)
     shutil.copy(EXAMPLES / "edge_plugin.py", ".")
     flags = ["--suite=tiny", "--plugin=edge_plugin.py", "--splits=0", "--parameters=4000", "--set=train.epochs=4"]
     table = json.loads(command("compare", *flags, "--out=s", "--json"))
@@ -118,3 +119,43 @@ def test_the_readme_shows_every_ranked_row_of_the_long_range_suite():
     ranked = re.findall(r"^\| \S+ \| \d.*\n", table, re.MULTILINE)
     assert len(ranked) == 1 + len(SUITES["long-range"]["models"])
     assert "".join(ranked) in PAGES[ROOT / "README.md"]
+
+
+def test_a_users_suite_has_files_variants_and_a_table_for_a_paper(command):
+    shutil.copytree(EXAMPLES, "mine")
+    text = Path("mine/suite.toml").read_text()
+    assert text in PAGES[ROOT / "docs/comparing.md"]
+    flags = ["compare", "--suite=mine/suite.toml", "--seeds=0,1", "--set=train.epochs=2", "--out=s"]
+    table = json.loads(command(*flags, "--json"))
+    assert list(table["metrics"]) == ["teams", "small clusters"]
+    assert {row["model"] for row in table["rows"] if row["mean_rank"]} == {
+        "constant",
+        "gcn",
+        "s2gcn",
+        "one-eigenvector",
+    }
+    assert [zoo.load(f"s/teams/{row}").settings.model.k > 1 for row in ("s2gcn", "one-eigenvector")] == [True, False]
+    assert "one-eigenvector &" in Path("s/table.tex").read_text(encoding="utf-8")
+    Path("mine/suite.toml").write_text(text.replace("k = 1", "k = 2"))
+    assert "differs in its definition of one-eigenvector" in command(*flags, code=2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("k = 1", "kk = 1", "Unknown setting of s2gcn 'model.kk'"),
+        ("trials = 1", "trails = 1", "wrong at trails"),
+        ('"edges.csv"', '"links.csv"', "There is no file links.csv"),
+        ('"small clusters"', '"../outside"', "cannot name a folder"),
+        ('"small clusters"', '"teams"', "Two datasets are named teams"),
+        ("variants.one-eigenvector", "variants.gcn", "has the name of a model"),
+        ("train_graphs", "graphs", "Unknown setting 'data.graphs'"),
+        ('"gcn", ', '"gnc", ', "Unknown model 'gnc'"),
+        ("trials = 1", "trials =", "Cannot read the suite"),
+    ],
+)
+def test_a_wrong_suite_is_refused_before_anything_trains(command, old, new, message):
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    Path("suite.toml").write_text(Path("suite.toml").read_text().replace(old, new))
+    assert message in command("compare", "--suite=suite.toml", code=2)
+    assert not Path("runs").exists()

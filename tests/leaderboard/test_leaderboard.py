@@ -167,3 +167,11 @@ def test_what_is_no_result_is_named(command):
 def test_the_page_in_the_manual_is_current(command):
     page = (Path(__file__).parents[2] / "docs/leaderboard.md").read_text(encoding="utf-8")
     assert page == command("leaderboard", "--format=markdown"), "run zoo leaderboard --format markdown"
+
+
+def test_the_leaderboard_opens_with_one_table_for_each_benchmark(command):
+    main, everything = (command("leaderboard", "--format=markdown", *flags) for flags in ([], ["--all"]))
+    datasets = [line[3:].split(":")[0] for line in main.splitlines() if line.startswith("## ") and "Suite" not in line]
+    assert len(datasets) == len(set(datasets)) >= 10
+    for study in "grown-5 ", "rank-128-neighbor", "200 training graphs":
+        assert (study in main, study in everything) == (False, True)

@@ -12,7 +12,7 @@ from zoo.core.errors import ZooError
 from zoo.storage.layout import LATEX_FILE, REPORT_FILE
 from zoo.system.console import note
 
-SUITE_HELP = "Many datasets under one protocol: long-range, heterophily, lrgb or molecules."
+SUITE_HELP = "Many datasets under one protocol: long-range, heterophily, lrgb, molecules, or a TOML file."
 MODELS_HELP = "Models, baselines and pretrained names to fine-tune; by default those that suit the data."
 # Python's start and the imports before the command.
 STARTING_SECONDS = 0.7
@@ -20,7 +20,7 @@ STARTING_SECONDS = 0.7
 
 def compare(
     dataset: arguments.Dataset = None,
-    suite: Annotated[str | None, typer.Option(metavar="NAME", help=SUITE_HELP)] = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=SUITE_HELP)] = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
     smiles: arguments.Smiles = None,

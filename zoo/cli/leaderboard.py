@@ -29,12 +29,15 @@ def leaderboard(
     form: Annotated[
         Format, typer.Option("--format", help="ogb gives a submission's fields, and latex the suites.")
     ] = Format.table,
+    shows_all: Annotated[
+        bool, typer.Option("--all", help="Also warm-up stages, small sizes, other protocols and sampled modes.")
+    ] = False,
     plugins: arguments.Plugins = None,
 ) -> None:
     """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
     from zoo.datasets.catalog import data_options
     from zoo.report import pages, submission, tables
-    from zoo.report.boards import make_boards, shipped_results
+    from zoo.report.boards import main_results, make_boards, shipped_results
     from zoo.report.suites import as_latex, suite_tables
     from zoo.runs.result import results_under
 
@@ -46,6 +49,8 @@ def leaderboard(
     suites = [] if dataset else list(suite_tables([*shipped, *own]))
     if not dataset and form != Format.csv:  # the suites' tables have these
         shipped = [result for result in shipped if not result.suite]
+    if not (shows_all or dataset or form in (Format.csv, Format.json)):
+        shipped = main_results(shipped, own)
     if form == Format.latex:
         if not suites:
             raise ZooError("LaTeX is for suites, so leave out --dataset.")

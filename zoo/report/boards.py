@@ -20,6 +20,7 @@ SHIPPED = Path(__file__).with_name("results")
 PUBLISHED = Path(__file__).with_name("published.toml")
 # These data settings steer training and leave what is scored alone.
 NOT_PROTOCOL = ("max_configs", "step_configs")
+SAMPLED_MODES = ("neighbor", "partition")
 
 
 class Published(NamedTuple):
@@ -113,6 +114,26 @@ def make_boards(shipped: Iterable[Result], own: Iterable[Result], dataset: str |
         scores = [score for score in published if (score.dataset, score.protocol) == key]
         boards.append(_board(*key, list(groups[key].values()), scores))
     return boards
+
+
+def main_results(shipped: Iterable[Result], own: Iterable[Result]) -> list[Result]:
+    """Keep the shipped results under each benchmark's main protocol, and those that rank against your `own`.
+
+    Studies of a sampled mode are left out.
+    """
+    boards: dict[tuple[str, str], list[Result]] = {}
+    for result in pooled(shipped, keeps_each=False):
+        boards.setdefault((result.dataset, protocol_of(result)), []).append(result)
+    wanted = {(result.dataset, protocol_of(result)) for result in pooled(own, keeps_each=False)}
+    for dataset in {dataset for dataset, _ in boards}:
+        runs = {key: sum(len(result.runs) for result in found) for key, found in boards.items() if key[0] == dataset}
+        is_generated = dataset_entry(dataset).is_generated  # and so has toy sizes beside the official one
+        wanted.add((dataset, "") if (dataset, "") in runs or is_generated else max(runs, key=runs.__getitem__))
+    kept = []
+    for found in (boards[key] for key in boards if key in wanted):
+        whole = [result for result in found if result.settings.get("train", {}).get("mode") not in SAMPLED_MODES]
+        kept += whole or found
+    return kept
 
 
 def protocol_of(result: Result, in_words: bool = False) -> str:

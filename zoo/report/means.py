@@ -17,7 +17,8 @@ def pooled(results: Iterable[Result], keeps_each: bool) -> Iterator[Result]:
     methods: dict[tuple[Pooling, str], dict[Any, Result]] = {}
     for result in results:
         pooling = dataset_entry(result.dataset).pooling if result.dataset in list_datasets() else None
-        method = None if pooling is None else _method(result, pooling)
+        is_joined = pooling is not None and pooling.setting not in result.settings["data"]
+        method = None if pooling is None or is_joined else _method(result, pooling)
         if pooling is None or method is None:
             yield result
             continue

@@ -94,7 +94,7 @@ def suite_tables(results: Iterable[Result]) -> Iterator[SuiteTable]:
     suites: dict[str, dict[str, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
         if result.suite and result.summary("test")[0] is not None:
-            suites[result.suite][result.dataset][result.model] = result
+            suites[result.suite][result.suite_column or result.dataset][result.model] = result
     for title, datasets in sorted(suites.items()):
         columns = {name: _column(found) for name, found in datasets.items()}
         rows = []

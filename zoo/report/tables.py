@@ -15,7 +15,8 @@ HEADER = ("Rank", "Model", "Recipe", "Measured", "Runs", "Parameters", "s per ru
 INTRODUCTION = (
     "Measured scores are the mean and sample deviation of recorded runs. Published ones are their authors' own, and "
     "are not ranked. A heading names any departure from the official protocol, and scores under different headings do "
-    "not compare. A recipe marked * was changed as its command shows."
+    "not compare. A changed recipe's command shows the changes. Unless all are asked for, with --all, each benchmark "
+    "has only its main protocol."
 )
 
 
@@ -46,7 +47,7 @@ def _recipe_text(row: Row) -> str:
         return "predictions" if row.runs else ""
     text = row.recipe or "defaults"
     if row.modified:
-        text += "*"
+        text += ", changed"
     return f"{text}, best of {row.trials} trials" if row.trials else text
 
 

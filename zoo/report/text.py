@@ -59,7 +59,8 @@ def comparison_cells(comparison: Comparison) -> Iterator[list[str]]:
 def remarks(comparison: Comparison) -> Iterator[str]:
     """Yield the sentences below a comparison's table."""
     how = f"{comparison.folds}-fold cross-validation" if comparison.folds else "the validation part"
-    yield f"Scores are {comparison.metric} with 95% intervals. Only {how} chooses, and tells what is within noise."
+    yield f"Scores are {comparison.metric}, with their 95% margin of error in brackets."
+    yield f"Only {how} chooses, and tells what is within noise."
     if decisions := _precision_and_recall(comparison):
         yield decisions
     if coverage := comparison.coverage:
@@ -108,4 +109,4 @@ def _target_scores(result: Result) -> list[str]:
 def _with_margin(mean: float | None, interval: tuple[float, float] | None) -> str:
     if mean is None:
         return ""
-    return f"{format_score(mean)} ± {format_score((interval[1] - interval[0]) / 2)}" if interval else format_score(mean)
+    return f"{format_score(mean)} ({format_score((interval[1] - interval[0]) / 2)})" if interval else format_score(mean)

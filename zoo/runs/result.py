@@ -66,6 +66,8 @@ class Result(_Stored):
     command: str | None = None
     """The command that repeats it, where its settings do not tell: for a row of a comparison."""
     suite: str | None = None
+    suite_column: str | None = None
+    """The name of its data in the suite's table, by default the dataset's."""
     metric: str
     parameters: int | None = None
     runs: tuple[Run, ...] = Field(min_length=1)

@@ -29,7 +29,7 @@ from zoo.runs.request import Request, own_recipe
 from zoo.runs.result import Comparison
 from zoo.search.budgets import TimeBudget, TrialBudget
 from zoo.search.combinations import COMBINATIONS
-from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning
+from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning, Variant
 from zoo.search.outcome import Outcome
 from zoo.search.protocol import FOLDS, Protocol
 from zoo.search.spaces import GridSpace, Trial
@@ -54,6 +54,9 @@ class Suite(NamedTuple):
     """Its name, and what was changed."""
     command: str
     tuning: Tuning
+    column: str
+    """The name of this dataset in its table."""
+    variants: Mapping[str, Variant]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,7 @@ class ComparisonRequest:
             raise ZooError("--parameters sets each model's width, so leave out model.hidden.")
         if isinstance(self.models, str):
             raise ZooError(f"models takes a list of names, such as {self.models.split(',')}.")
-        known = [*list_baselines(), *COMBINATIONS, *list_models(), *list_pretrained()]
+        known = [*list_baselines(), *COMBINATIONS, *list_models(), *list_pretrained(), *self.variants]
         for name in self.models or ():
             if name not in known and name.removesuffix(VIRTUAL_NODE) not in list_models():
                 raise unknown("model", name, known)
@@ -93,6 +96,10 @@ class ComparisonRequest:
     @property
     def time_in_minutes(self) -> float | None:
         return None if self.trials else self.minutes or DEFAULT_MINUTES
+
+    @property
+    def variants(self) -> Mapping[str, Variant]:
+        return self.suite.variants if self.suite else {}
 
     @property
     def model_overrides(self) -> dict[str, Any]:
@@ -121,6 +128,7 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
     names = list(dict.fromkeys(asked.models or default_models(problem)))
     spaces = _spaces(names, asked, problem)
     code = {space.name: space.plan({}).code_digest for space in spaces}
+    code |= {name: digest(code[name], variant.model_dump()) for name, variant in asked.variants.items() if name in code}
     users_code = sorted(filter(None, code.values()))
     folder = out or DEFAULT_PARENT / f"{name}-{digest(design, *users_code)[:8]}"
     _introduce(request, protocol, folder)
@@ -144,7 +152,8 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         for combination in (name for name in COMBINATIONS if name in names):
             rows += filter(None, [COMBINATIONS[combination](combination, study, rows, folder)])
         budget = counted(asked.trials, "trial") if asked.trials else counted(minutes or 0, "minute")
-        outcome = Outcome(rows, devices.device, budget, _command(asked, protocol), asked.suite and asked.suite.title)
+        place = (asked.suite.title, asked.suite.column) if asked.suite else (None, None)
+        outcome = Outcome(rows, devices.device, budget, _command(asked, protocol), *place)
         result = outcome.write(folder)
         record |= outcome.models() | {"finished": [minutes, names]}
         save()
@@ -164,7 +173,8 @@ def default_models(problem: Problem) -> list[str]:
 def _request_for_data(asked: ComparisonRequest) -> Request:
     """Make the request that reads the data, with the settings that decide how."""
     overrides = {key: value for key, value in asked.overrides.items() if key.startswith(("data.", "model.direction"))}
-    named = [name.removesuffix(VIRTUAL_NODE) for name in asked.models or ()]
+    bases = {name: variant.base for name, variant in asked.variants.items()}
+    named = [bases.get(name, name.removesuffix(VIRTUAL_NODE)) for name in asked.models or ()]
     return Request(REFERENCE_MODEL, asked.data, overrides=overrides, data_dir=asked.data_dir, named_models=named)
 
 
@@ -217,7 +227,9 @@ def _spaces(names: Sequence[str], asked: ComparisonRequest, problem: Problem) ->
         spaces.append(GridSpace(name, problem, overrides))
     tuning = asked.suite.tuning if asked.suite else Tuning()
     networks = [name for name in names if name not in (*list_baselines(), *COMBINATIONS)]
-    spaces += [NetworkSpace(name, problem, overrides, asked.parameters, tuning) for name in networks]
+    spaces += [
+        NetworkSpace(name, problem, overrides, asked.parameters, tuning, asked.variants.get(name)) for name in networks
+    ]
     known = sorted({key for space in spaces for key in space.keys})
     for key in overrides:
         if networks and key.startswith("model.") and key not in known:
@@ -245,7 +257,7 @@ def _stored_comparison(folder: Path, design: dict[str, Any], code: dict[str, str
     record = read_record(path, "comparison")
     try:
         changed = _differences(record["design"], design)
-        changed += [f"code of {name}" for name in _differences(record["code"], code)]
+        changed += [f"definition of {name}" for name in _differences(record["code"], code)]
         if changed:
             raise ZooError(f"{folder} holds a comparison that differs in its {changed[0]}. Choose another --out.")
         note(f"Resuming after {record['seconds']:,.0f} s.")

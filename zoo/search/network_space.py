@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from zoo.assembly import Devices
-from zoo.core.errors import ZooError
+from zoo.core.errors import ZooError, unknown
+from zoo.core.options import Options
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
@@ -27,6 +29,7 @@ from zoo.runs.transfer import inherited_settings
 from zoo.search.protocol import Protocol
 from zoo.search.spaces import Space, Trial
 from zoo.system.deadline import OutOfTime
+from zoo.trainers.options import TrainOptions
 
 VIRTUAL_NODE = "+virtual-node"
 # Above these numbers of nodes, a graph trains in parts, and a factorisation has a low rank.
@@ -48,21 +51,49 @@ class Tuning:
     """What the first trials change."""
 
 
+class Variant(Options):
+    """A row that is a network with some settings fixed, as in an ablation."""
+
+    base: str
+    model: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return flattened({"model": self.model, "train": self.train})
+
+    def check(self) -> None:
+        """Refuse an unknown network or setting."""
+        known = [f"model.{key}" for key in model_entry(self.base).options.model_fields]
+        known += [f"train.{key}" for key in TrainOptions.model_fields]
+        for key in self.settings:
+            if key not in known:
+                raise unknown(f"setting of {self.base}", key, known)
+
+
 class NetworkSpace(Space):
     """A registered network, or a pretrained checkpoint to fine-tune. It starts from the recipe for one's own data.
 
-    It takes those of the `overrides` that it has, and no trial changes them. With `parameters`, each trial's width
-    is set so that the network has about as many.
+    It takes those of the `overrides` that it has, and those of a `variant`, and no trial changes them. With
+    `parameters`, each trial's width is set so that the network has about as many.
     """
 
     is_costly = True
 
     def __init__(
-        self, name: str, problem: Problem, overrides: Mapping[str, Any], parameters: int | None, tuning: Tuning
+        self,
+        name: str,
+        problem: Problem,
+        overrides: Mapping[str, Any],
+        parameters: int | None,
+        tuning: Tuning,
+        variant: Variant | None = None,
     ) -> None:
         self.name, self._problem, self._parameters, self._tuning = name, problem, parameters, tuning
         self._start = load_network(name) if name in list_pretrained() else None
         self._model = self._start.card.model if self._start else name.removesuffix(VIRTUAL_NODE)
+        if variant:
+            self._model, overrides = variant.base, {**overrides, **variant.settings}
         self.keys = {f"model.{key}" for key in model_entry(self._model).options.model_fields}
         self._fixed = self._applicable(overrides)
         self._base = self._base_settings()
@@ -76,7 +107,7 @@ class NetworkSpace(Space):
         elif number:
             changes = self._draw(number)
         changes = {key: value for key, value in changes.items() if key not in self._fixed}
-        if self._parameters and not self._start:
+        if self._parameters and not self._start and "model.hidden" not in self._fixed:
             changes["model.hidden"] = self._width(changes, self._parameters)
         return changes
 
@@ -121,7 +152,7 @@ class NetworkSpace(Space):
                 "train.epochs": FINE_TUNING_EPOCHS,
             }
         if dataset.graphs.sizes.max() > FULL_RANK_NODES:
-            base["model.rank"] = LOW_RANK
+            base |= {"model.rank": LOW_RANK, "model.rest": not self._problem.was_begun_earlier}
         if dataset.is_one_graph and dataset.graphs.num_nodes > WHOLE_NODES:
             base |= {"train.mode": "partition", "train.epochs": 30, "train.warmup": 1}
         families = ["all", "spectral"] if "model.spectral_after" in self.keys else ["all"]

@@ -39,6 +39,7 @@ class Outcome:
     budget: str
     command: str
     suite: str | None
+    suite_column: str | None
 
     @property
     def protocol(self) -> Protocol:
@@ -162,6 +163,7 @@ class Outcome:
             recipe=self.budget,
             command=self.command,
             suite=self.suite,
+            suite_column=self.suite_column,
             metric=dataset.metric,
             parameters=row.parameters,
             runs=tuple(self._run(row, run) for run in row.test),
