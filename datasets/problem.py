@@ -52,7 +52,7 @@ class Problem:
     has_drawn_split: bool = False
     """Whether the data brought no split, so that the splits come from the seed."""
     left_out: tuple[int, ...] = ()
-    """The columns of features that came as numbers and copy the label."""
+    """The columns of features that came as numbers, and count the nodes or copy the label."""
     class_values: tuple[Any, ...] = ()
     """The classes with their types, if the labels came from Python and are not text."""
     row_errors: np.ndarray | None = None

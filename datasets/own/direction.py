@@ -10,7 +10,7 @@ import pandas as pd
 from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns
-from zoo.datasets.own.identity import hash_edges, mix
+from zoo.datasets.own.identity import edge_order, hash_edges, mix
 from zoo.datasets.own.leaks import without_row_numbers
 from zoo.datasets.problem import Features, Problem
 from zoo.graph.packed import PackedGraphs
@@ -133,9 +133,11 @@ def _pairs(graphs: PackedGraphs) -> np.ndarray:
 
 def _listing(graphs: PackedGraphs, keys: np.ndarray) -> Listing:
     sources, targets = graphs.edges()
-    edges = pd.DataFrame({"pair": _pairs(graphs), "up": sources < targets, "key": mix(keys)})
-    by_way = edges[sources != targets].drop_duplicates().groupby(["pair", "up"])["key"].sum()
-    pairs, contents = by_way.index.get_level_values("pair").to_numpy(), by_way.to_numpy()
+    ways = 2 * _pairs(graphs) + np.where(sources < targets, 0, 1)
+    rows = np.flatnonzero((sources != targets) & ~_repeats(ways, keys))
+    rows = rows[np.argsort(ways[rows])]
+    starts = np.flatnonzero(np.diff(ways[rows], prepend=-1))
+    pairs, contents = ways[rows[starts]] // 2, np.add.reduceat(mix(keys[rows]), starts)
     is_second_way = pairs[1:] == pairs[:-1]
     both_ways = int(is_second_way.sum())
     return Listing(len(pairs) - 2 * both_ways, both_ways, int((is_second_way & (contents[1:] != contents[:-1])).sum()))
@@ -143,7 +145,12 @@ def _listing(graphs: PackedGraphs, keys: np.ndarray) -> Listing:
 
 def _distinct_edges(graphs: PackedGraphs, keys: np.ndarray) -> np.ndarray:
     """Find the first row of each edge. Rows are one edge if they join the same two nodes and hold the same."""
-    return np.flatnonzero(~pd.DataFrame({"pair": _pairs(graphs), "key": keys}).duplicated())
+    return np.flatnonzero(~_repeats(_pairs(graphs), keys))
+
+
+def _repeats(numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Mark the rows that have an earlier row's number and key."""
+    return pd.Index(mix(numbers.astype(np.uint64)) ^ keys).duplicated()
 
 
 def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
@@ -152,7 +159,7 @@ def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
     if _is_undirected(graphs, keys):
         return problem
     sources, targets = graphs.edges()
-    if repeats := pd.DataFrame({"source": sources, "target": targets, "key": keys}).duplicated().sum():
+    if repeats := _repeats(sources.astype(np.int64) * graphs.num_nodes + targets, keys).sum():
         dataset.diagnostics.note(f"{repeats:,} rows repeat an edge, and count once; a weight can give their number")
     forward = _distinct_edges(graphs, keys)
     backward = forward[sources[forward] != targets[forward]]
@@ -161,7 +168,7 @@ def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
         np.concatenate([sources[forward], targets[backward]]),
         np.concatenate([targets[forward], sources[backward]]),
     )
-    order = np.lexsort((keys[rows], sources.astype(np.int64) * graphs.num_nodes + targets))
+    order = edge_order(sources, targets, keys[rows])
     rows = rows[order]
     graphs = graphs.with_edges(sources[order], targets[order], None if graphs.weights is None else graphs.weights[rows])
     problem = problem.with_dataset(

@@ -39,6 +39,12 @@ def hash_edges(graphs: PackedGraphs, features: np.ndarray | None) -> np.ndarray:
     return keys
 
 
+def edge_order(sources: np.ndarray, targets: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Sort edges by their source, their target, and then their hash."""
+    ends = sources.astype(np.int64) << 32 | targets
+    return np.lexsort((keys, ends)) if keys.any() else np.argsort(ends)
+
+
 def refine(dataset: Dataset, colours: np.ndarray, rounds: int = ROUNDS) -> np.ndarray:
     """Mix each node's hash with those of its edges and neighbours, as the Weisfeiler-Leman test does."""
     if not rounds:

@@ -15,6 +15,7 @@ from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
+from zoo.graph.packed import PackedGraphs
 
 ROW_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1")
 ID_NAME = re.compile(r"(.*[\s_.-])?(id|idx|index|key|no|nr|row|uid)|id[\s_.-].*")
@@ -26,6 +27,26 @@ COPY_CORRELATION = 0.9995
 FEWEST_LABELS, MOST_LABELS = 15, 2000
 # So many rows must differ from the constant answer, or be of the one class that a column marks.
 FEWEST_ERRORS, FEWEST_MARKED = 5, 20
+
+
+def without_numbering(problem: Problem) -> Problem:
+    """Leave out the features that number the nodes, the edges or the graphs, unless the settings name them."""
+    dataset, options = problem.dataset, problem.own_options
+    if problem.nodes and problem.edges:
+        nodes = without_row_numbers(problem.nodes, options)
+        if not dataset.is_one_graph:
+            nodes = _without_graph_numbers(nodes, dataset.graphs, options)
+        return replace(problem, nodes=nodes, edges=without_row_numbers(problem.edges, options))
+    if dataset.smiles is not None:
+        return problem
+    values, first = dataset.node_values, dataset.node_values[:FEWEST_WITH_GAPS]
+    candidates = np.flatnonzero((first % 1 == 0).all(0) & np.diff(np.sort(first, 0), axis=0).all(0)).tolist()
+    counters = [index for index in candidates if str(index) not in options.numeric and _is_count(values[:, index])]
+    for index in counters:
+        dataset.diagnostics.warn(
+            f"The feature in column {index} counts the nodes, and is left out. To keep it, give {_keep(str(index))}."
+        )
+    return replace(problem, left_out=tuple(counters))
 
 
 def without_row_numbers(features: Features, options: OwnOptions) -> Features:
@@ -64,7 +85,7 @@ def without_label_copies(problem: Problem) -> Problem:
         return problem
     encoder, dataset = encode(problem)
     if encoder.nodes is None:
-        names = list(map(str, range(dataset.node_values.shape[1])))
+        names = [str(index) for index in range(problem.dataset.node_values.shape[1]) if index not in problem.left_out]
     else:
         names = [column.name for column in encoder.nodes for _ in column.feature_names]
     copies = {names[index]: target for index, target in label_copies(dataset)} if names else {}
@@ -77,7 +98,7 @@ def without_label_copies(problem: Problem) -> Problem:
     if not copies:
         return problem
     if problem.nodes is None:
-        return replace(problem, left_out=tuple(sorted(map(int, copies))))
+        return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, copies)])))
     kept = tuple(name for name in problem.nodes.columns if name not in copies)
     return replace(problem, nodes=problem.nodes._replace(columns=kept))
 
@@ -108,19 +129,32 @@ def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
         yield from ((index, target) for index in copies if is_candidate[index])
 
 
+def _without_graph_numbers(nodes: Features, graphs: PackedGraphs, options: OwnOptions) -> Features:
+    """Treat the columns that are the same on all nodes of a graph as a table of the graphs."""
+    table, first_rows = nodes.table, np.repeat(graphs.node_starts, graphs.sizes)
+    codes = {name: table.distinct(name)[0] for name in nodes.columns}
+    of_graphs = tuple(name for name in nodes.columns if (codes[name] == codes[name][first_rows]).all())
+    kept = without_row_numbers(Features(table.rows(graphs.node_starts), of_graphs), options).columns
+    return Features(table, tuple(name for name in nodes.columns if name in kept or name not in of_graphs))
+
+
 def _keep(name: str) -> str:
     return f"--column {shlex.quote(f'numeric={name}')}"
 
 
 def _counts_rows(table: Table, name: str) -> bool:
-    """Tell whether a column numbers the rows in some order, in equal steps. Some rows may have been removed since."""
     if not table.holds_numbers(name) or table.holds_dates(name):
         return False
     values = Column.numeric(table, name).values(table)
-    values = values[~np.isnan(values)]
-    if len(values) < max(FEWEST_FOR_IDS, len(table) / 2) or (values % 1).any():
+    known = values[~np.isnan(values)]
+    return 2 * len(known) >= len(values) and _is_count(known)
+
+
+def _is_count(values: np.ndarray) -> bool:
+    """Tell whether some values number their rows in any order, in equal steps. Some rows may have been removed."""
+    if len(values) < FEWEST_FOR_IDS or (values % 1).any():
         return False
-    steps = np.diff(np.sort(values))
+    steps = np.diff(np.sort(values).astype(float))
     if not steps.all():
         return False
     span = steps.sum() / steps.min()

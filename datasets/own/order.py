@@ -11,7 +11,7 @@ import pandas as pd
 
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.identity import by_item, hash_edges, hash_rows, refine
+from zoo.datasets.own.identity import by_item, edge_order, hash_edges, hash_rows, refine
 from zoo.datasets.own.splitters import parts_of
 from zoo.datasets.problem import Problem
 from zoo.storage.cache import hashes_of
@@ -81,7 +81,7 @@ def _sorted_tables(problem: Problem, encoded: Dataset, items: np.ndarray, nodes:
     dataset, graphs = problem.dataset, problem.dataset.graphs
     new_number = np.argsort(nodes)
     sources, targets = (new_number[end] for end in graphs.edges())
-    edges = np.lexsort((hash_edges(graphs, encoded.edge_values), sources * graphs.num_nodes + targets))
+    edges = edge_order(sources, targets, hash_edges(graphs, encoded.edge_values))
     if not dataset.is_one_graph:
         graphs = replace(graphs, sizes=graphs.sizes[items])
     graphs = graphs.with_edges(

@@ -24,7 +24,7 @@ from zoo.datasets.own.checks import check_training_data
 from zoo.datasets.own.direction import decide_direction, follow_direction
 from zoo.datasets.own.encoder import Encoder, encode, without_weights
 from zoo.datasets.own.files import Files
-from zoo.datasets.own.leaks import label_copies, without_label_copies, without_row_numbers
+from zoo.datasets.own.leaks import label_copies, without_label_copies, without_numbering
 from zoo.datasets.own.order import in_canonical_order
 from zoo.datasets.own.relatives import group_relatives, without_seen_molecules
 from zoo.datasets.own.splitters import with_splits
@@ -42,10 +42,7 @@ def read_problem(
     """
     if isinstance(data, str | Dataset):
         return _known_problem(data, options, data_dir)
-    problem = _read_for_training(data, options)
-    if problem.nodes and problem.edges:
-        nodes, edges = (without_row_numbers(table, problem.own_options) for table in (problem.nodes, problem.edges))
-        problem = replace(problem, nodes=nodes, edges=edges)
+    problem = without_numbering(_read_for_training(data, options))
     problem = decide_direction(problem, direction_needed_by)
     problem = with_splits(group_relatives(problem))
     problem = without_seen_molecules(problem)

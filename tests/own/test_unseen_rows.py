@@ -210,6 +210,25 @@ def test_a_copy_among_a_graphs_features_is_left_out_unless_it_is_named():
     assert before.equals(result.predictor.predict(graph)["p_1"])
 
 
+def test_a_number_for_each_node_of_a_graph_object_or_for_each_graph_is_left_out():
+    graph = labelled_graph()
+    graph.ndata["feat"][:, 1], graph.ndata["feat"][:, 2] = torch.arange(48), graph.ndata["label"]
+    assert read_problem(graph, OwnOptions()).left_out == (1, 2)
+    pieces = np.arange(60) // 3
+    nodes = pd.DataFrame({"id": range(60), "graph": pieces, "batch": pieces + 7, "x": SIGNAL, "y": pieces // 10})
+    edges = pd.DataFrame({"source": range(0, 60, 3), "target": range(1, 60, 3)})
+    assert read_problem((nodes, edges), OwnOptions(label=("y",))).nodes.columns == ("x",)
+
+
+def test_the_official_split_of_one_graph_is_kept_as_dgls_datasets_give_it():
+    class Nodes(list):
+        train_idx, val_idx, test_idx = torch.arange(48).flip(0).split([30, 10, 8])
+
+    graph = labelled_graph()
+    (parts,) = parts_in(Nodes([(graph, graph.ndata.pop("label")[:, None])]))
+    assert parts == [list(range(18, 48)), list(range(8, 18)), list(range(8))]
+
+
 def test_separate_graphs_in_one_table_need_their_role_and_predictions_keep_the_rows_order():
     ids = RNG.permutation(80)
     nodes = pd.DataFrame({"id": ids, "mesh": ids // 8, "x": RNG.normal(size=80), "y": RNG.normal(size=80)})

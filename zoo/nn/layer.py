@@ -80,7 +80,7 @@ class Layer(GraphModule):
 
 
 class Rows(Layer):
-    """Calls ``work(graph, x, *others)`` as a layer, so that on a large graph it sees a chunk of each table at a time."""
+    """Calls ``work(graph, x, *others)`` as a layer, so that on a large graph it sees one chunk at a time."""
 
     def forward(
         self,

@@ -27,8 +27,11 @@ class Graphs(NamedTuple):
 
 
 def official_split_of(data: Any) -> Mapping[str, Any] | None:
-    """Return the split of a dataset that gives it as OGB's do."""
-    return data.get_idx_split() if callable(getattr(data, "get_idx_split", None)) else None
+    """Return the split of a dataset that gives it as OGB's do, or as DGL's do in ``train_idx`` and the like."""
+    if callable(getattr(data, "get_idx_split", None)):
+        return data.get_idx_split()
+    parts = {part: getattr(data, f"{part}_idx", None) for part in ("train", "val", "valid", "test")}
+    return None if parts["train"] is None else {part: items for part, items in parts.items() if items is not None}
 
 
 def is_array(value: Any) -> bool:

@@ -116,7 +116,7 @@ class DGLAdapter(Adapter):
     def _given_labels(self) -> tuple[Level, np.ndarray]:
         """What the labels belong to, and their values as [nodes or graphs, targets].
 
-        Labels beside the graphs belong to the nodes if the graphs differ in size and each has one label per node.
+        Labels beside the graphs belong to the nodes if there is one for each node, and several graphs differ in size.
         """
         if self.paired_labels is None:
             return "node", _field(self.graphs, "ndata", "label")
@@ -128,7 +128,8 @@ class DGLAdapter(Adapter):
         except (TypeError, RuntimeError, ValueError) as error:
             raise ZooError("A graph's label must be a number or a tensor. Number the classes from 0.") from error
         sizes = [graph.num_nodes() for graph in self.graphs]
-        if len(set(sizes)) > 1 and [label.shape[:1] for label in labels] == [(size,) for size in sizes]:
+        could_be_targets = len(sizes) > 1 and len(set(sizes)) == 1
+        if not could_be_targets and [label.shape[:1] for label in labels] == [(size,) for size in sizes]:
             return "node", _stacked(dict(enumerate(map(_matrix, labels))), "label")
         return "graph", _stacked({index: _matrix(label.reshape(1, -1)) for index, label in enumerate(labels)}, "label")
 
