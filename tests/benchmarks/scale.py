@@ -47,6 +47,7 @@ def main(
     write_products(folder, share)
     os.environ["ZOO_CACHE_DIR"] = scratch = tempfile.mkdtemp(dir=folder)
     flode_settings = {"model.rank": k, "model.hidden": 32, "model.scaling": "standard", "train.lr": 0.03}
+    flode_settings["model.rest"] = False  # the decomposition and its products are what is timed
     plan = (
         make_plan("flode-schrodinger", "ogbn-products", None, flode_settings | {"train.epochs": 1})
         if flode

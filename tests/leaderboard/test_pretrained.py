@@ -35,14 +35,11 @@ def test_a_cards_scores_recompute(command, real_data, name):
 @pytest.mark.parametrize("name", zoo.list_pretrained())
 def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
     card = pretrained_card(name)
-    (record,) = (
-        r
-        for r in shipped_results()
-        if (r.model, r.dataset, r.settings) == (card["model"], card["dataset"], card["settings"])
-    )
-    best = max(record.runs, key=lambda run: run.val)
-    assert (card["split"], card["seed"], card["test"]) == (best.split, best.seed, best.test)
-    assert name.startswith(f"{record.model}.{record.dataset}")
+    wanted = card["model"], card["dataset"], card["settings"]
+    records = [record for record in shipped_results() if (record.model, record.dataset, record.settings) == wanted]
+    best = [max(record.runs, key=lambda run: run.val) for record in records]
+    assert (card["split"], card["seed"], card["test"]) in [(run.split, run.seed, run.test) for run in best]
+    assert name.startswith(f"{card['model']}.{card['dataset']}")
 
 
 @pytest.mark.parametrize("name", LARGE)

@@ -124,16 +124,15 @@ def main_results(shipped: Iterable[Result], own: Iterable[Result]) -> list[Resul
     boards: dict[tuple[str, str], list[Result]] = {}
     for result in pooled(shipped, keeps_each=False):
         boards.setdefault((result.dataset, protocol_of(result)), []).append(result)
+    for key, found in boards.items():
+        whole = [result for result in found if result.settings.get("train", {}).get("mode") not in SAMPLED_MODES]
+        boards[key] = whole or found
     wanted = {(result.dataset, protocol_of(result)) for result in pooled(own, keeps_each=False)}
     for dataset in {dataset for dataset, _ in boards}:
         runs = {key: sum(len(result.runs) for result in found) for key, found in boards.items() if key[0] == dataset}
         is_generated = dataset_entry(dataset).is_generated  # and so has toy sizes beside the official one
         wanted.add((dataset, "") if (dataset, "") in runs or is_generated else max(runs, key=runs.__getitem__))
-    kept = []
-    for found in (boards[key] for key in boards if key in wanted):
-        whole = [result for result in found if result.settings.get("train", {}).get("mode") not in SAMPLED_MODES]
-        kept += whole or found
-    return kept
+    return [result for key, found in boards.items() if key in wanted for result in found]
 
 
 def protocol_of(result: Result, in_words: bool = False) -> str:
