@@ -65,7 +65,7 @@ def test_with_all_nodes_in_hand_outputs_and_gradients_are_exact_for_any_weights(
 def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
     """FLODE's encoder is affine, so a fifth of the nodes tell what new weights do to the whole sum."""
     monkeypatch.setattr("zoo.prepared.remembered.RIDGE", 1e-10)
-    model, graph, x, data, sums = remembering("flode-heat", {"rank": 8})
+    model, graph, x, data, sums = remembering("flode-heat", {"rank": 8, "rest": False})
     randomise(model, 0.3)
     seeds, weight = np.arange(0, 300, 5), model.encoder.features.linear.weight
     outputs = sampled(model, data, sums, x, seeds), model(graph, x)[seeds]
@@ -76,7 +76,7 @@ def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
 @pytest.mark.parametrize("name", ["flode-heat", "flode-schrodinger"])
 def test_flodes_affine_encoder_makes_any_batch_exact(name, monkeypatch):
     monkeypatch.setattr("zoo.prepared.affine.CHUNK_NODES", 70)
-    model, graph, x, data, _ = remembering(name, {"rank": 8, "scaling": "row"})
+    model, graph, x, data, _ = remembering(name, {"rank": 8, "rest": False, "scaling": "row"})
     sums, seeds = AffineSums(data, x, model.encoder.features.scaler, model.affine_encoder()), np.array([5, 200, 17])
     outputs = sampled(randomise(model), data, sums, x, seeds), model(graph, x)[seeds]
     assert_close(*outputs)

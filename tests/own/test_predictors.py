@@ -52,7 +52,9 @@ def test_an_ensemble_is_one_file_with_its_held_out_errors():
 
 
 @pytest.mark.parametrize("model", ["trees", "gcn"])
-def test_a_test_row_changes_no_encoder(model):
+def test_a_test_row_changes_no_encoder(model, monkeypatch):
+    # The rows' order decides how a mean is rounded, and follows from all rows.
+    monkeypatch.setattr("zoo.datasets.own.read.in_canonical_order", lambda problem: problem)
     nodes, edges = with_split()
     is_test = nodes["split"] == "test"
     other = nodes.assign(age=nodes["age"].mask(is_test, 1e9), city=nodes["city"].mask(is_test, "Quito"))

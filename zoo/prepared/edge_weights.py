@@ -52,8 +52,8 @@ def prepare_with_gradient(graph: Any, needs: Requirements, placement: Placement)
             degrees = values.new_zeros(size).index_add(0, matrix.targets, values)  # type: ignore[arg-type]
     if needs.dgl:
         kind = Normalisation(self_loops="keep" if needs.dgl == "plain" else "add")
-        sources, targets = prepared.dgl.edges()
-        prepared.dgl.edata["weight"] = at(targets, sources, kind)
+        columns, rows = prepared.dgl.edges()
+        prepared.dgl.edata["weight"] = at(rows, columns, kind)
     return replace(prepared, adjacencies=adjacencies, degrees=degrees)
 
 
