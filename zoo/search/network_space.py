@@ -48,7 +48,7 @@ class Tuning:
     start: Mapping[str, Any] = field(default_factory=dict)
     """Where all trials begin: for ``all`` models, for the ``spectral`` ones, or for one by its name."""
     tried: Sequence[Mapping[str, Any]] = ()
-    """What the first trials change."""
+    """What the first trials change: the groups for all models, and under ``spectral`` or a name those for some."""
 
 
 class Variant(Options):
@@ -103,7 +103,8 @@ class NetworkSpace(Space):
         number, tried = len(trials), self._tuning.tried
         changes = {}
         if number < len(tried):
-            changes = self._applicable(flattened(tried[number]))
+            for_all = {group: tried[number][group] for group in ("model", "train") if group in tried[number]}
+            changes = self._applicable(flattened(for_all) | self._addressed(tried[number]))
         elif number:
             changes = self._draw(number)
         changes = {key: value for key, value in changes.items() if key not in self._fixed}
@@ -140,6 +141,14 @@ class NetworkSpace(Space):
     def _applicable(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in settings.items() if key in self.keys or key.startswith("train.")}
 
+    def _addressed(self, by_addressee: Mapping[str, Any]) -> dict[str, Any]:
+        """Gather the settings for ``all`` models, for this one's family and for its name. The later ones win."""
+        families = ["all", "spectral"] if "model.spectral_after" in self.keys else ["all"]
+        settings: dict[str, Any] = {}
+        for addressee in (*families, self._model):
+            settings |= flattened(by_addressee.get(addressee, {}))
+        return settings
+
     def _base_settings(self) -> dict[str, Any]:
         dataset = self._problem.dataset
         recipe = find_recipe(self._model, OWN_DATA, own_recipe(dataset))
@@ -155,9 +164,7 @@ class NetworkSpace(Space):
             base |= {"model.rank": LOW_RANK, "model.rest": not self._problem.was_begun_earlier}
         if dataset.is_one_graph and dataset.graphs.num_nodes > WHOLE_NODES:
             base |= {"train.mode": "partition", "train.epochs": 30, "train.warmup": 1}
-        families = ["all", "spectral"] if "model.spectral_after" in self.keys else ["all"]
-        for addressee in (*families, self._model):
-            base |= flattened(self._tuning.start.get(addressee, {}))
+        base |= self._addressed(self._tuning.start)
         if self.name.endswith(VIRTUAL_NODE):
             return self._applicable(base) | {"model.virtual_node": True, "model.virtual_pooling": "mean"}
         return self._applicable(base)

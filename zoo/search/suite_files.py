@@ -32,7 +32,7 @@ class _Protocol(Options):
     splits: Numbers | None = None
     seeds: Numbers | None = None
     tried: tuple[Groups, ...] | None = None
-    """What the first trials change."""
+    """What the first trials change. Under ``spectral`` or a model's name, each may have more groups for those."""
 
 
 class SuiteDataset(_Protocol):
@@ -66,6 +66,8 @@ class SuiteDataset(_Protocol):
 
 
 class SuiteFile(_Protocol):
+    version: Count = 1
+    """Of the protocol. From 2 on it is a part of the suite's title, which keeps earlier results in their own table."""
     trials: Count = 3
     models: tuple[str, ...] = ()
     variants: dict[str, Variant] = Field(default_factory=dict)
@@ -78,6 +80,9 @@ class SuiteFile(_Protocol):
             member.model_copy(update={key: value for key, value in shared.items() if getattr(member, key) is None})
             for member in self.datasets
         ]
+
+    def titled(self, name: str) -> str:
+        return name if self.version == 1 else f"{name}-v{self.version}"
 
     def check(self) -> None:
         """Refuse what would otherwise fail only after the first datasets have been trained."""
@@ -104,7 +109,8 @@ def find_suite(given: str) -> tuple[str, SuiteFile]:
         suites = tomllib.loads(SUITES.read_text(encoding="utf-8"))
         if given not in suites:
             raise unknown("suite", given, suites)
-        return given, SuiteFile.model_validate(suites[given])
+        suite = SuiteFile.model_validate(suites[given])
+        return suite.titled(given), suite
     path = Path(given)
     try:
         suite = SuiteFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
@@ -117,4 +123,4 @@ def find_suite(given: str) -> tuple[str, SuiteFile]:
         raise ZooError(f"The suite {path}: {error}") from None
     except (OSError, ValueError) as error:
         raise ZooError(f"Cannot read the suite {path}: {error}. A suite is a TOML file in UTF-8.") from error
-    return f"{path.stem}.toml", suite  # the ending keeps it apart from a shipped suite of its name
+    return f"{suite.titled(path.stem)}.toml", suite  # the ending keeps it apart from a shipped suite of its name
