@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from zoo.core.errors import ZooError
@@ -16,6 +18,7 @@ from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
+from zoo.graph.spreading import random_walk
 from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.storage.cache import Arrays, digest
@@ -262,6 +265,23 @@ class Dataset(torch.utils.data.Dataset):
         """The rows of `labels` that belong to a part of a split."""
         by_node = self.task.level == "node" and not self.is_one_graph
         return ranges(self.graphs.node_starts[part], self.graphs.sizes[part]) if by_node else part
+
+    def nodes_of(self, part: np.ndarray) -> np.ndarray | slice:
+        """The nodes that belong to a part of a split."""
+        return part if self.is_one_graph else self.graphs.node_rows(part)
+
+    def deal(self, rows: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw a fold for each of these rows of `labels`. The rows of a graph or a group share theirs."""
+        items = rows
+        if self.task.level == "node" and not self.is_one_graph:
+            items = np.repeat(self.items, self.graphs.sizes)[rows]
+        codes, distinct = pd.factorize(items if self.groups is None else self.groups[items])
+        return rng.permutation(len(distinct))[codes] % folds
+
+    @property
+    def walk(self) -> sparse.csr_array:
+        """The matrix that spreads known labels."""
+        return self.memo.get("walk", self.graphs, lambda: random_walk(self.graphs.matrix()))
 
     def labels_of(self, part: np.ndarray) -> np.ndarray:
         return self.labels[self.label_rows(part)]

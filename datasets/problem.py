@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.dataset import Dataset, Split
@@ -39,6 +40,8 @@ class Problem:
     nodes: Features | None = None
     edges: Features | None = None
     """The features that came in tables, with a row for each node or edge of the graphs."""
+    matrix: sparse.csr_array | None = None
+    """More features beside the table of nodes, with a row for each."""
     item_names: np.ndarray | None = None
     """The user's name of each item. Items are what a split divides: the nodes of one graph, or else the graphs."""
     item_keys: np.ndarray | None = None
@@ -72,6 +75,11 @@ class Problem:
     def own_options(self) -> OwnOptions:
         assert isinstance(self.options, OwnOptions)
         return self.options
+
+    @property
+    def is_one_own_graph(self) -> bool:
+        """Whether models read known labels by default, which benchmarks and an earlier release's folders do not."""
+        return self.dataset.is_own and self.dataset.is_one_graph and not self.was_begun_earlier
 
     @property
     def row_order(self) -> np.ndarray | slice:
@@ -120,6 +128,8 @@ class Problem:
             parts.append(self.item_keys.tolist())
         if self.left_out:
             parts.append(self.left_out)
+        if self.matrix is not None:
+            parts += [self.matrix.indptr.astype(np.int64), self.matrix.indices.astype(np.int64), self.matrix.data]
         for table, columns in filter(None, (self.nodes, self.edges)):
             for name in columns:
                 parts += [name, *self._content(table, name)]

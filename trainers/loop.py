@@ -110,7 +110,7 @@ class Trainer:
         index = position.steps % per_epoch
         count = min(options.accumulate, per_epoch - index)
         if index == 0:
-            self._source.begin_epoch(self._model)
+            self._source.begin_epoch(self._model, position.steps // per_epoch)
         if not self._model.training:
             self._replica.train()
         for number in range(count):

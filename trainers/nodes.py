@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,22 +13,41 @@ from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import score
 from zoo.trainers.source import RunContext, Source, Step
 
-SHOWN_LABELS = 0.5
+# An epoch hides one in so many training labels, and learns those.
+HIDDEN_FOLDS = 4
+# This share of the epochs hides them all, so that the network also serves a graph without known labels.
+EPOCHS_WITHOUT_LABELS = 0.15
 
 Inputs = dict[str, Tensor]
 SplitPass = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
 """A forward pass in two parts, of which the first is the same in training and in evaluation."""
+LabelInput = Callable[[np.ndarray], Tensor]
+"""From the mask of the nodes whose labels are shown to the features that all nodes get from them."""
+
+
+class Shown(NamedTuple):
+    """The labels that one epoch shows, and those that it learns. No node is among both."""
+
+    epoch: int | None
+    learned: np.ndarray
+    """A mask of the nodes."""
+    features: Tensor | None
+
+    def inputs(self, nodes: np.ndarray | slice = slice(None)) -> Inputs:
+        return {} if self.features is None else {"label_features": self.features[nodes]}
 
 
 class NodeSource(Source):
-    """With `label_input`, a step shows half of the training labels and learns the others; evaluation shows all."""
+    """With `label_input`, an epoch shows most training labels and learns the others. Evaluation shows them all."""
 
-    def __init__(self, context: RunContext, label_input: bool) -> None:
+    def __init__(self, context: RunContext, label_input: LabelInput | None) -> None:
         super().__init__(context)
         self._label_input = label_input
         self._labels = context.dataset.y
         self._trains = np.zeros(len(self._labels), bool)
         self._trains[context.split.train] = True
+        self._in_evaluation = Shown(None, self._trains, label_input(self._trains) if label_input else None)
+        self._in_training = self._in_evaluation
 
     def evaluate(
         self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
@@ -48,18 +67,24 @@ class NodeSource(Source):
         """On any device."""
         raise NotImplementedError
 
-    def _label_inputs(self, nodes: np.ndarray | slice, shown: np.ndarray) -> Inputs:
-        if not self._label_input:
-            return {}
-        return {"known_labels": torch.where(torch.from_numpy(shown), self._labels[nodes], -1)}
+    def _shown(self, epoch: int) -> Shown:
+        """Draw the labels that an epoch hides, alike on all ranks. A group is hidden whole, as it is tested whole."""
+        if self._label_input is None or self._in_training.epoch == epoch:
+            return self._in_training
+        train, rng = self.context.split.train, np.random.default_rng((self.context.seed, epoch, 3))
+        is_hidden = np.zeros_like(self._trains)
+        if rng.random() < EPOCHS_WITHOUT_LABELS:
+            is_hidden[train] = True
+        else:
+            is_hidden[train] = self.context.dataset.deal(train, HIDDEN_FOLDS, rng) == 0
+        self._in_training = Shown(epoch, is_hidden, self._label_input(self._trains & ~is_hidden))
+        return self._in_training
 
-    def _supervised(self, graph: Any, inputs: Inputs, nodes: np.ndarray, scored: int, rng: np.random.Generator) -> Step:
+    def _supervised(self, graph: Any, inputs: Inputs, nodes: np.ndarray, scored: int, epoch: int) -> Step:
         """A step on the input `nodes`, of which the first `scored` get outputs."""
-        trains = self._trains[nodes]
-        shown = trains & (self._label_input and rng.random(len(nodes)) < SHOWN_LABELS)
-        rows = np.flatnonzero((trains & ~shown)[:scored])
-        inputs = inputs | self._label_inputs(nodes, shown)
-        return Step(graph, inputs, self._labels[nodes[rows]], torch.from_numpy(rows))
+        shown = self._shown(epoch)
+        rows = np.flatnonzero(shown.learned[nodes[:scored]])
+        return Step(graph, inputs | shown.inputs(nodes), self._labels[nodes[rows]], torch.from_numpy(rows))
 
 
 def _versions(model: nn.Module) -> list[int]:
@@ -73,7 +98,9 @@ class FullSource(NodeSource):
     steps_per_epoch = 1
     assembles_on_host = False
 
-    def __init__(self, context: RunContext, label_input: bool, whole: Step, halves: SplitPass | None) -> None:
+    def __init__(
+        self, context: RunContext, label_input: LabelInput | None, whole: Step, halves: SplitPass | None
+    ) -> None:
         super().__init__(context, label_input)
         self._whole, self._halves = whole, halves
         self._kept: Tensor | None = None
@@ -83,7 +110,7 @@ class FullSource(NodeSource):
     def step(self, epoch: int, index: int) -> Step:
         if self._constant is None or self._label_input:
             nodes = np.arange(len(self._trains))
-            drawn = self._supervised(None, {}, nodes, len(nodes), self.random(epoch, index))
+            drawn = self._supervised(None, {}, nodes, len(nodes), epoch)
             self._constant = self._on_whole(drawn)
         return self._constant
 
@@ -97,7 +124,7 @@ class FullSource(NodeSource):
         return self.outputs_of(self._halves[1], step.graph, kept)
 
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
-        step = self._on_whole(Step(None, self._label_inputs(slice(None), self._trains), None))
+        step = self._on_whole(Step(None, self._in_evaluation.inputs(), None))
         with torch.no_grad():
             if self._halves is None:
                 return super().forward(model, step)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from zoo.trainers.nodes import NodeSource
+from zoo.trainers.nodes import LabelInput, NodeSource, Shown
 from zoo.trainers.source import RunContext, Step
 
 DEFAULT_SEEDS = 1024
@@ -40,7 +41,7 @@ class SampledSource(NodeSource):
     """Trains on some nodes at a time and evaluates exactly. The features stay on a GPU if they fit."""
 
     def __init__(
-        self, context: RunContext, label_input: bool, exact_graph: ExactGraph, estimator: Estimator | None
+        self, context: RunContext, label_input: LabelInput | None, exact_graph: ExactGraph, estimator: Estimator | None
     ) -> None:
         super().__init__(context, label_input)
         self._exact_graph, dataset = exact_graph, context.dataset
@@ -60,12 +61,15 @@ class SampledSource(NodeSource):
             | {"_resident": on_device}
         )
 
-    def begin_epoch(self, model: nn.Module) -> None:
-        """The first rank's exact pass serves all ranks. The validation before it was such a pass."""
+    def begin_epoch(self, model: nn.Module, epoch: int) -> None:
+        """The first rank's exact pass serves all ranks.
+
+        The validation before it was such a pass, unless it showed the labels that this epoch learns.
+        """
 
         def totals() -> list[Tensor]:
-            if self._recorded is None:
-                self._all_outputs(model.eval(), lambda: None)
+            if self._recorded is None or self._label_input:
+                self._exact_pass(model.eval(), lambda: None, self._shown(epoch))
             return [total.cpu() if self.context.ranks.count > 1 else total for total in self._recorded or ()]
 
         if self._remembering is not None:
@@ -93,16 +97,19 @@ class SampledSource(NodeSource):
             else replace(step, inputs=step.inputs | {"x": self._resident[step.inputs["x"]]})
         )
 
-    def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, rng: np.random.Generator, counts: bool) -> Step:
+    def _sampled(self, graph: Any, nodes: np.ndarray, scored: int, epoch: int, counts: bool) -> Step:
         x = self.context.dataset.features(nodes) if self._resident is None else torch.from_numpy(nodes)
         edges = {} if graph.edge_ids is None else {"edge_features": self.context.dataset.edge_rows(graph.edge_ids)}
-        return replace(self._supervised(graph, {"x": x} | edges, nodes, scored, rng), counts=counts)
+        return replace(self._supervised(graph, {"x": x} | edges, nodes, scored, epoch), counts=counts)
+
+    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+        return self._exact_pass(model, check, self._in_evaluation)
 
     @torch.no_grad()
-    def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
+    def _exact_pass(self, model: nn.Module, check: Callable[[], None], shown: Shown) -> Tensor:
         graph, x = self._exact_graph(check), self.context.dataset.x if self._resident is None else self._resident
         edges = self.context.dataset.edge_features
-        step = Step(None, {"x": x, "edge_features": edges} | self._label_inputs(slice(None), self._trains), None)
+        step = Step(None, {"x": x, "edge_features": edges} | shown.inputs(), None)
         step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
         graph, totals = (graph, None) if self._remembering is None else self._remembering.recording(graph)
         outputs, self._recorded = self.outputs_of(model, graph, **step.inputs), totals
@@ -113,7 +120,7 @@ class NeighborSource(SampledSource):
     def __init__(
         self,
         context: RunContext,
-        label_input: bool,
+        label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,
         fanouts: Sequence[int],
@@ -123,10 +130,14 @@ class NeighborSource(SampledSource):
         self.steps_per_epoch = self.count_steps(len(context.split.train), self._size)
 
     def step(self, epoch: int, index: int) -> Step:
-        seeds, counts = self.share(self.context.split.train, self._size, epoch, index)
+        train = self.context.split.train
+        if self._label_input:  # the epoch goes over its hidden nodes several times
+            train = np.resize(np.flatnonzero(self._shown(epoch).learned), len(train))
+        seeds, counts = self.share(train, self._size, epoch, index)
+        seeds = pd.unique(seeds)
         rng = self.random(epoch, index)
         nodes, graph = self.context.preprocessed.sample(seeds, self._fanouts, int(rng.integers(2**31)), self._rescale)
-        return self._sampled(graph, nodes, len(seeds), rng, counts)
+        return self._sampled(graph, nodes, len(seeds), epoch, counts)
 
 
 class PartitionSource(SampledSource):
@@ -138,7 +149,7 @@ class PartitionSource(SampledSource):
     def __init__(
         self,
         context: RunContext,
-        label_input: bool,
+        label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,
         parts: int,
@@ -155,4 +166,4 @@ class PartitionSource(SampledSource):
         nodes = np.sort(items) if self._clusters is None else np.flatnonzero(np.isin(self._clusters, items))
         # Random parts are normalised as graphs of their own, as in the S²GNN paper.
         graph = self.context.preprocessed.part(nodes, self._clusters is not None, self._rescale)
-        return self._sampled(graph, nodes, len(nodes), self.random(epoch, index), counts)
+        return self._sampled(graph, nodes, len(nodes), epoch, counts)

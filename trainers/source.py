@@ -60,7 +60,7 @@ class RunContext:
 
     @property
     def loss(self) -> str:
-        return self.dataset.task.default_loss if self.options.loss == "auto" else self.options.loss
+        return self.dataset.task.chosen_loss(self.options.loss)
 
     def room(self) -> float:
         return RESIDENT_SHARE * free_on(self.device)
@@ -79,7 +79,7 @@ class Source:
     def step(self, epoch: int, index: int) -> Step:
         raise NotImplementedError
 
-    def begin_epoch(self, model: nn.Module) -> None:
+    def begin_epoch(self, model: nn.Module, epoch: int) -> None:
         """Called before an epoch's first step."""
 
     def state_dict(self) -> dict[str, Tensor]:

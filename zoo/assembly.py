@@ -95,13 +95,18 @@ class Experiment:
         """Build the network, and fit the scaling of its features and targets to the training part."""
         model = self._build(seed)
         fit_scaling(model, self.dataset.training_rows(split, whole_graph=self.settings.model.scaling == "column"))
+        if model.encoder.structure is not None and self.preprocessed.structure is not None:
+            model.encoder.structure.fit([self.preprocessed.structure[self.dataset.nodes_of(split.train)]])
         if model.head.units is not None:
             model.head.units.fit(self.dataset.labels_of(split.train))
         return model
 
     def source(self, model: Model, split: Split, seed: int, trains: bool = True) -> Source:
         """Make the source of steps for the mode. `trains` is False for one that only evaluates."""
-        options, label_input = self.settings.train, self.settings.model.label_input
+        options, label_input = self.settings.train, None
+        if self.settings.model.label_input:
+            walk = self.dataset.walk if self.needs.walk else None
+            label_input = model.label_features(self.dataset.labels, walk)
         context = RunContext(
             self.dataset, split, self.preprocessed, options, self.device, seed, self.ranks, self.devices.first_ranks
         )

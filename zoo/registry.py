@@ -99,11 +99,17 @@ _MODELS = {
     ),
     "mlp": ModelEntry("Baseline: ignores the edges", MPNNOptions, _MPNN, {"spatial": "linear"}),
 }
-# The cheapest come first, as a comparison tries them in this order.
+# The cheapest come first.
 _BASELINES = {
     "constant": BaselineEntry("One answer for all", "zoo.baselines.constant:Constant"),
     "label-propagation": BaselineEntry("Spreads the known labels", "zoo.baselines.propagation:LabelPropagation"),
     "fingerprint-kernel": BaselineEntry("Kernel machines for molecules", "zoo.baselines.kernel:FingerprintKernel"),
+    "boosted-trees": BaselineEntry(
+        "Gradient boosting on features and their neighbourhood means", "zoo.baselines.boosting:BoostedTrees"
+    ),
+    "trees-without-edges": BaselineEntry(
+        "Gradient boosting on the nodes' own features", "zoo.baselines.boosting:WithoutEdges", {"edges": False}
+    ),
     "trees": BaselineEntry("Extra trees on features and their neighbourhood means", "zoo.baselines.trees:Trees"),
 }
 CONSTANT = "constant"

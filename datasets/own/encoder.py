@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, InstanceOf
 
 from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns, vocabulary_sizes
+from zoo.datasets.own.matrices import MATRIX, Projection
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.matrices import is_symmetric
@@ -17,6 +19,8 @@ from zoo.storage.cache import digest
 
 # Single precision loses the differences among values whose size is more than this many times their deviation.
 MOST_OFFSET = 1000
+# Those of a comparison's folds, of its last fit and of its split.
+KEPT_ENCODERS = 7
 
 
 class Encoder(Options):
@@ -35,6 +39,8 @@ class Encoder(Options):
     """The columns of features that came as numbers and are not used."""
     elements: tuple[int, ...] = ()
     """The codes of the elements that the training molecules have."""
+    projection: InstanceOf[Projection] | None = Field(None, exclude=True, repr=False)
+    """Of the matrix beside the table of nodes. A checkpoint holds it as tensors."""
 
     @classmethod
     def fit(cls, problem: Problem, train: np.ndarray) -> Self:
@@ -54,6 +60,7 @@ class Encoder(Options):
                 nodes=fit_columns(*problem.nodes, is_node, problem.own_options),
                 edges=fit_columns(*problem.edges, is_edge, problem.own_options),
                 weighted=dataset.graphs.weights is not None,
+                projection=_fit_projection(problem, is_node),
             )
         dataset = encoder._with_features(problem)
         labels = dataset.labels_of(train)
@@ -63,6 +70,14 @@ class Encoder(Options):
         double = double or _has_large_offset(labels, np.ones(len(labels), bool))
         task = dataset.task.scaled_to(labels if double else labels.astype(np.float32))
         return encoder.model_copy(update={"double": double, "scales": task.scales})
+
+    def feature_sources(self, problem: Problem) -> list[str]:
+        """Name for each encoded feature of the nodes the column that it comes from. Degrees that stand in have none."""
+        if self.nodes is None:
+            return [str(index) for index in range(problem.dataset.node_values.shape[1]) if index not in self.left_out]
+        names = [column.name for column in self.nodes for _ in column.feature_names]
+        sources = self.projection.sources if self.projection else []
+        return names + [MATRIX if source is None else f"{MATRIX}[{source}]" for source in sources]
 
     def transform(self, problem: Problem) -> Dataset:
         """Encode the training data, or new data with the same columns."""
@@ -109,10 +124,15 @@ class Encoder(Options):
             problem.edges.table.column(getattr(problem.options, "weight", None) or "weight")
         if not self.weighted:
             graphs = without_weights(graphs)
+        if problem.matrix is not None and self.projection is None:
+            raise ZooError("This model was trained without a matrix of features. Leave out --features.")
+        features = encode_columns(problem.nodes.table, self.nodes) if self.nodes else np.zeros((graphs.num_nodes, 0))
+        if self.projection is not None:
+            features = np.hstack([features, self.projection(problem.matrix)])
         return replace(
             dataset,
             graphs=graphs,
-            node_values=encode_columns(problem.nodes.table, self.nodes) if self.nodes else degree_features(graphs),
+            node_values=features if features.shape[1] else degree_features(graphs),
             categories=vocabulary_sizes(self.nodes),
             edge_values=encode_columns(problem.edges.table, self.edges) if self.edges else None,
             edge_categories=vocabulary_sizes(self.edges),
@@ -130,7 +150,7 @@ def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Encoder, 
     """Fit an encoder to the items `train`, by default those of the first split, and apply it."""
     items = problem.dataset.splits[0].train if train is None else train
     encoder = problem.stored_encoder or problem.dataset.memo.get(
-        "encoder", (problem, digest(items)), lambda: Encoder.fit(problem, items)
+        "encoder", (problem, digest(items)), lambda: Encoder.fit(problem, items), keeps=KEPT_ENCODERS
     )
     return encoder, encoder.transform(problem)
 
@@ -142,6 +162,14 @@ def training_masks(dataset: Dataset, train: np.ndarray) -> tuple[np.ndarray, np.
     if not dataset.is_one_graph:
         is_node = np.repeat(is_node, dataset.graphs.sizes)
     return is_node, is_node[dataset.graphs.edges()[0]]
+
+
+def _fit_projection(problem: Problem, is_training: np.ndarray) -> Projection | None:
+    if problem.matrix is None:
+        return None
+    dataset = problem.dataset
+    labels = dataset.labels if dataset.task.level == "node" else np.repeat(dataset.labels, dataset.graphs.sizes, 0)
+    return Projection.fit(problem.matrix[is_training], dataset.task.truth(labels[is_training]), problem.left_out)
 
 
 def _described(column: Column) -> dict[str, Any]:

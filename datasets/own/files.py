@@ -16,15 +16,20 @@ class Files:
         edges: A CSV file or a pandas table with a row for each edge, or a Matrix Market file.
         smiles: A CSV file or a pandas table with a row for each molecule, or an SDF file.
         folder: A folder in the format of TUDataset.
+        features: More features of the nodes, with a row for each row of `nodes`: an array, a sparse matrix, or a
+            ``.npy`` or SciPy ``.npz`` file.
     """
 
     nodes: Any = None
     edges: Any = None
     smiles: Any = None
     folder: str | Path | None = None
+    features: Any = None
 
     def __post_init__(self) -> None:
-        if set(self._sources()) not in ({"nodes", "edges"}, {"smiles"}, {"folder"}):
+        if self.features is not None and self.nodes is None:
+            raise ZooError("--features goes with --nodes and --edges, and has a row for each row of the nodes.")
+        if set(self._sources()) - {"features"} not in ({"nodes", "edges"}, {"smiles"}, {"folder"}):
             raise ZooError("Give --nodes and --edges together, or --smiles alone.")
 
     def given(self) -> dict[str, str]:

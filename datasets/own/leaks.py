@@ -13,6 +13,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import labels_by_target
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.matrices import MATRIX, MATRIX_COLUMN
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
 from zoo.graph.packed import PackedGraphs
@@ -36,17 +37,27 @@ def without_numbering(problem: Problem) -> Problem:
         nodes = without_row_numbers(problem.nodes, options)
         if not dataset.is_one_graph:
             nodes = _without_graph_numbers(nodes, dataset.graphs, options)
-        return replace(problem, nodes=nodes, edges=without_row_numbers(problem.edges, options))
-    if dataset.smiles is not None:
+        problem = replace(problem, nodes=nodes, edges=without_row_numbers(problem.edges, options))
+    if problem.matrix is not None:
+        columns, holders = np.unique(problem.matrix.indices, return_counts=True)
+        full = columns[holders >= problem.matrix.shape[0] - 1].tolist()
+        return _without_counters(problem, problem.matrix[:, full].toarray(), {i: f"{MATRIX}[{i}]" for i in full})
+    if problem.nodes or dataset.smiles is not None:
         return problem
-    values, first = dataset.node_values, dataset.node_values[:FEWEST_WITH_GAPS]
-    candidates = np.flatnonzero((first % 1 == 0).all(0) & np.diff(np.sort(first, 0), axis=0).all(0)).tolist()
-    counters = [index for index in candidates if str(index) not in options.numeric and _is_count(values[:, index])]
-    for index in counters:
-        dataset.diagnostics.warn(
-            f"The feature in column {index} counts the nodes, and is left out. To keep it, give {_keep(str(index))}."
+    return _without_counters(problem, dataset.node_values, {i: str(i) for i in range(dataset.node_values.shape[1])})
+
+
+def _without_counters(problem: Problem, values: np.ndarray, names: dict[int, str]) -> Problem:
+    """Leave out the features that came as numbers and count the nodes. `names` has the number and name of each."""
+    first, columns = values[:FEWEST_WITH_GAPS], list(names)
+    places = np.flatnonzero((first % 1 == 0).all(0) & np.diff(np.sort(first, 0), axis=0).all(0))
+    counters = [columns[place] for place in places if _is_count(values[:, place])]
+    counters = [column for column in counters if names[column] not in problem.own_options.numeric]
+    for name in map(names.__getitem__, counters):
+        problem.dataset.diagnostics.warn(
+            f"The feature in column {name} counts the nodes, and is left out. To keep it, give {_keep(name)}."
         )
-    return replace(problem, left_out=tuple(counters))
+    return replace(problem, left_out=(*problem.left_out, *counters))
 
 
 def without_row_numbers(features: Features, options: OwnOptions) -> Features:
@@ -80,15 +91,11 @@ def is_named_id(table: Table, name: str) -> bool:
 
 def without_label_copies(problem: Problem) -> Problem:
     """Leave out the node features that copy a label on the training rows, unless ``data.numeric`` names them."""
-    has_features = bool(problem.nodes.columns) if problem.nodes else problem.dataset.node_values.shape[1] > 0
-    if problem.dataset.smiles is not None or not has_features:
+    if problem.dataset.smiles is not None:
         return problem
     encoder, dataset = encode(problem)
-    if encoder.nodes is None:
-        names = [str(index) for index in range(problem.dataset.node_values.shape[1]) if index not in problem.left_out]
-    else:
-        names = [column.name for column in encoder.nodes for _ in column.feature_names]
-    copies = {names[index]: target for index, target in label_copies(dataset)} if names else {}
+    names = encoder.feature_sources(problem)
+    copies = {names[index]: target for index, target in label_copies(dataset) if names and names[index] != MATRIX}
     copies = {name: target for name, target in copies.items() if name not in problem.own_options.numeric}
     for name, target in copies.items():
         feature = name if problem.nodes else f"in column {name}"
@@ -100,7 +107,8 @@ def without_label_copies(problem: Problem) -> Problem:
     if problem.nodes is None:
         return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, copies)])))
     kept = tuple(name for name in problem.nodes.columns if name not in copies)
-    return replace(problem, nodes=problem.nodes._replace(columns=kept))
+    in_matrix = [int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, copies) if found]
+    return replace(problem, nodes=problem.nodes._replace(columns=kept), left_out=(*problem.left_out, *in_matrix))
 
 
 def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:

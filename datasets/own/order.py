@@ -21,7 +21,7 @@ def in_canonical_order(problem: Problem) -> Problem:
     """Sort data that came in tables. The nodes of a graph object keep their numbers."""
     if problem.item_names is None:
         return problem
-    dataset = encode(problem)[1]
+    dataset = encode(replace(problem, matrix=None))[1]  # a projection's last digits depend on the rows' order
     parts = parts_of(dataset.splits[0], len(dataset.items))
     labels = _hash_ranks(dataset.labels)
     ties = hashes_of(problem.item_names), by_item(dataset, labels), parts
@@ -29,6 +29,8 @@ def in_canonical_order(problem: Problem) -> Problem:
         contents = by_item(dataset, refine(dataset, hash_rows(dataset.node_values)))
         return _sorted_molecules(problem, np.lexsort((*ties, contents)))
     colours = _hash_ranks(dataset.node_values)
+    if problem.matrix is not None:
+        colours += hash_rows(problem.matrix @ np.random.default_rng(0).random(problem.matrix.shape[1], np.float32))
     if dataset.is_one_graph:
         items = nodes = np.lexsort((*ties, refine(dataset, colours + hash_rows(parts))))
     else:
@@ -93,4 +95,5 @@ def _sorted_tables(problem: Problem, encoded: Dataset, items: np.ndarray, nodes:
         problem.with_dataset(graphs=graphs, labels=dataset.labels[rows], row_ids=row_ids),
         nodes=problem.nodes._replace(table=problem.nodes.table.rows(nodes)),
         edges=problem.edges._replace(table=problem.edges.table.rows(edges)),
+        matrix=None if problem.matrix is None else problem.matrix[nodes],
     )

@@ -100,9 +100,11 @@ def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
     if isinstance(data, Mapping):
         if "adjacency" in data and set(data) <= set(ARRAYS):
             return from_arrays(**data)
-        if data and set(data) <= {"nodes", "edges", "smiles"}:
+        if data and set(data) <= {"nodes", "edges", "features", "smiles"}:
             return Files(**data)
-        raise ZooError(f"A dictionary has the keys nodes and edges, or smiles, or {', '.join(ARRAYS)}.")
+        raise ZooError(
+            f"A dictionary has the keys nodes, edges and perhaps features, or smiles, or {', '.join(ARRAYS)}."
+        )
     if is_networkx(data):
         return from_networkx([(data, None)], options)
     if hasattr(data, "edge_index") and hasattr(data, "edge_attr") and not hasattr(data, "num_classes"):

@@ -9,10 +9,11 @@ from scipy.sparse import csgraph
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.matrices import Projection
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import is_labelled
 from zoo.datasets.tasks.classification import Classification
-from zoo.system.console import listed
+from zoo.system.console import counted, listed
 
 KINDS = {"classification": "classes", "multilabel": "yes-or-no labels"}
 
@@ -21,8 +22,8 @@ def summary(problem: Problem) -> Iterator[str]:
     """Describe the columns, the graph, the task and the first split, a line at a time."""
     encoder, dataset = encode(problem)
     if encoder.nodes is not None:
-        no_features = "none, so the degrees stand in; --set model.label_input=true may help"
-        yield f"Node features: {_columns(encoder.nodes) or no_features}"
+        kinds = filter(None, [_columns(encoder.nodes), _matrix(encoder.projection)])
+        yield f"Node features: {'; '.join(kinds) or 'none, so the degrees stand in'}"
     if encoder.edges:
         yield f"Edge features, which GatedGCN and GINE layers read: {_columns(encoder.edges)}"
     yield from dataset.diagnostics.notes
@@ -37,6 +38,15 @@ def _columns(columns: Sequence[Column]) -> str:
     categorical = [f"{column.name} ({len(column.categories)} values)" for column in columns if column.categories]
     kinds = {"numeric": numeric, "categorical": categorical}
     return "; ".join(f"{len(names):,} {kind}: {listed(names)}" for kind, names in kinds.items() if names)
+
+
+def _matrix(projection: Projection | None) -> str:
+    if projection is None:
+        return ""
+    text = f"a matrix of {counted(projection.width[0], 'column')}"
+    if not len(projection.words):
+        return text
+    return f"{text}, as {projection.topics.shape[1]} topics and the {len(projection.kept)} that tell most of the label"
 
 
 def _structure(dataset: Dataset) -> Iterator[str]:

@@ -34,6 +34,10 @@ class Task:
         """The columns of the predicted values in a table."""
         return ("prediction",) if self.out_dim == 1 else self.names or tuple(f"target_{i}" for i in range(self.out_dim))
 
+    def chosen_loss(self, setting: str) -> str:
+        """The loss that ``train.loss`` means."""
+        return self.default_loss if setting == "auto" else setting
+
     def loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
         """The mean loss, which is 0 if nothing is labelled, and the number of terms in it."""
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """What every baseline provides."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Baseline:
     """The values that trials try for each setting, the default first."""
     spreads_labels: ClassVar[bool] = False
     """Whether it stores the labels of one graph's nodes, and so cannot predict for another graph."""
+    is_bagged: ClassVar[bool] = False
+    """Whether the mean of several fits on a graph's nodes beats one fit to all of them."""
     ignores_data: ClassVar[bool] = False
     """Whether it gives all items one answer. Such a model is fitted to all folds at once, or it would rank them."""
 
@@ -35,6 +37,19 @@ class Baseline:
     def unsupported_reason(cls, dataset: Dataset) -> str | None:
         """Say why it does not suit this data, in words that follow its name. Return None if it does."""
         return None
+
+    @classmethod
+    def reads_labels(cls, options: Any, dataset: Dataset) -> bool:
+        """Tell whether other nodes' labels are among its features. Then it predicts with those that it is `shown`."""
+        return False
+
+    @classmethod
+    def reads_edges(cls, options: Any) -> bool:
+        return not cls.ignores_data
+
+    def shown(self, nodes: np.ndarray) -> Self:
+        """Return this model on data in which only these nodes have labels."""
+        return type(self)(self.dataset.without_labels_outside(nodes))
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: Any, seed: int) -> Arrays:
         """Learn from the labelled `rows`. `truth` is [rows, outputs]: one-hot classes, or values with NaN for none."""

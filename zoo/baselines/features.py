@@ -12,6 +12,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.fingerprints import FOLDED, fingerprints
 from zoo.graph.matrices import inverse_power, scaled
 from zoo.graph.packed import PackedGraphs
+from zoo.graph.structure import structure_of
 from zoo.storage.cache import Arrays, cached
 from zoo.storage.folders import cache_folder
 from zoo.system.deadline import check_deadline
@@ -70,29 +71,37 @@ def _one_hot(values: np.ndarray, categories: tuple[int, ...]) -> np.ndarray:
     return np.hstack([*codes, values[:, len(categories) :]], dtype=np.float32)
 
 
-def structure_features(dataset: Dataset, offsets: np.ndarray, directed: bool) -> np.ndarray:
+def feature_table(
+    dataset: Dataset, offsets: np.ndarray, directed: bool, edges: bool = True, structure: bool = False
+) -> np.ndarray:
     """Make a row for each label: the features minus `offsets`, the degrees, and their means one and two hops away.
 
-    If `directed`, there are means along the edges, against them and both ways. A graph has the mean and the sum of
-    these over its nodes, and its marked nodes' own.
+    If `directed`, there are means along the edges, against them and both ways. `structure` adds the features of
+    `zoo.graph.structure` to the degrees. Without `edges`, a node has its own features alone. A graph has the mean and
+    the sum of all these over its nodes, and its marked nodes' own.
     """
     graphs, signature = dataset.graphs, dataset.signature
     width = signature.in_dim + sum(size for size in signature.categories if size <= MOST_ONE_HOT) + 2
     require_memory(8 * graphs.num_nodes * width * (1 + 3 * HOPS), "The trees' table of features", "Leave them out.")
-    matrix = graphs.matrix(np.float32)
-    features = _one_hot(dataset.x.numpy() - offsets, signature.categories)
-    own = np.column_stack([features, matrix.sum(axis=1), matrix.sum(axis=0)])
+    table = _one_hot(dataset.x.numpy() - offsets, signature.categories)
+    if edges:
+        matrix = graphs.matrix(np.float32)
+        own = np.column_stack([table, matrix.sum(axis=1), matrix.sum(axis=0)])
+        if structure:
+            own = np.hstack([own, structure_of(graphs, cache_folder())])
+        table = np.hstack([own, *_neighbours_means(own, matrix, directed)])
+    return table if dataset.task.level == "node" else _pooled(table, graphs)
+
+
+def _neighbours_means(own: np.ndarray, matrix: sparse.csr_array, directed: bool) -> Iterator[np.ndarray]:
     both_ways = (matrix + matrix.T).tocsr()
-    parts = [own]
     for links in [matrix, matrix.T.tocsr(), both_ways] if directed else [both_ways]:
         averaging = scaled(links, inverse_power(links.sum(axis=1), 1))
         means = own
         for _ in range(HOPS):
             check_deadline()
             means = (averaging @ means).astype(np.float32)
-            parts.append(means)
-    table = np.hstack(parts)
-    return table if dataset.task.level == "node" else _pooled(table, graphs)
+            yield means
 
 
 def _pooled(table: np.ndarray, graphs: PackedGraphs) -> np.ndarray:

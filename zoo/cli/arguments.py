@@ -20,6 +20,9 @@ Dataset = Annotated[
 ]
 Nodes = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own nodes: id, labels and features.")]
 Edges = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own edges: source, target, perhaps weight.")]
+Features = Annotated[
+    Path | None, typer.Option(metavar="NPY|NPZ", help="More features, such as words: a row for each row of --nodes.")
+]
 Smiles = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own molecules: smiles and labels.")]
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="COLUMN", help="The column to predict. Repeat it for several.")
@@ -78,12 +81,14 @@ def parse_splits(text: str | None) -> list[int] | str | None:
     return text if text == "all" else parse_numbers("--splits", text)
 
 
-def parse_data(dataset: str | None, nodes: Path | None, edges: Path | None, smiles: Path | None) -> str | Files | None:
-    if (nodes, edges, smiles) == (None, None, None):
+def parse_data(
+    dataset: str | None, nodes: Path | None, edges: Path | None, features: Path | None, smiles: Path | None
+) -> str | Files | None:
+    if not (nodes or edges or features or smiles):
         return named(dataset)
     if dataset:
         raise ZooError("Give --dataset or your own files, not both.")
-    return Files(nodes, edges, smiles)
+    return Files(nodes, edges, smiles, features=features)
 
 
 def parse_reading(pairs: list[str] | None, directed: bool | None) -> dict[str, Any]:

@@ -23,6 +23,7 @@ def compare(
     suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=SUITE_HELP)] = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
     task: arguments.Task = None,
@@ -50,7 +51,7 @@ def compare(
     from zoo.search.compare import ComparisonRequest, run_comparison
 
     loaded = arguments.load_plugins(plugins)
-    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     if data and suite:
         raise ZooError("Give --suite or one dataset, not both.")
     asked = ComparisonRequest(

@@ -15,6 +15,7 @@ def evaluate(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
     columns: arguments.Columns = None,
@@ -33,7 +34,7 @@ def evaluate(
     from zoo.report.text import evaluation_text
 
     arguments.load_plugins(plugins)
-    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     overrides = (
         arguments.parse_sets(sets)
         | arguments.parse_reading(columns, directed)

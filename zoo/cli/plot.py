@@ -23,6 +23,7 @@ def plot(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
     graph: Annotated[int, typer.Option(metavar="N", help="The graph of a collection, counted from 0.")] = 0,
@@ -35,7 +36,7 @@ def plot(
     out = out or Path(f"{kind}.png")
     if out.suffix.lower() not in SUFFIXES:
         raise ZooError(f"--out must end in {', '.join(SUFFIXES)}.")
-    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, None)
     arguments.load_plugins(plugins)
 

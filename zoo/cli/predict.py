@@ -19,6 +19,7 @@ def predict(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
     directed: arguments.Directed = None,
@@ -35,7 +36,7 @@ def predict(
     data_dir: arguments.DataDir = None,
 ) -> None:
     """Write a checkpoint's predictions for its own data or for new data; for TPUGraphs, a submission."""
-    data = arguments.parse_data(dataset, nodes, edges, smiles)
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     overrides = (
         arguments.parse_sets(sets)
         | arguments.parse_reading(columns, directed)

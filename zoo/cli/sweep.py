@@ -16,6 +16,7 @@ def sweep(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
     task: arguments.Task = None,
@@ -48,7 +49,7 @@ def sweep(
     short = shortcuts(label=label, task=task, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
     request = Request(
         model,
-        arguments.parse_data(dataset, nodes, edges, smiles),
+        arguments.parse_data(dataset, nodes, edges, features, smiles),
         recipe,
         arguments.parse_sets(sets) | arguments.parse_reading(columns, directed) | short,
         seeds=arguments.parse_numbers("--seeds", seeds),

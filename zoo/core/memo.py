@@ -7,17 +7,20 @@ Value = TypeVar("Value")
 
 
 class Memo:
-    """Keeps the latest value under each name, so that its memory stays bounded however many fits there are."""
+    """Keeps the latest values under each name, so that its memory stays bounded however many fits there are."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, tuple[Any, Any]] = {}
+        self._entries: dict[str, list[tuple[Any, Any]]] = {}
 
-    def get(self, name: str, key: Any, build: Callable[[], Value]) -> Value:
-        """Return the value under `name` if it was built for an equal `key`, and else build and keep a new one."""
-        if name not in self._entries or self._entries[name][0] != key:
-            self._entries.pop(name, None)  # frees the old value before the new one is built
-            self._entries[name] = key, build()
-        return self._entries[name][1]
+    def get(self, name: str, key: Any, build: Callable[[], Value], keeps: int = 1) -> Value:
+        """Return the value under `name` that was built for an equal `key`, or else build one. It `keeps` so many."""
+        entries = self._entries.setdefault(name, [])
+        place = next((place for place, entry in enumerate(entries) if entry[0] == key), None)
+        if place is None:
+            del entries[keeps - 1 :]  # frees the oldest value before the new one is built
+        entry = (key, build()) if place is None else entries.pop(place)
+        entries.insert(0, entry)
+        return entry[1]
 
     def clear(self) -> None:
         self._entries.clear()

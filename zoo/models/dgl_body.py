@@ -25,7 +25,7 @@ class DGLBodyModel(Model):
         return replace(super().require(needs), dgl="plain")
 
     def requirements(self) -> Requirements:
-        return self.require(Requirements())  # layers inside such a body prepare the DGL graph themselves
+        return self.encoder.require(self.require(Requirements()))  # layers inside the body prepare the graph themselves
 
     def _run_body(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
         states = self.body(graph.dgl.local_var(), x)

@@ -78,7 +78,9 @@ class FlodeSchrodinger(FlodeHeat):
 class FlodeModel(Model):
     def affine_encoder(self) -> nn.Linear | None:
         """The one map from the scaled features to x(0), if Vᵀ x(0) is all that the model reads of other nodes."""
-        ruled_out = self.options.changed("encoder_layers", "input_dropout", "label_input", "row_norm", "ode")
+        ruled_out = self.options.changed(
+            "encoder_layers", "input_dropout", "label_input", "structure", "row_norm", "ode"
+        )
         return (
             None
             if ruled_out or self.body.ode.sparse_power or self.signature.categories
@@ -88,7 +90,8 @@ class FlodeModel(Model):
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
         """The normalised Dirichlet energy of the node states on a DGL graph, at the start and after each step."""
-        return self.body.ode.energies(graph, self.body.start(self.encoder.features(x)))
+        encoded, _ = self.encoder(self.encoder.prepare(graph), x)
+        return self.body.ode.energies(graph, self.body.start(encoded))
 
 
 def _pairs(x: Tensor) -> Tensor:

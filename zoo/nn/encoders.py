@@ -12,7 +12,9 @@ from torch.nn import functional
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.structure import STRUCTURE
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
+from zoo.nn.labels import label_width
 from zoo.nn.layer import Layer
 from zoo.nn.model_options import GNNOptions, ModelOptions, Scaling
 from zoo.nn.scaling import Scaler
@@ -42,7 +44,10 @@ class SparseFeatures(TensorContainer):
 
 
 class FeatureEncoder(nn.Module):
-    """One embedding per categorical column plus a linear map of the scaled numeric ones. Width 0 only scales."""
+    """One embedding per categorical column plus a linear map of the scaled numeric ones. Width 0 only scales.
+
+    That map also reads `appended` columns, which the model makes from known labels and the graph.
+    """
 
     limits: Tensor
     offsets: Tensor
@@ -54,7 +59,7 @@ class FeatureEncoder(nn.Module):
         width: int,
         scaling: Scaling,
         *,
-        labels: int = 0,
+        appended: int = 0,
         dropout: float = 0.0,
         emphasised: bool = False,
         double: bool = False,
@@ -62,11 +67,11 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         if categories and not width:
             raise ZooError("Categorical features need an encoder: set model.encoder=true.")
-        self.columns, self.categorical, self.labels = columns, len(categories), labels
+        self.columns, self.categorical = columns, len(categories)
         numeric = columns - len(categories)
-        self.width = width or numeric + labels
+        self.width = width or numeric + appended
         self.scaler, self.dropout, self.double_input = Scaler(scaling, numeric, double), Dropout(dropout), double
-        self.linear = Linear(numeric + labels, width) if width and numeric + labels else None
+        self.linear = Linear(numeric + appended, width) if width and numeric + appended else None
         tables = [nn.init.xavier_uniform_(torch.empty(size, width)) for size in categories]
         self.table = nn.Parameter(torch.cat(tables)) if tables else None
         self.emphasis = nn.Parameter(torch.tensor(STARTING_EMPHASIS)) if emphasised and tables else None
@@ -97,31 +102,24 @@ class FeatureEncoder(nn.Module):
 
     def compress(self, x: Tensor) -> Tensor | SparseFeatures:
         """The form of `x` that is fastest to encode again and again."""
-        plain = (
-            self.linear is not None
-            and not self.categorical
-            and not (self.labels or self.double_input)
-            and self.scaler.keeps_zeros()
-        )
+        plain = self.linear is not None and not (self.categorical or self.double_input) and self.scaler.keeps_zeros()
         if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
             return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
         return x
 
-    def forward(self, x: Tensor | SparseFeatures, known_labels: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor | SparseFeatures, appended: Tensor | None = None) -> Tensor:
         if isinstance(x, SparseFeatures):
             assert self.linear is not None
             kept = self.dropout(x.matrix.rows.weights) if self.training and self.dropout.p else None
-            return aggregate(x.matrix, self.linear.weight.T, kept) + self.linear.bias
+            if appended is None:
+                return aggregate(x.matrix, self.linear.weight.T, kept) + self.linear.bias
+            of_words, of_appended = self.linear.weight.tensor_split([self.columns], 1)
+            return aggregate(x.matrix, of_words.T, kept) + functional.linear(appended, of_appended, self.linear.bias)
         dtype = self.get_buffer("precision").dtype
         numeric = self.scaler(x[:, self.categorical :].to(torch.float64 if self.double_input else dtype))
         numeric = self.dropout(numeric.to(dtype))
-        if self.labels:
-            shown = numeric.new_zeros(len(x), self.labels + 1)
-            if known_labels is not None:
-                shown = shown.scatter(
-                    1, known_labels[:, None] + 1, 1.0
-                )  # an unknown label, −1, lands in the spare column
-            numeric = torch.cat([numeric, shown[:, 1:]], 1)
+        if appended is not None:
+            numeric = torch.cat([numeric, appended], 1)
         if self.table is None:
             return numeric if self.linear is None else self.linear(numeric)
         table = self.table if self.emphasis is None else self.emphasis * at_most_unit(self.table)
@@ -168,14 +166,14 @@ class Encoder(Layer):
     ) -> None:
         """Width 0 passes the scaled features on. The last `reserved` channels are left to encodings."""
         super().__init__()
-        if options.label_input and signature.signed:
-            raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
+        self.label_width = label_width(options, signature)
+        self.structure = Scaler("standard", len(STRUCTURE)) if options.structure else None
         self.features = FeatureEncoder(
             signature.in_dim,
             signature.categories,
             width - reserved,
             options.scaling,
-            labels=signature.out_dim if options.label_input else 0,
+            appended=self.label_width + (len(STRUCTURE) if options.structure else 0),
             dropout=dropout,
             emphasised=signature.config_dim > 0,
             double=signature.double,
@@ -189,13 +187,13 @@ class Encoder(Layer):
         self,
         graph: PreparedGraph,
         x: Tensor | SparseFeatures,
-        known_labels: Tensor | None = None,
+        label_features: Tensor | None = None,
         *,
         edge_features: Tensor | None = None,
         configs: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         edges = None if self.edges is None or edge_features is None else graph.on_entries(self.edges, edge_features)
-        states = self._with_encodings(graph, self.features(x, known_labels))
+        states = self._with_encodings(graph, self.features(x, self._appended(graph, label_features)))
         if self.configs is not None:
             if configs is None or graph.marked is None or len(configs) != len(graph.marked.rows.columns):
                 raise ZooError(
@@ -203,6 +201,20 @@ class Encoder(Layer):
                 )
             states = self.configs(states, configs, graph.marked.rows.columns.long())
         return self._finished(states), edges
+
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, structure=self.structure is not None)
+
+    def _appended(self, graph: PreparedGraph, label_features: Tensor | None) -> Tensor | None:
+        """Join the features of the labels, which are 0 where none is known, and those of the structure."""
+        like = self.features.get_buffer("precision")
+        parts = []
+        if self.label_width:
+            shape = graph.num_nodes, self.label_width
+            parts.append(like.new_zeros(shape) if label_features is None else label_features)
+        if self.structure is not None:
+            parts.append(self.structure(graph.structure))
+        return torch.cat(parts, 1).to(like.dtype) if parts else None
 
     def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:
         return states
@@ -239,7 +251,11 @@ class GNNEncoder(Encoder):
     def require(self, needs: Requirements) -> Requirements:
         pe, steps = self.options.spectrum_options() if self.pe else None, self.options.rwse_steps if self.rwse else 0
         return replace(
-            needs, pe=pe, rwse_steps=steps, rwse_probes=self.options.rwse_probes, edge_features=self.edges is not None
+            super().require(needs),
+            pe=pe,
+            rwse_steps=steps,
+            rwse_probes=self.options.rwse_probes,
+            edge_features=self.edges is not None,
         )
 
     def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from zoo.core.signature import Signature
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
 from zoo.nn.global_layers import VirtualNode
 from zoo.nn.heads import Head, make_head
+from zoo.nn.labels import LabelFeatures
 from zoo.nn.layer import GraphModule
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.prepared.graph import PreparedGraph
@@ -72,7 +73,9 @@ class Model(GraphModule):
         self._reads_types = self.requirements().node_types
 
     def require(self, needs: Requirements) -> Requirements:
-        return replace(needs, direction=self.options.direction, marked=self.signature.marked)
+        options = self.options
+        spreads_labels = options.label_input and options.label_hops > 0
+        return replace(needs, direction=options.direction, marked=self.signature.marked, walk=spreads_labels)
 
     def forward(
         self,
@@ -82,14 +85,18 @@ class Model(GraphModule):
         *,
         configs: Tensor | None = None,
         known_labels: Tensor | None = None,
+        label_features: Tensor | None = None,
     ) -> Tensor:
         """`graph` is a DGL graph or batch, or the result of `prepare`.
 
-        `configs` is [marked nodes, configurations, features] for models that rank configurations. `known_labels` is
-        each node's class, or −1, for models with label input.
+        `configs` is [marked nodes, configurations, features] for models that rank configurations. A model with label
+        input takes `known_labels`: each node's class or −1, or [nodes, targets] with NaN for none. A sampled step has
+        too few nodes to spread them, and passes its rows of `label_features` instead.
         """
         graph = self._prepared(graph, x, edge_features)
-        return self.head(graph, self._embeddings(graph, x, edge_features, configs, known_labels))
+        if label_features is None:
+            label_features = self._features_of(graph, known_labels)
+        return self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
 
     def forward_features(
         self,
@@ -101,12 +108,23 @@ class Model(GraphModule):
         known_labels: Tensor | None = None,
     ) -> Tensor:
         """The final states, a row per node, before any pooling and the head. It takes what `forward` takes."""
-        return self._states(self._prepared(graph, x, edge_features), x, edge_features, configs, known_labels)[0]
+        graph = self._prepared(graph, x, edge_features)
+        return self._states(graph, x, edge_features, configs, self._features_of(graph, known_labels))[0]
+
+    def label_features(self, labels: np.ndarray, walk: Any) -> LabelFeatures:
+        """Prepare `labels`, given as `forward` takes them, for the graph whose random walk is `walk`."""
+        if labels.ndim == 1:
+            truth = np.where(labels[:, None] >= 0, labels[:, None] == np.arange(self.signature.out_dim), np.nan)
+        elif self.head.units is None:
+            truth = labels
+        else:
+            truth = (labels - self.head.units.mean.cpu().numpy()) / self.head.units.deviation.cpu().numpy()
+        return LabelFeatures(truth.astype(np.float32), not self.signature.signed, walk, self.options.label_hops)
 
     def reset_head(self, out_dim: int) -> None:
         """Start a new head with `out_dim` outputs. All else keeps its weights."""
         if self.options.label_input and out_dim != self.signature.out_dim:
-            raise ZooError("With model.label_input the encoder reads the classes too, so their number cannot change.")
+            raise ZooError("With model.label_input the encoder reads the labels too, so their number cannot change.")
         self.signature = Signature.parse(self.signature.model_dump() | {"out_dim": out_dim})
         self.encoder.dims, like = self.encoder.dims._replace(outputs=out_dim), next(self.parameters())
         if isinstance(self.body, Body):
@@ -132,6 +150,12 @@ class Model(GraphModule):
                 edge_features, "edge_features", graph.num_edges, edge_features.is_cpu or not was_prepared
             )
         return replace(graph, node_types=x[:, 0].long()) if self._reads_types and isinstance(x, Tensor) else graph
+
+    def _features_of(self, graph: PreparedGraph, known_labels: Tensor | None) -> Tensor | None:
+        if known_labels is None or not self.options.label_input:
+            return None
+        labels = known_labels.detach().cpu().numpy()
+        return self.label_features(labels, graph.walk)(np.ones(len(labels), bool)).to(graph.sizes.device)
 
     def _states(
         self, graph: PreparedGraph, x: Any, edge_features: Tensor | None, configs: Tensor | None, labels: Tensor | None

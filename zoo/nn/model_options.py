@@ -10,7 +10,7 @@ from zoo.spectral.options import SpectrumOptions
 
 LEVEL_OF_SETTING = {"readout": "graph", "spectral_readout": "graph", "label_input": "node", "squash": "node"}
 
-Scaling = Literal["raw", "row", "row-sum", "column", "standard", "auto", "log"]
+Scaling = Literal["raw", "row", "row-sum", "column", "standard", "auto", "robust", "log"]
 
 
 class ModelOptions(Options):
@@ -27,11 +27,16 @@ class ModelOptions(Options):
     scaling: Scaling = "raw"
     """Scaling of numeric features, kept in the checkpoint. raw: none. row and row-sum divide each row by its largest
     or its summed magnitude, and column each column by its 2-norm, where that exceeds 1. standard gives mean 0 and
-    deviation 1. auto is standard, but leaves columns of 0 and 1 alone. log compresses magnitudes into [−1, 1]."""
+    deviation 1. auto is standard, but leaves columns of 0 and 1 alone. robust is auto for heavy tails: it centres on
+    the median, and turns logarithmic far from it. log compresses magnitudes into [−1, 1]."""
     readout: Literal["auto", "mean", "sum", "marked"] = "auto"
     """Pooling for graph-level tasks; auto reads the marked node if the task has one, and else takes the mean."""
     label_input: bool = False
-    """Append the known labels of training nodes to the features."""
+    """Append the known labels of other nodes to the features."""
+    label_hops: Annotated[int, Field(ge=0, le=100)] = 0
+    """With label_input, append those labels' means over the neighbours too, up to this many hops away."""
+    structure: bool = False
+    """Append each node's degree, PageRank, clustering coefficient and triangles, and its neighbours' mean degree."""
 
     def modes(self) -> tuple[str, ...]:
         """The training modes that a model with these settings can have. Its layers may rule out more."""

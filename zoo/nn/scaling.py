@@ -8,10 +8,21 @@ from torch import Tensor, nn
 
 from zoo.nn.model_options import Scaling
 
+# Robust scaling is about linear up to this many deviations from the median.
+KNEE = 1.5
+NORMAL_SPAN = 3.29
+MOST_ROWS = 100_000
+
 
 def _compressed(x: Tensor) -> Tensor:
     """Magnitudes of 1 and more become 1 + ln |x|."""
     return torch.where(x.abs() >= 1, x.sign() * (1 + x.abs().clamp_min(1).log()), x)
+
+
+def _asinh(x: Tensor) -> Tensor:
+    """PyTorch's own is not vectorised, and takes several times as long."""
+    signs = torch.ones_like(x).copysign(x.detach())
+    return signs * torch.addcmul(torch.hypot(x, x.new_ones(())), signs, x).log()
 
 
 class Scaler(nn.Module):
@@ -23,7 +34,7 @@ class Scaler(nn.Module):
     def __init__(self, kind: Scaling, columns: int, double: bool = False) -> None:
         super().__init__()
         self.kind = kind
-        self.fits = kind in ("column", "standard", "auto", "log") and columns > 0
+        self.fits = kind in ("column", "standard", "auto", "robust", "log") and columns > 0
         if self.fits:
             self.register_buffer("shift", torch.zeros(columns, dtype=torch.float64 if double else None))
             self.register_buffer("factor", torch.ones(columns))
@@ -35,6 +46,8 @@ class Scaler(nn.Module):
             return x / x.abs().sum(-1, keepdim=True).clamp_min(1)
         if not self.fits:
             return x
+        if self.kind == "robust":
+            return KNEE * _asinh((x - self.shift) * self.factor / KNEE)
         return ((_compressed(x) if self.kind == "log" else x) - self.shift) * self.factor
 
     def keeps_zeros(self) -> bool:
@@ -45,6 +58,9 @@ class Scaler(nn.Module):
         if not self.fits:
             return
         columns = len(self.factor)
+        if self.kind == "robust":
+            self._fit_robustly([chunk[:, -columns:] for chunk in chunks])
+            return
         count, origin, binary = 0, None, torch.full((columns,), self.kind == "auto")
         total, squares = torch.zeros(2, columns, dtype=torch.float64)
         lowest, highest = torch.full((columns,), torch.inf), torch.full((columns,), -torch.inf)
@@ -70,6 +86,18 @@ class Scaler(nn.Module):
         else:
             self.shift.copy_((origin + total / count) * ~binary)
             self.factor.copy_(torch.where(varies & ~binary, (squares / count - (total / count).square()).rsqrt(), 1))
+
+    def _fit_robustly(self, chunks: list[np.ndarray]) -> None:
+        """Take the median, and the deviation of the normal distribution whose middle 90% are as wide."""
+        count = sum(map(len, chunks))
+        if not count:
+            return
+        rows = np.concatenate([chunk[:: 1 + count // MOST_ROWS] for chunk in chunks]).astype(np.float64)
+        low, median, high = np.quantile(rows, [0.05, 0.5, 0.95], axis=0)
+        deviation = np.where(high > low, (high - low) / NORMAL_SPAN, np.ptp(rows, axis=0))
+        is_scaled = (deviation > 0) & ~((rows == 0) | (rows == 1)).all(0)
+        self.shift.copy_(torch.from_numpy(np.where(is_scaled | (deviation == 0), median, 0)))
+        self.factor.copy_(torch.from_numpy(1 / np.where(is_scaled, deviation, 1)))
 
 
 class TargetScale(nn.Module):

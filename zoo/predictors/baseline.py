@@ -16,6 +16,7 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import is_labelled
+from zoo.predictors.known_labels import passes
 from zoo.predictors.predictor import Predictor
 from zoo.registry import baseline_entry
 from zoo.storage.cache import Arrays
@@ -32,13 +33,20 @@ class BaselinePredictor(Predictor):
 
     @property
     def label_use(self) -> LabelUse:
+        if self.reads_labels:
+            return "optional"
         return self._use_of_new_labels if baseline_entry(self.card.model).baseline.spreads_labels else "ignored"
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         dataset = self.card.encode(problem)
         baseline = baseline_entry(self.card.model).baseline(dataset)
         with self._explaining_faults():
-            return baseline.predict(self._with_new_labels(baseline, split), dataset.label_rows(items))
+            if not self.reads_labels:
+                return baseline.predict(self._with_new_labels(baseline, split), dataset.label_rows(items))
+            predictions = np.empty((len(items), dataset.task.out_dim))
+            for shown, places in passes(split, items):
+                predictions[places] = baseline.shown(shown).predict(self.arrays, items[places])
+            return predictions
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, record = super().stored()

@@ -19,6 +19,7 @@ from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.encoder import Encoder
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.labels import make_task
+from zoo.datasets.own.matrices import Projection
 from zoo.datasets.own.read import read_for_model, read_problem
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores, Task
@@ -39,7 +40,7 @@ class Card(BaseModel):
     row: str | None = None
     """Its name in the comparison that it comes from."""
     dataset: str
-    files: dict[Literal["nodes", "edges", "smiles", "folder"], str]
+    files: dict[Literal["nodes", "edges", "features", "smiles", "folder"], str]
     recipe: str | None = None
     modified: tuple[str, ...] = ()
     settings: dict[Literal["model", "data", "train"], dict[str, Any]]
@@ -58,6 +59,8 @@ class Card(BaseModel):
     """Of a user's own data. The file holds them as tensors."""
     knows_rows: bool = False
     """Whether it has `rows`, or is a member of a model that has."""
+    reads_labels: bool = False
+    """Whether it is shown all labels outside the test part, other than a node's own. Its `rows` hold them."""
     fingerprint: str | None = None
     """In an earlier release's checkpoint, which has no `rows`: a hash of the ids and classes of its table."""
     split_file: Path | None = Field(None, exclude=True)
@@ -122,7 +125,15 @@ class Card(BaseModel):
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the tensors and the record that a file holds of it."""
-        return {} if self.rows is None else self.rows.tensors(), self.model_dump(mode="json")
+        tensors = {} if self.rows is None else self.rows.tensors()
+        if self.encoder.projection is not None:
+            tensors |= self.encoder.projection.tensors()
+        return tensors, self.model_dump(mode="json")
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> Self:
+        """Add what `stored` gave as tensors."""
+        encoder = self.encoder.model_copy(update={"projection": Projection.restore(tensors)})
+        return self.updated(rows=KnownRows.restore(tensors), encoder=encoder)
 
     def with_scores(self, best_epoch: int | None, scores: Mapping[str, Scores]) -> Self:
         official = {part: scores.get(part, {}).get(self.metric) for part in ("val", "test")}

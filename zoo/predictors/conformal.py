@@ -24,9 +24,12 @@ def nonconformity(task: Task, predictions: np.ndarray, labels: np.ndarray) -> np
     return np.where(_answers(task, truth) == 1, 1 - _answers(task, predictions), np.nan).reshape(len(labels), -1)
 
 
-def calibration(task: Task, predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return the held-out errors that a model keeps: a column for each target or answer, filled up with NaN."""
-    columns = [column[~np.isnan(column)] for column in nonconformity(task, predictions, labels).T]
+def calibration(task: Task, predictions: np.ndarray, labels: np.ndarray, scales: np.ndarray | float = 1) -> np.ndarray:
+    """Return the held-out errors that a model keeps: a column for each target or answer, filled up with NaN.
+
+    A regression's errors may be in units of `scales`, [items, targets]. Its limits are then such multiples too.
+    """
+    columns = [column[~np.isnan(column)] for column in (nonconformity(task, predictions, labels) / scales).T]
     most = max(FEWEST_KEPT, MOST_KEPT // len(columns))
     columns = [column[:: 1 + len(column) // most] for column in columns]
     rows = max(map(len, columns))

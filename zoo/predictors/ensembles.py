@@ -1,8 +1,8 @@
 """Fitted models that are made of others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, get_args
 
 import numpy as np
 from torch import Tensor
@@ -12,8 +12,11 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.problem import Problem
 from zoo.predictors.baseline import BaselinePredictor
+from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor
 from zoo.predictors.rows import PREFIX
+
+ENSEMBLE = "ensemble"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -24,11 +27,31 @@ class MeanPredictor(Predictor):
     weights: Sequence[float]
 
     @property
+    def reads_labels(self) -> bool:
+        return any(member.reads_labels for member in self.members)
+
+    @property
     def label_use(self) -> LabelUse:
         return max((member.label_use for member in self.members), key=get_args(LabelUse).index)
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         return np.average([member.predictions(problem, split, items) for member in self.members], 0, self.weights)
+
+    def single_network(self) -> NetworkPredictor | None:
+        first = self.members[0]
+        if not isinstance(first, NetworkPredictor) or not self._is_bag:
+            return None
+        return replace(first, card=first.card.updated(rows=self.card.rows, cross_validated=self.card.cross_validated))
+
+    def configured(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
+        if not self._is_bag:
+            return super().configured(changes)
+        return replace(self, members=[member.configured(changes) for member in self.members])
+
+    @property
+    def _is_bag(self) -> bool:
+        """Whether its members are fits of one model on several folds."""
+        return self.card.model != ENSEMBLE
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, record = super().stored()
@@ -41,6 +64,10 @@ class CorrectedPredictor(BaselinePredictor):
     """Correct & Smooth after a `network`. The arrays hold the training labels."""
 
     network: Predictor
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.network.reads_labels
 
     @property
     def label_use(self) -> LabelUse:

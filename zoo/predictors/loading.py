@@ -10,14 +10,14 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
+from zoo.baselines.forests import under
 from zoo.core.errors import ZooError, unknown
 from zoo.nn.model import Model
 from zoo.predictors.baseline import BaselinePredictor
 from zoo.predictors.card import Card
 from zoo.predictors.ensembles import CorrectedPredictor, MeanPredictor
 from zoo.predictors.network import NetworkPredictor
-from zoo.predictors.predictor import CALIBRATION, Predictor
-from zoo.predictors.rows import KnownRows
+from zoo.predictors.predictor import CALIBRATION, ERROR_SCALE, Predictor
 from zoo.predictors.sources import comparison_of, locate_checkpoint
 from zoo.registry import baseline_entry
 from zoo.storage.files import read_record
@@ -49,7 +49,8 @@ def load(checkpoint: str | Path, device: str = "auto") -> Predictor:
     """
     chosen = choose_device(device)
     if found := comparison_of(checkpoint):
-        return _open_row(*found, chosen)
+        folder, name = found
+        return open_row(folder, read_record(folder / COMPARISON_FILE, "comparison"), name, chosen)
     path = locate_checkpoint(checkpoint)
     predictor = _open_file(path, chosen)
     if path.name == CHECKPOINT_FILE and (path.resolve().parents[1] / SETTINGS_FILE).exists():
@@ -58,14 +59,15 @@ def load(checkpoint: str | Path, device: str = "auto") -> Predictor:
 
 
 def load_network(checkpoint: str | Path, device: str = "cpu") -> NetworkPredictor:
-    """Open a checkpoint that must be one network."""
+    """Open a checkpoint that must be one network. Of a bag, it takes the first."""
     predictor = load(checkpoint, device)
-    if not isinstance(predictor, NetworkPredictor):
+    network = predictor.single_network()
+    if network is None:
         raise ZooError(
             f"{checkpoint} holds {predictor.name}, which is not one network. zoo.load, zoo predict and zoo eval read "
             "it. In a comparison, each network has a folder of its own."
         )
-    return predictor
+    return network
 
 
 def load_pretrained(name: str | Path, device: str = "cpu") -> Model:
@@ -90,7 +92,7 @@ def _open_file(path: Path, device: torch.device) -> Predictor:
 
 def _restore(record: Any, tensors: Mapping[str, Tensor], device: torch.device, path: Path) -> Predictor:
     """Build a predictor from what `Predictor.stored` gave."""
-    card = Card.parse(record, path).updated(rows=KnownRows.restore(tensors))
+    card = Card.parse(record, path).with_tensors(tensors)
     own = {name: tensor for name, tensor in tensors.items() if "/" not in name}
     if card.kind == "network":
         predictor: Predictor = NetworkPredictor.restore(card, own, device, path)
@@ -104,6 +106,7 @@ def _restore(record: Any, tensors: Mapping[str, Tensor], device: torch.device, p
         predictor = _assemble(card, arrays, members, record.get("weights", []), device, path)
     if CALIBRATION in tensors:
         predictor.calibration = tensors[CALIBRATION].numpy()
+        predictor.error_scale = under(ERROR_SCALE, {name: tensors[name].numpy() for name in tensors if "/" in name})
     return predictor
 
 
@@ -127,10 +130,9 @@ def _assemble(
     raise ZooError(f"The checkpoint {path} is damaged: its record has wrong 'members'.")
 
 
-def _open_row(folder: Path, name: str | None, device: torch.device) -> Predictor:
+def open_row(folder: Path, record: Mapping[str, Any], name: str | None, device: torch.device) -> Predictor:
     """Open the model of a comparison's row, by default the chosen one, with its held-out errors."""
     path = folder / COMPARISON_FILE
-    record = read_record(path, "comparison")
     if "chosen" not in record:
         raise ZooError(f"The comparison in {folder} is not finished. Run its command again.")
     try:
@@ -160,7 +162,9 @@ def _open_row(folder: Path, name: str | None, device: torch.device) -> Predictor
     predictor = open_member(row)
     calibration = read_arrays(folder / name / CALIBRATION_FILE)
     predictor.calibration = calibration["errors"]
-    first = (opened[0] if opened else predictor).card  # all members know the same rows, each by its own encoder
+    predictor.error_scale = under(ERROR_SCALE, calibration)
+    # All members know the same rows, each by its own encoder, but only those that read labels hold them.
+    first = max(opened, key=lambda member: member.reads_labels, default=predictor).card
     predictor.card = predictor.card.updated(
         row=name,
         val=val,

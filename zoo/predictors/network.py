@@ -23,7 +23,8 @@ from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.nn.model import Model, head_inputs
 from zoo.predictors.card import Card
-from zoo.predictors.parts import split_for_predicting, split_number
+from zoo.predictors.known_labels import passes, shown_to
+from zoo.predictors.parts import split_number
 from zoo.predictors.predictor import Predictor, Query
 from zoo.predictors.shapes import check_depths, shape_mismatch
 from zoo.recipes.settings import Settings
@@ -33,6 +34,7 @@ from zoo.system.console import track
 from zoo.system.devices import memory_advice
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
+from zoo.trainers.scoring import score
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -72,23 +74,36 @@ class NetworkPredictor(Predictor):
 
     @property
     def label_use(self) -> LabelUse:
+        if self.reads_labels:
+            return "optional"
         return "required" if self.settings.model.label_input else "ignored"
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         experiment = self._experiment(problem)
-        task = experiment.dataset.task
-        outputs = [torch.zeros(0, task.out_dim)]
-        with memory_advice(experiment.memory_advice):
-            source = experiment.source(self.model, split, 0, trains=False)
-            outputs += [batch.cpu() for batch, _ in source.predict(self.model, items)]
-        return task.predictions(torch.cat(outputs))
+        return experiment.dataset.task.predictions(self._outputs(experiment, split, items)[0])
 
     def scores(
         self, problem: Problem, split: Split, parts: Mapping[str, np.ndarray], ranks: Ranks | None = None
     ) -> dict[str, Scores]:
         experiment = self._experiment(problem, ranks)
+        dataset = experiment.dataset
+
+        def score_part(name: str) -> Scores:
+            outputs = self._outputs(experiment, shown_to(name, split), parts[name])[0]
+            loss = dataset.task.chosen_loss(experiment.settings.train.loss)
+            return score(dataset.task, loss, [(outputs, dataset.y[parts[name]])], Ranks())
+
+        if self.reads_labels:
+            return experiment.ranks.from_leader(lambda: {name: score_part(name) for name in parts})
         with memory_advice(experiment.memory_advice):
             return experiment.source(self.model, split, 0, trains=False).evaluate(self.model, parts)
+
+    def embeddings(self, problem: Problem, split: Split) -> np.ndarray | None:
+        """Return the states that the head reads, for all nodes or graphs."""
+        return self._outputs(self._experiment(problem), split, problem.dataset.items, embeddings=True)[1]
+
+    def single_network(self) -> Self:
+        return self
 
     def configured(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
         if changes["model"]:
@@ -133,10 +148,33 @@ class NetworkPredictor(Predictor):
                 raise ZooError("A submission has no place for embeddings. Leave out --embeddings.")
             yield self._submission(problem, dataset)
             return
-        with head_inputs(self.model, query.embeddings) as states:
-            predictions = self.predictions(problem, split_for_predicting(self.card, problem), dataset.items)
-        embeddings = torch.cat(states).numpy() if states else None
-        yield self.whole_table(problem, predictions, query, embeddings)
+        labelled, split = self._with_labels(problem)
+        experiment = self._experiment(labelled)
+        outputs, states = self._outputs(experiment, split, dataset.items, query.embeddings)
+        yield self.whole_table(problem, experiment.dataset.task.predictions(outputs), query, states)
+
+    def _outputs(
+        self, experiment: Experiment, split: Split, items: np.ndarray, embeddings: bool = False
+    ) -> tuple[Tensor, np.ndarray | None]:
+        """Return the network's outputs for some items, and with `embeddings` the states that its head read."""
+
+        def one_pass(split: Split, items: np.ndarray) -> tuple[Tensor, np.ndarray | None]:
+            outputs = [torch.zeros(0, experiment.dataset.task.out_dim)]
+            with memory_advice(experiment.memory_advice), head_inputs(self.model, embeddings) as states:
+                source = experiment.source(self.model, split, 0, trains=False)
+                outputs += [batch.cpu() for batch, _ in source.predict(self.model, items)]
+            return torch.cat(outputs), torch.cat(states).numpy() if states else None
+
+        if not (self.reads_labels and len(items)):
+            return one_pass(split, items)
+        places, outputs, states = [], [], []
+        for shown, own in passes(split, items):
+            own_outputs, all_states = one_pass(split._replace(train=shown), items[own])
+            places.append(own)
+            outputs.append(own_outputs)
+            states += [] if all_states is None else [all_states[items[own]]]
+        order = np.argsort(np.concatenate(places))
+        return torch.cat(outputs)[order], np.concatenate(states)[order] if states else None
 
     def _submission(self, problem: Problem, dataset: RankingDataset) -> pd.DataFrame:
         """Rank the configurations of each test graph, as the TPUGraphs competition asks."""

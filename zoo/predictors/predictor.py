@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ZooError
-from zoo.datasets.dataset import Split
+from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.checks import check_parts
 from zoo.datasets.own.files import named
@@ -22,18 +22,23 @@ from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
+from zoo.predictors.error_scale import scale_inputs, scales_of
 from zoo.predictors.evaluation import make_report
+from zoo.predictors.known_labels import shown_to, with_stored_labels
 from zoo.predictors.marks import marks_of
 from zoo.predictors.parts import known_parts, split_for_predicting, split_for_scoring, split_number
 from zoo.recipes.settings import grouped
-from zoo.storage.cache import temporary_entries
+from zoo.storage.cache import Arrays, temporary_entries
 from zoo.storage.tensors import write_checkpoint
 from zoo.system.faults import plain_faults
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import diverged
 
+if TYPE_CHECKING:
+    from zoo.predictors.network import NetworkPredictor
+
 # Names with a slash are no weights.
-CALIBRATION = "conformal/errors"
+CALIBRATION, ERROR_SCALE = "conformal/errors", "conformal/scale/"
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Predictor:
     device: torch.device
     calibration: np.ndarray | None = None
     """Its errors on held-out items, if it comes from a comparison."""
+    error_scale: Arrays = field(default_factory=dict)
+    """The trees of `zoo.predictors.error_scale`, if those errors are in units of their scales."""
 
     def __repr__(self) -> str:
         return f"<Predictor: {self.name} on {self.card.dataset}>"
@@ -124,7 +131,7 @@ class Predictor:
         if dataset.is_own:
             check_parts(replace(dataset, splits=(Split(split.train[:0], parts["val"], split.test),)))
         dataset.diagnostics.print()
-        scores = predictor.scores(problem, split, parts)
+        scores = predictor.scores(*with_stored_labels(card, problem, split), parts)
         if any(map(diverged, scores.values())):
             raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its status.")
         if has_stored_val and self._is_training_data(problem):
@@ -168,7 +175,9 @@ class Predictor:
         return problem
 
     def predict_parts(self, problem: Problem, split: Split, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return the `predictions` for each named part, from one pass."""
+        """Return the `predictions` for each named part. The part ``val`` is shown none of its labels."""
+        if self.reads_labels:
+            return {name: self.predictions(problem, shown_to(name, split), items) for name, items in parts.items()}
         predictions = self.predictions(problem, split, np.concatenate(list(parts.values())))
         ends = np.cumsum([len(problem.dataset.label_rows(items)) for items in parts.values()])
         return dict(zip(parts, np.split(predictions, ends[:-1]), strict=True))
@@ -182,15 +191,23 @@ class Predictor:
         marks: Mapping[str, np.ndarray],
         states: np.ndarray | None = None,
         errors: np.ndarray | None = None,
+        dataset: Dataset | None = None,
     ) -> pd.DataFrame:
-        """Lay out predictions under their `ids`, and their `marks` last. A row with one of the `errors` has none."""
+        """Lay out predictions under their `ids`, and their `marks` last. A row with one of the `errors` has none.
+
+        Predictions for nodes come with their encoded `dataset`.
+        """
         if not np.isfinite(predictions).all():
             raise ZooError("The model's outputs on this data are not finite. Check the features' sizes and its status.")
         columns = task.columns(predictions)
         if self.card.class_values and isinstance(task, Classification):
             columns["prediction"] = np.array(self.card.class_values)[task.choices(predictions)]
         if query.limits is not None:
-            columns |= conformal.columns(task, predictions, query.limits)
+            limits = query.limits
+            if self.error_scale:
+                inputs = scale_inputs(predictions, dataset, slice(None))
+                limits = limits * scales_of(self.error_scale, inputs, task.out_dim)
+            columns |= conformal.columns(task, predictions, limits)
         if states is not None:
             columns |= {f"embedding_{index}": column for index, column in enumerate(states.T)}
         columns |= {name: column for name, column in marks.items() if name not in columns}
@@ -205,10 +222,15 @@ class Predictor:
         """Lay out the predictions for all of some data, in the order of its rows."""
         dataset = self.card.encode(problem)
         marks = marks_of(self.card, problem)
-        table = self.table(dataset.task, dataset.ids(), predictions, query, marks, states, problem.row_errors)
+        table = self.table(dataset.task, dataset.ids(), predictions, query, marks, states, problem.row_errors, dataset)
         return table.iloc[problem.row_order].reset_index(drop=True)
 
     # What follows differs between the kinds of model.
+
+    @property
+    def reads_labels(self) -> bool:
+        """Whether it is shown the labels of the validation part too."""
+        return self.card.reads_labels
 
     @property
     def label_use(self) -> LabelUse:
@@ -218,7 +240,8 @@ class Predictor:
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         """Return the probabilities or values of some nodes or graphs, [their labels, outputs].
 
-        A model that reads labels is shown those of the `split`'s training part.
+        A model that takes labels is shown those of the `split`'s training part. One that `reads_labels` is shown the
+        validation part's too, but never a node's own.
         """
         raise NotImplementedError
 
@@ -232,6 +255,10 @@ class Predictor:
             name: dataset.task.score_predictions(predictions[name], dataset.labels_of(parts[name])) for name in parts
         }
 
+    def single_network(self) -> "NetworkPredictor | None":
+        """Return the network that stands for this model where one is needed: itself, or the first of a bag."""
+        return None
+
     def configured(self, changes: Mapping[str, Mapping[str, Any]]) -> Self:
         """Apply the changed groups of settings, other than ``data``."""
         if changes["model"] or changes["train"]:
@@ -243,14 +270,22 @@ class Predictor:
         tensors, record = self.card.stored()
         if self.calibration is not None:
             tensors[CALIBRATION] = torch.tensor(self.calibration)
+        tensors |= {ERROR_SCALE + name: torch.tensor(array) for name, array in self.error_scale.items()}
         return tensors, record
 
     def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
-        if query.embeddings:
+        network = self.single_network() if query.embeddings else None
+        if query.embeddings and network is None:
             raise ZooError(f"Embeddings come from one network, and {self.name} is none. Give a network's checkpoint.")
         problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
-        predictions = self.predictions(problem, split_for_predicting(self.card, problem), problem.dataset.items)
-        yield self.whole_table(problem, predictions, query)
+        labelled, split = self._with_labels(problem)
+        predictions = self.predictions(labelled, split, problem.dataset.items)
+        states = None if network is None else network.embeddings(labelled, split)
+        yield self.whole_table(problem, predictions, query, states)
+
+    def _with_labels(self, problem: Problem) -> tuple[Problem, Split]:
+        """Return data to predict with all the labels that may be shown, and the split that says which."""
+        return with_stored_labels(self.card, problem, split_for_predicting(self.card, problem))
 
     def _is_training_data(self, problem: Problem) -> bool:
         card = self.card

@@ -1,7 +1,7 @@
 """The rows that a model was fitted and tested on, as hashes by which it knows them again in other data."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -44,6 +44,8 @@ class KnownRows:
     """One hash of all ids with their labels."""
     whole: np.ndarray
     """One hash of all features, edges and labels, whatever their ids and their order."""
+    labels: np.ndarray | None = None
+    """For a model that reads labels, those of its own rows, which come first. The test rows have none."""
 
     @classmethod
     def of(cls, problem: Problem, dataset: Dataset, split: Split) -> Self:
@@ -55,13 +57,19 @@ class KnownRows:
 
     @classmethod
     def restore(cls, tensors: Mapping[str, Tensor]) -> Self | None:
-        names = [field.name for field in fields(cls)]
-        if not all(PREFIX + name in tensors for name in names):
-            return None
-        return cls(*(tensors[PREFIX + name].numpy() for name in names))
+        found = {
+            field.name: tensors[PREFIX + field.name].numpy() for field in fields(cls) if PREFIX + field.name in tensors
+        }
+        return cls(**found) if found.keys() >= {*PER_ROW, "rounds", "labelling", "whole"} else None
 
     def tensors(self) -> dict[str, Tensor]:
-        return {PREFIX + name: torch.tensor(array) for name, array in asdict(self).items()}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {PREFIX + name: torch.tensor(array) for name, array in arrays.items() if array is not None}
+
+    def with_labels(self, dataset: Dataset, split: Split) -> Self:
+        """Add the labels outside the test part of the `split` that these rows were recorded from."""
+        known = dataset.without_labels_outside(np.union1d(split.train, split.val))
+        return replace(self, labels=known.labels[parts_of(split, len(dataset.items)) >= 0])
 
     def after(self, earlier: "KnownRows") -> Self:
         """Add the rows that an `earlier` model has seen, whose weights this one started from."""
@@ -89,6 +97,17 @@ class KnownRows:
         if trusts_ids or np.isin(self.contents, new.contents).mean() < 0.5:  # nodes that are alike may be so by chance
             by_content[~np.isin(new.contents, self.contents[is_distinctive])] = -1
         return np.where(by_content < 0, by_id, by_content) if trusts_ids else by_content
+
+    def places_in(self, problem: Problem, dataset: Dataset) -> np.ndarray:
+        """Return the number of the row that each node of a graph is, or −1 if it is new or cannot be told."""
+        new = self._of_all(problem, dataset, int(self.rounds[0]), np.full(len(dataset.items), -1))
+        places = np.arange(len(self.ids))
+        is_distinctive = ~pd.Index(self.contents).duplicated(keep=False)
+        by_content = _look_up(new.contents, _least_by(self.contents[is_distinctive], places[is_distinctive]))
+        by_id = _look_up(new.ids, _least_by(self.ids, places))
+        if not self._shares_ids_with(new):
+            return by_content if np.isin(self.contents, new.contents).mean() >= 0.5 else np.full_like(by_id, -1)
+        return by_id if problem.item_names is not None else np.where(by_content < 0, by_id, by_content)
 
     @classmethod
     def _of_all(cls, problem: Problem, dataset: Dataset, rounds: int, parts: np.ndarray) -> Self:

@@ -47,6 +47,9 @@ class PreparedGraph(TensorContainer):
     factors: Factors | None = None
     pe: Tensor | None = None
     rwse: Tensor | None = None
+    structure: Tensor | None = None
+    walk: Any = None
+    """For whole graphs, their `zoo.graph.spreading.random_walk`. It stays on the host."""
     num_edges: int = 0
     edge_averaging: Adjacency | None = None
     """From the `num_edges` given edges to the adjacency's entries."""

@@ -15,6 +15,8 @@ from zoo.graph.adjacency import Adjacency
 from zoo.graph.matrices import Direction, directed, edge_averaging, entry_rows, induced, split_loops, with_data
 from zoo.graph.operators import EDGES, EDGES_AND_LOOPS, Normalisation, Operator
 from zoo.graph.packed import PackedGraphs
+from zoo.graph.spreading import random_walk
+from zoo.graph.structure import structure_of
 from zoo.prepared.buckets import Buckets
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.requirements import Requirements
@@ -49,6 +51,7 @@ class Preprocessed:
         self._spectra = needs.spectrum and DatasetSpectra(graphs, needs.spectrum, placement, shared, needs.below)
         self._pe = self._spectra if shared else needs.pe and DatasetSpectra(graphs, needs.pe, placement, True)
         self._factors = needs.factors and DatasetFactors(graphs, needs.factors, placement)
+        self.structure = structure_of(graphs, placement.cache) if needs.structure else None
         self._walks = None
         if needs.rwse_steps:
             steps, probes, dtype = key = needs.rwse_steps, needs.rwse_probes, self._dtype
@@ -91,6 +94,7 @@ class Preprocessed:
             factors=self._factors.batch(ids) if self._factors else None,
             buckets=Buckets.of(graphs.sizes) if needs.all_pairs else None,
             num_edges=int(graphs.edge_counts.sum()),
+            walk=random_walk(graphs.matrix()) if needs.walk else None,
             **fields,
         )
 
@@ -169,6 +173,8 @@ class Preprocessed:
         found = {"pe": self._pe.encoding(ids, nodes)} if self._pe else {}
         if self._walks:
             found["rwse"] = torch.from_numpy(np.concatenate([rows[nodes] for rows in self._walks.get("returns", ids)]))
+        if self.structure is not None:
+            found["structure"] = torch.from_numpy(self.structure[self.graphs.node_rows(ids)][nodes].astype(self._dtype))
         return found
 
     @cached_property

@@ -30,6 +30,10 @@ class Requirements:
     pe: SpectrumOptions | None = None
     rwse_steps: int = 0
     rwse_probes: int | None = None
+    structure: bool = False
+    """The features of `zoo.graph.structure`."""
+    walk: bool = False
+    """The matrix that spreads known labels."""
     node_types: bool = False
     dgl: Literal["plain", "self-loops"] | None = None
     """A DGL graph, for layers that compute with DGL's own kernels."""

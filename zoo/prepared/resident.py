@@ -114,6 +114,7 @@ class ResidentGraphs:
             whole.spectrum and self._spectrum(whole.spectrum, runs),
             pe=nodes.of(whole.pe),
             rwse=nodes.of(whole.rwse),
+            structure=nodes.of(whole.structure),
             num_edges=runs["edges"].total,
             edge_averaging=matrix(whole.edge_averaging, EDGES, "edges", "averaged"),
             buckets=Buckets.of(nodes.counts).to(self._device) if self._needs.all_pairs else None,

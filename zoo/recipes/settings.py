@@ -76,7 +76,7 @@ class Settings:
             usable = " or ".join(name for name in model.modes() if name != "batch")
             raise ZooError(f"{self.model_name} has no sampled form for {mode} mode. Use --mode {usable}.")
         if model.label_input and not one_graph:
-            raise ZooError("model.label_input is for node classification on one graph. Set it to false.")
+            raise ZooError("model.label_input is for the nodes of one graph. Set it to false.")
         if mode == "neighbor" and len(self.train.fanouts) not in (1, model.layers):
             raise ZooError(f"train.fanouts needs one number, or one for each of the {model.layers} layers.")
 

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from zoo.datasets.tasks.metrics import LOWER_IS_BETTER
 from zoo.report import tables, text
 from zoo.report.boards import Board, Row
 from zoo.report.suites import CAPTION, SuiteTable
 from zoo.runs.result import Comparison
+from zoo.system.console import format_score
 
 if TYPE_CHECKING:
     from zoo.datasets.tasks.base import Task
@@ -26,6 +28,10 @@ def comparison_page(
         "comparison.html",
         comparison=comparison,
         data=data,
+        subject=text.subject(comparison),
+        verdict=text.verdict(comparison),
+        scores=_score_chart(comparison),
+        importance=_importance_chart(comparison),
         header=text.HEADER,
         rows=text.comparison_cells(comparison),
         remarks=text.remarks(comparison),
@@ -64,6 +70,39 @@ def _render(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     return environment.get_template(template).render(values)
+
+
+def _score_chart(comparison: Comparison) -> dict[str, Any]:
+    """Place each row's validation score with its interval, and its test score, on an axis from 0 to 1."""
+    from matplotlib.ticker import MaxNLocator
+
+    rows = [row for row in comparison.rows if row.val_mean is not None]
+    ends = [end for row in rows for end in (row.val_mean, row.test_mean, *(row.val_interval or ())) if end is not None]
+    ticks = MaxNLocator(6).tick_values(min(ends, default=0), max(ends, default=1))
+
+    def place(score: float | None) -> float | None:
+        return None if score is None else float((score - ticks[0]) / (ticks[-1] - ticks[0]))
+
+    marks = [
+        {
+            "model": row.model,
+            "val": place(row.val_mean),
+            "test": place(row.test_mean),
+            "interval": list(map(place, row.val_interval or ())),
+        }
+        for row in rows
+    ]
+    better = "lower" if comparison.metric in LOWER_IS_BETTER else "higher"
+    return {"rows": marks, "ticks": [(f"{tick:.6g}", place(tick)) for tick in ticks], "better": better}
+
+
+def _importance_chart(comparison: Comparison) -> list[dict[str, Any]]:
+    """Give each column's loss of score as a share of the largest."""
+    largest = max([0, *filter(None, comparison.importance.values())]) or 1
+    return [
+        {"name": name, "loss": "no time" if loss is None else format_score(loss), "share": max(loss or 0, 0) / largest}
+        for name, loss in comparison.importance.items()
+    ]
 
 
 def _figures(task: "Task", labels: np.ndarray, predictions: np.ndarray) -> Iterator[dict[str, Any]]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zoo.datasets.tasks.metrics import OF_VALUES
-from zoo.runs.result import Comparison, Result, mean_and_deviation
+from zoo.registry import CONSTANT
+from zoo.runs.result import Comparison, ComparisonRow, Result, mean_and_deviation
 from zoo.system.console import aligned, counted, format_score, listed, printable
 
 HEADER = ("Model", "Validation", "Test", "Against the chosen", "Trials", "Parameters", "Seconds", "Note")
 VERDICTS = {True: "within noise", False: "worse", None: ""}
+MOST_NAMED = 3
 
 
 def run_text(result: Result) -> str:
@@ -39,7 +41,36 @@ def evaluation_text(report: Mapping[str, Any]) -> str:
 
 def comparison_text(comparison: Comparison) -> str:
     warnings = [f"Warning: {printable(text)}" for text in comparison.warnings]
-    return "\n".join([aligned([HEADER, *comparison_cells(comparison)]), "", *remarks(comparison), *warnings])
+    sentences = map(printable, [*verdict(comparison), *remarks(comparison)])
+    return "\n".join([aligned([HEADER, *comparison_cells(comparison)]), "", *sentences, *warnings])
+
+
+def subject(comparison: Comparison) -> str:
+    """Name what is predicted: the user's label, or else the dataset."""
+    return listed(list(comparison.settings["data"].get("label", ()))) or comparison.dataset
+
+
+def verdict(comparison: Comparison) -> list[str]:
+    """Say in two sentences how good the chosen model is, and what that is worth."""
+    rows = {row.model: row for row in comparison.rows}
+    chosen, plain = rows[comparison.chosen], rows[comparison.without_edges or CONSTANT]
+    part = "validation" if chosen.test_mean is None else "test"
+
+    def score(row: ComparisonRow) -> str:
+        mean = row.val_mean if part == "validation" else row.test_mean
+        return "no score" if mean is None else format_score(mean)
+
+    first = f"The chosen model, {chosen.model}, has a {part} {comparison.metric} of {score(chosen)}"
+    if chosen.model == CONSTANT:
+        return [f"{first}.", "No model that reads the data validates better."]
+    first += f", where a constant answer has {score(rows[CONSTANT])}."
+    if comparison.without_edges is None:
+        size = "within" if plain.within_noise else "beyond"
+        return [first, f"In validation, its lead over that answer is {size} the noise."]
+    if plain is chosen:
+        return [first, "It reads no edge, and no model that does validates better."]
+    worth = "add nothing beyond the noise" if plain.within_noise else "help beyond the noise"
+    return [first, f"The edges {worth}: the best row without them, {plain.model}, has {score(plain)}."]
 
 
 def comparison_cells(comparison: Comparison) -> Iterator[list[str]]:
@@ -61,6 +92,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     how = f"{comparison.folds}-fold cross-validation" if comparison.folds else "the validation part"
     yield f"Scores are {comparison.metric}, with their 95% margin of error in brackets."
     yield f"Only {how} chooses, and tells what is within noise."
+    if comparison.refitted and not comparison.folds:
+        yield "The models were then fitted to the validation part too."
+    if columns := [name for name, loss in comparison.importance.items() if loss and loss > 0][:MOST_NAMED]:
+        yield f"The validation score falls most when these are shuffled: {', '.join(columns)}."
     if decisions := _precision_and_recall(comparison):
         yield decisions
     if coverage := comparison.coverage:

@@ -56,11 +56,15 @@ def resume_earlier(
             given = flattened({group: request.given(group) for group in grouped({})})
             implied = {key: value for key, value in earlier["implied"].items() if key not in given}
             as_begun = replace(request, overrides=implied | dict(request.overrides))
-            if has_same_settings(replace(as_begun, known_problem=request.problem), record):
+            if has_same_settings(
+                replace(as_begun, known_problem=replace(request.problem, was_begun_earlier=True)), record
+            ):
                 problem = _stored_problem(as_begun, folder, earlier)
                 if problem is None:
                     continue
                 changes = _changes_in_reading(problem, request.problem)
+                if request.problem.is_one_own_graph and request.recipe is None:
+                    changes.append("models without label input")
                 if "model.rest" in implied:
                     changes.append("truncated operator")
                 if changes and out is None and _is_finished(folder, record):
@@ -68,7 +72,7 @@ def resume_earlier(
                 if changes:
                     problem.dataset.diagnostics.warn(
                         f"An earlier release began {folder}, so it keeps that release's {listed(changes)}. Choose "
-                        "another --out for today's, which guard against misleading scores."
+                        "another --out for today's, which are better and guard against misleading scores."
                     )
                 return replace(as_begun, known_problem=replace(problem, was_begun_earlier=True)), folder
     return request, out

@@ -46,6 +46,8 @@ def fit(
         card = card.updated(
             rows=dataset.memo.get("rows", (dataset, digest(*known)), lambda: KnownRows.of(problem, dataset, known))
         )
+    if card.rows is not None and learner.reads_labels and not problem.was_begun_earlier:
+        card = card.updated(reads_labels=True, rows=card.rows.with_labels(dataset, whole or split))
     holds_out = (holds_out or dataset.is_own) and not problem.was_begun_earlier
     return learner.fit(split._replace(test=split.test[:0]), card, folder, callbacks, holds_out)
 
@@ -64,6 +66,6 @@ def fit_choice(fitted: Fit, problem: Problem, split: Split) -> None:
     predictor, dataset = fitted.predictor, problem.dataset
     offsets: tuple[float, ...] = ()
     if isinstance(dataset.task, Classification) and dataset.task.shares:
-        predictions = predictor.predictions(problem, split, split.val)
+        predictions = predictor.predict_parts(problem, split, {"val": split.val})["val"]
         offsets = dataset.task.fitted_to(predictions, dataset.labels_of(split.val)).offsets
     predictor.card = predictor.card.updated(offsets=offsets, val_is_held_out=bool(offsets or fitted.held_out))

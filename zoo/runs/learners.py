@@ -69,6 +69,8 @@ class Learner:
     """A model with its settings, on one encoded dataset. Making one refuses what cannot work."""
 
     parameters: int | None = None
+    reads_labels = False
+    """Whether known labels are among its inputs."""
 
     def describe(self) -> list[str]:
         """Return the lines that a run prints before it starts."""
@@ -99,6 +101,7 @@ class BaselineLearner(Learner):
             raise ZooError(f"{name} {reason}. Choose another model.")
         if settings.train.init_from or devices.ranks.count > 1:
             raise ZooError(f"{name} is no network, so it takes neither --init-from nor several ranks.")
+        self.reads_labels = self._baseline.reads_labels(settings.model, dataset)
         dataset.check()
 
     def describe(self) -> list[str]:
@@ -120,6 +123,7 @@ class NetworkLearner(Learner):
     def __init__(self, settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
         self._experiment = experiment = Experiment(settings, dataset, devices)
         self.parameters = count_parameters(experiment.blank)
+        self.reads_labels = settings.model.label_input
         start = load_network(settings.train.init_from) if settings.train.init_from else None
         self._transfer = start and Transfer(start, experiment, encoder)
         self._earlier_rows = start and start.card.rows
@@ -168,6 +172,7 @@ class NetworkLearner(Learner):
                     if len(times) > 1 and sum(times) > patience:
                         break
         validation = 0.5 if experiment.dataset.is_one_graph else 0.8 * len(split.val) / len(split.train)
+        validation /= experiment.settings.train.eval_every
         return float(np.mean(times[1:] or times)) * source.steps_per_epoch * (1 + validation)
 
     def _new_model(self, split: Split, seed: int) -> Model:

@@ -30,11 +30,15 @@ def shortcuts(**values: Any) -> dict[str, Any]:
     return settings
 
 
-def own_recipe(dataset: "Dataset") -> str:
-    """Name the recipe for one's own data that suits `dataset`."""
+def kind_of_data(dataset: "Dataset") -> str:
     if dataset.smiles is not None:
         return "molecules"
     return "nodes" if dataset.is_one_graph else "graphs"
+
+
+def own_recipe(problem: "Problem") -> str:
+    """Name the recipe for one's own data that suits a problem. Each kind of data has a recipe of its name."""
+    return "known-labels" if problem.is_one_own_graph else kind_of_data(problem.dataset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +138,7 @@ class Request:
             start_digest = start_digest_of(str(start), checkpoint)
             if checkpoint.card.model == self.model:
                 inherited = inherited_settings(checkpoint, self.problem if self.is_own else dataset)
-        default_recipe = own_recipe(self.problem.dataset) if self.is_own else None
+        default_recipe = own_recipe(self.problem) if self.is_own else None
         plan = make_plan(
             self.model,
             dataset,

@@ -139,7 +139,7 @@ class ComparisonRow(_Stored):
     note: str
     settings: dict[str, Any]
     checkpoint: str | None
-    """Its file within the comparison's folder, if it is one network."""
+    """Its file within the comparison's folder if it is a network, and for a bag of networks that of the first."""
 
 
 class Comparison(Result):
@@ -152,6 +152,12 @@ class Comparison(Result):
     """The number of folds, if cross-validation chose."""
     coverage: dict[str, float] | None
     """The coverage that was ``asked`` of conformal answers, the share of test labels ``covered``, their ``size``."""
+    refitted: bool = False
+    """Whether the tested models were also fitted to the validation rows."""
+    importance: dict[str, float | None] = {}
+    """How much validation score is lost when a column is shuffled, the most first; None if there was no time."""
+    without_edges: str | None = None
+    """The best row that reads no edge."""
 
 
 def mean_and_deviation(scores: Iterable[float | None]) -> tuple[float | None, float | None]:

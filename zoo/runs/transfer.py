@@ -93,7 +93,10 @@ def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table
         return [(column.name, column.categories, column.marks_missing, bool(column.dates)) for column in columns]
 
     has_same_sizes = card.signature.model_dump(include=SIZES[table]) == signature.model_dump(include=SIZES[table])
-    return has_same_sizes and meaning(card.encoder) == meaning(encoder)
+    has_topics = table == "nodes" and any(
+        own.projection and len(own.projection.words) for own in (card.encoder, encoder)
+    )
+    return has_same_sizes and not has_topics and meaning(card.encoder) == meaning(encoder)
 
 
 def _has_same_outputs(card: Card, dataset: Dataset) -> bool:

@@ -1,23 +1,33 @@
 """The order in which a study spends its trials or its minutes.
 
-The trials of a costly model, a network in a comparison, are judged on the first fold, and the best goes on to the
-others. Every other trial is fitted on all folds.
+Under a number of trials, those of a network are judged on the first fold, and the best goes on to the others. Under a
+time limit, a trial is finished before the next begins.
 """
 
 import math
 import statistics
 import time
+from collections import Counter
+from collections.abc import Sequence
 
+from zoo.search.importance import has_columns
 from zoo.search.study import Study
 from zoo.search.trials import Trials
 
 MOST_TRIALS = 8
 HOPELESS_TRIALS = 2
-# Of the time that is left, the most that a baseline's first trial may take.
+# Of the time that is left, the most that a baseline's trial may take.
 BASELINE_SHARE = 0.6
-SHORTEST_FIT = 2.0
-# Where time is short, the first networks get this many seconds and the last ones none, lest all stay untrained.
-USEFUL_FIT = 15.0
+# The same for a trial of a network.
+NETWORK_SHARE = 0.5
+# A network is not begun with less than this share of the time that the quickest one so far took.
+LEAST_OF_QUICKEST = 0.4
+SHORTEST_FIT = 1.0
+
+
+def explaining_seconds(seconds: float) -> float:
+    """Return the part of a comparison's time in which it measures what the columns are worth."""
+    return 0.5 + 0.04 * seconds
 
 
 class Budget:
@@ -43,7 +53,7 @@ class Budget:
         """
         study = self._study
         candidate = study.candidate(model, number)
-        is_best_network = model.space.is_costly and model is self._ranked_networks()[0][0]
+        is_best_network = model.space.is_costly and (model, number) == self._ranked_networks()[0]
         if is_best_network and study.candidate(study.models[0], 0).loses_to(candidate):
             return False
         return candidate.loses_to(study.leader())
@@ -72,68 +82,91 @@ class TrialBudget(Budget):
 
 
 class TimeBudget(Budget):
-    """The study ends `seconds` after `started`, a reading of ``time.monotonic``. Its first model is the constant."""
+    """The study ends `seconds` after `started`, a reading of ``time.monotonic``. Its first model is the constant.
 
-    def __init__(self, study: Study, seconds: float, started: float) -> None:
+    `order` names the model of each of the first trials. Without one, the user has named the models, and the networks
+    among them share the time equally.
+    """
+
+    def __init__(self, study: Study, seconds: float, started: float, order: Sequence[str] | None) -> None:
         super().__init__(study)
         self._seconds, self._end = seconds, started + seconds
+        self._shares_equally = order is None
+        by_name = {model.name: model for model in study.models[1:]}
+        self._queue = [by_name[name] for name in order or by_name if name in by_name]
 
     def spend(self) -> None:
         constant, *models = self._study.models
         if not constant.begun:
             constant.begin()
-        self._complete(constant, math.inf)
-        for model in models:
-            self._start(model)
-        exhausted: set[Trials] = set()
-        while self._left > SHORTEST_FIT:
-            if self._advance_a_network():
-                continue
-            deserving = [model for model in models if model not in exhausted and self._deserves_a_trial(model)]
-            if not deserving:
-                break
+        self._finish(constant, 0, math.inf)
+        turns: Counter[Trials] = Counter()
+        for model in self._queue:
+            number = turns[model]
+            turns[model] += 1
+            if number < model.begun:
+                self._finish(model, number, BASELINE_SHARE * self._left)
+            elif not number or self._deserves_a_trial(model):
+                self._try(model)
+        for model in models:  # what an earlier command left unfinished
+            for number in range(turns[model], model.begun):
+                self._finish(model, number, BASELINE_SHARE * self._left)
+        while deserving := [model for model in models if self._deserves_a_trial(model)]:
             model = min(deserving, key=lambda model: model.seconds)
-            if not self._try(model, 1.2 * self._fit_seconds(model, 0), self._left):
-                exhausted.add(model)
+            if not self._try(model):
+                models.remove(model)
 
     @property
     def _left(self) -> float:
-        """The seconds left for trials, after reserving time for the table, Correct & Smooth and the report."""
+        """The seconds left for trials, after reserving time for the combinations, the table and the report."""
         spreading = [
             model.trials[0].seconds for model in self._study.models if model.space.spreads_labels and model.trials
         ]
-        reserved = 2.5 + 0.04 * self._seconds + 3 * sum(spreading)
+        reserved = 2 + 0.03 * self._seconds + 2 * sum(spreading)
+        if has_columns(self._protocol.problem):
+            reserved += explaining_seconds(self._seconds)
         return self._end - time.monotonic() - reserved
 
-    def _start(self, model: Trials) -> None:
-        """Give a model its first trial, or let a baseline finish the one that it has."""
-        limit = BASELINE_SHARE * self._left
-        if model.begun:
-            self._complete(model, limit)
-            return
-        waiting = sum(other.space.is_costly and not other.begun for other in self._study.models)
-        self._try(model, max(self._left / (waiting + 2), min(self._left / 3, USEFUL_FIT)), limit)
-
-    def _try(self, model: Trials, seconds: float, limit: float) -> bool:
-        """Begin a trial: a network's with fits of about `seconds`, or a baseline's with all fits within `limit`."""
-        if model.space.is_costly:
-            limit = min(self._left, max(2 * seconds, 5 * SHORTEST_FIT))
-            return self._left > SHORTEST_FIT and model.begin(seconds, limit)
-        started = time.monotonic()
-        has_begun = model.begin(limit=limit)
-        self._complete(model, limit - (time.monotonic() - started))
+    def _try(self, model: Trials) -> bool:
+        """Begin a trial and finish it, unless the time is too short for that. Return whether it was begun."""
+        if self._left < SHORTEST_FIT:
+            return False
+        started, number = time.monotonic(), model.begun
+        limit = self._share(model) * self._left
+        seconds = limit / len(model.folds)
+        if not model.space.is_costly:
+            # The first fit of the first forest or kernel also pays for the features, which the others then share.
+            is_first = not any(other.begun and not other.space.spreads_labels for other in self._study.models[1:])
+            has_begun = model.begin(limit=limit if is_first or self._shares_equally else 1.5 * seconds)
+        elif self._shares_equally or seconds >= LEAST_OF_QUICKEST * self._quickest_network():
+            has_begun = model.begin(seconds, min(self._left, max(2 * seconds, limit, 5 * SHORTEST_FIT)))
+        else:
+            return False
+        if has_begun:
+            self._finish(model, number, limit - (time.monotonic() - started))
         return has_begun
 
-    def _complete(self, model: Trials, limit: float) -> None:
-        """Make the missing fits of a baseline's last trial, within `limit` seconds."""
-        if model.space.is_costly or not model.trials:
-            return
-        number, end = len(model.trials) - 1, time.monotonic() + limit
+    def _share(self, model: Trials) -> float:
+        """Return the share of the time left that a new trial may take."""
+        if not model.space.is_costly:
+            return BASELINE_SHARE
+        waiting = [other for other in self._study.models if other.space.is_costly and not other.begun]
+        if self._shares_equally and model in waiting:
+            return 1 / (len(waiting) + 0.3)
+        return NETWORK_SHARE
+
+    def _finish(self, model: Trials, number: int, limit: float) -> None:
+        """Make a trial's missing fits: a baseline's within `limit` seconds, and a network's while it has a chance."""
+        end = time.monotonic() + (self._left if model.space.is_costly else limit)
         final = self._protocol.final(self._protocol.runs[0])
         while missing := model.missing(number):
-            left = end - time.monotonic()
+            left, has_fits = end - time.monotonic(), bool(model.trials[number].fits)
+            seconds = self._fit_seconds(model, number)
+            has_model = has_fits and self._study.candidate(model, number).member is not None
+            if has_model and (seconds > left or (model.space.is_costly and self._is_hopeless(model, number))):
+                return
             # Without its final fit a baseline has no model, so that goes first once the others cannot all be made.
-            is_short = bool(model.trials[number].fits) and self._fit_seconds(model, number) * len(missing) > left
+            is_short = has_fits and not has_model and seconds * len(missing) > left
             model.advance(number, left, final if is_short and final in missing else None)
 
     def _fit_seconds(self, model: Trials, number: int) -> float:
@@ -141,21 +174,12 @@ class TimeBudget(Budget):
         seconds = list(model.trials[number].fits.values())
         return statistics.median(seconds[1:] or seconds or [math.inf])
 
-    def _advance_a_network(self) -> bool:
-        """Make one more fit of the best network that can still be completed, or the leader's final fit."""
-        study, final = self._study, self._protocol.final(self._protocol.runs[0])
-        for model, number in self._ranked_networks():
-            missing = model.missing(number)
-            if not missing or self._is_hopeless(model, number):
-                continue
-            seconds = 1.1 * self._fit_seconds(model, number)
-            if seconds * (len(missing) + 0.3) < self._left:
-                model.advance(number, self._left)
-                return True
-            if study.candidate(model, number) is study.leader() and 1.3 * seconds < self._left:
-                model.advance(number, self._left, final if final in missing else None)
-                return True
-        return False
+    def _quickest_network(self) -> float:
+        """Return the seconds of the quickest fit of a network so far, or 0 if there is none."""
+        networks = [model for model in self._study.models if model.space.is_costly]
+        return min(
+            (seconds for model in networks for trial in model.trials for seconds in trial.fits.values()), default=0
+        )
 
     def _deserves_a_trial(self, model: Trials) -> bool:
         """Tell whether a model has had few trials, and one more could be completed in the time that is left."""
@@ -163,5 +187,5 @@ class TimeBudget(Budget):
         if number is None or not model.trials[0].fits:
             return False
         most = HOPELESS_TRIALS if self._is_hopeless(model, number) else MOST_TRIALS
-        needed = 1.3 * self._fit_seconds(model, number) * len(self._protocol.folds)
-        return len(model.trials) < most and needed < self._left
+        needed = self._fit_seconds(model, number) * len(model.folds)
+        return len(model.trials) < most and needed < self._share(model) * self._left

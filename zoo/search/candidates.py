@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -33,12 +34,20 @@ class Candidate:
     is_network: bool = False
     spreads_labels: bool = False
     """Whether it can predict only for the graph that it was fitted on."""
+    reads_edges: bool = True
+    first_fits: dict[Path, float] = field(default_factory=dict)
+    """The files of its models of the first fold, with their weights."""
     val: dict[Fold, np.ndarray] = field(default_factory=dict)
     """Each fold's predictions for the items that it held out."""
     test: dict[RunKey, np.ndarray] = field(default_factory=dict)
     member: Member | None = None
     """Where its model of the first run is stored."""
     _known: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has predicted every validation row, and has a model for the test rows of every run."""
+        return len(self.val) == len(self.protocol.judged_folds) and len(self.test) == len(self.protocol.runs)
 
     def held_out(self, run: RunKey, folds: Sequence[Fold] | None = None) -> Predicted:
         """Join the predictions of a run's `folds`, by default of all that it has."""

@@ -1,23 +1,26 @@
 """The rows of a comparison that are made from other rows: Correct & Smooth, and the ensemble."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import linalg, optimize
 
 from zoo.baselines.propagation import LabelPropagation, PropagationOptions
 from zoo.datasets.tasks.base import is_labelled
+from zoo.predictors.ensembles import ENSEMBLE
 from zoo.predictors.loading import Member
 from zoo.search.candidates import Candidate, best_of
 from zoo.search.intervals import blocks_of
 from zoo.search.protocol import FOLDS, Fold, RunKey
+from zoo.search.selection import greedy_weights
 from zoo.search.study import Study
 from zoo.storage.cache import Arrays
 from zoo.storage.tensors import write_arrays
 
-SMALLEST_WEIGHT = 0.02
+# Selection tries the best members alone, on a sample of the rows, so that it takes about a second.
+MOST_MEMBERS, MOST_TRIALS_OF_A_MODEL, MOST_ROWS = 10, 2, 10_000
 
 
 def correct_and_smooth(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -> Candidate | None:
@@ -40,12 +43,14 @@ def correct_and_smooth(name: str, study: Study, rows: Sequence[Candidate], folde
 
     note = "; ".join(filter(None, [f"after {base.model}", base.note]))
     row = Candidate(name, protocol, base.status, note, trials=1, parameters=base.parameters, spreads_labels=True)
+    row.first_fits = base.first_fits
     for fold in base.val:
         corrected = spreading.correct_and_smooth(training_labels(fold), predictions[fold]["nodes"])
         row.val[fold] = corrected[protocol.parts(fold).val]
     for run in base.test:
         labels = training_labels(protocol.final(run))
-        probabilities = np.mean([predictions[fold]["nodes"] for fold in study.tested_folds(model, number, run)], 0)
+        tested = [predictions[fold] for fold in study.tested_folds(model, number, run)]
+        probabilities = np.mean([found.get("tested-nodes", found["nodes"]) for found in tested], 0)
         row.test[run] = spreading.correct_and_smooth(labels, probabilities)[dataset.split(run.split).test]
         if run == protocol.runs[0] and base.member:
             row.member = Member(kind="corrected", model=name, file=f"{name}/labels.safetensors", parts=[base.member])
@@ -55,20 +60,24 @@ def correct_and_smooth(name: str, study: Study, rows: Sequence[Candidate], folde
 
 
 def ensemble(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -> Candidate | None:
-    """Average the finished rows, other than the constant, with the weights of the least held-out squared error."""
+    """Average complete trials, other than the constant's, with weights that are selected on the metric."""
     started, protocol = time.monotonic(), study.protocol
-    members = [row for row in rows[1:] if row.status == "finished"]
-    if len(members) < 2:
+    members = [member for member in [*rows[1:], *study.runners_up()] if member.is_complete]
+    if len({member.model for member in members}) < 2:
         return None
+    members = _most_promising(members)
     row = Candidate(name, protocol, trials=1, combined_seconds=sum(other.seconds for other in rows))
     weights = {run: _blend(row, members, run) for run in protocol.runs}[protocol.runs[0]]
-    kept = {member: float(weight) for member, weight in zip(members, weights, strict=True) if weight}
+    kept = {members[place]: float(weights[place]) for place in np.argsort(-weights, kind="stable") if weights[place]}
     parts = [member.member.model_copy(update={"weight": weight}) for member, weight in kept.items() if member.member]
     row.member = Member(kind="mean", model=name, parts=parts)
-    row.settings = {member.model: weight for member, weight in kept.items()}
-    row.note = " + ".join(f"{weight:.2f} {member.model}" for member, weight in kept.items())
+    for member, weight in kept.items():
+        row.settings[member.model] = row.settings.get(member.model, 0) + weight
+        row.first_fits |= {file: weight + row.first_fits.get(file, 0) for file in member.first_fits}
+    row.note = " + ".join(f"{weight:.2f} {model}" for model, weight in row.settings.items())
     row.parameters = sum(member.parameters or 0 for member in kept) or None
     row.spreads_labels = any(member.spreads_labels for member in kept)
+    row.reads_edges = any(member.reads_edges for member in kept)
     row.seconds = time.monotonic() - started
     return row
 
@@ -76,39 +85,40 @@ def ensemble(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -
 # Each is given the rows before it, and returns None where it does not apply.
 COMBINATIONS: dict[str, Callable[[str, Study, Sequence[Candidate], Path], Candidate | None]] = {
     "correct-and-smooth": correct_and_smooth,
-    "ensemble": ensemble,
+    ENSEMBLE: ensemble,
 }
 
 
-def best_weights(errors: np.ndarray) -> np.ndarray:
-    """Find weights of 0 or more that add up to 1 and make the mean of `errors`, [members, terms], least in square."""
-    products = errors @ errors.T
-    products = products / (np.trace(products) or 1) + 1e-9 * np.eye(len(errors))
-    # Any multiple of the best weights solves this, so they are scaled afterwards.
-    system = np.vstack([linalg.cholesky(products), np.ones(len(errors))])
-    weights = optimize.nnls(system, np.eye(len(errors) + 1)[-1], maxiter=1000)[0]
-    weights[weights < SMALLEST_WEIGHT * weights.max()] = 0
-    return weights / weights.sum()
+def _most_promising(members: Sequence[Candidate]) -> list[Candidate]:
+    """Keep the best members, but no more than a few trials of one model, as unlike members add most."""
+    counts: Counter[str] = Counter()
+    kept = []
+    for member in sorted(members, key=lambda member: -member.selection_score()):
+        counts[member.model] += 1
+        if counts[member.model] <= MOST_TRIALS_OF_A_MODEL:
+            kept.append(member)
+    return kept[:MOST_MEMBERS]
 
 
 def _blend(row: Candidate, members: Sequence[Candidate], run: RunKey) -> np.ndarray:
     """Fill in the ensemble's predictions for one run, and return its weights.
 
-    Each held-out item is predicted with weights that were fitted to other items.
+    Each held-out item is predicted with weights that were selected on other items. The test gets the mean of those.
     """
     dataset = row.protocol.dataset
     items = members[0].held_out(run)[0]
     predictions = np.stack([member.held_out(run)[1] for member in members])
-    truth = dataset.task.truth(dataset.labels_of(items))
-    errors = np.nan_to_num(predictions - truth) / (getattr(dataset.task, "scales", ()) or 1)
+    labels = dataset.labels_of(items)
     blocks = blocks_of(dataset, items) % FOLDS
-    blended = np.empty_like(truth)
+    blended = np.empty(predictions.shape[1:])
+    selected = []
     for block in np.unique(blocks):
-        weights = best_weights(errors[:, blocks != block].reshape(len(members), -1))
-        blended[blocks == block] = np.tensordot(weights, predictions[:, blocks == block], 1)
+        others = np.flatnonzero(blocks != block)[:: 1 + len(blocks) // MOST_ROWS]
+        selected.append(greedy_weights(dataset.task, predictions[:, others], labels[others]))
+        blended[blocks == block] = np.tensordot(selected[-1], predictions[:, blocks == block], 1)
     folds = [fold for fold in members[0].val if fold.run == run]
     ends = np.cumsum([len(members[0].val[fold]) for fold in folds])
     row.val |= zip(folds, np.split(blended, ends[:-1]), strict=True)
-    weights = best_weights(errors.reshape(len(members), -1))
+    weights = np.mean(selected, 0)
     row.test[run] = np.tensordot(weights, np.stack([member.test[run] for member in members]), 1)
     return weights

@@ -3,7 +3,6 @@
 import math
 import shlex
 import time
-import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -25,12 +24,13 @@ from zoo.registry import CONSTANT, REFERENCE_MODEL, baseline_entry, list_baselin
 from zoo.report.commands import data_flags
 from zoo.runs.earlier import resume_earlier
 from zoo.runs.folder import DEFAULT_PARENT, locked
-from zoo.runs.request import Request, own_recipe
+from zoo.runs.request import Request
 from zoo.runs.result import Comparison
-from zoo.search.budgets import TimeBudget, TrialBudget
+from zoo.search.budgets import TimeBudget, TrialBudget, explaining_seconds
 from zoo.search.combinations import COMBINATIONS
 from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning, Variant
 from zoo.search.outcome import Outcome
+from zoo.search.portfolio import Portfolio
 from zoo.search.protocol import FOLDS, Protocol
 from zoo.search.spaces import GridSpace, Trial
 from zoo.search.study import Study
@@ -42,7 +42,6 @@ from zoo.system.console import counted, note, warn
 from zoo.system.devices import choose_device
 
 DEFAULT_MINUTES = 5.0
-PORTFOLIO = Path(__file__).with_name("portfolio.toml")
 STORED_TRIALS = TypeAdapter(dict[str, list[Trial]])
 DESIGN_WORDS = {"data_digest": "data", "runs": "splits or seeds", "budget": "kind of budget"}
 
@@ -125,8 +124,9 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         protocol = _protocol(asked, problem)
         design = _design(asked, protocol)
     protocol.dataset.check()
-    names = list(dict.fromkeys(asked.models or default_models(problem)))
-    spaces = _spaces(names, asked, problem)
+    portfolio = Portfolio.of(problem)
+    names = list(dict.fromkeys(asked.models or [*portfolio.order, *COMBINATIONS]))
+    spaces = _spaces(names, asked, problem, asked.suite.tuning if asked.suite else portfolio.tuning)
     code = {space.name: space.plan({}).code_digest for space in spaces}
     code |= {name: digest(code[name], variant.model_dump()) for name, variant in asked.variants.items() if name in code}
     users_code = sorted(filter(None, code.values()))
@@ -146,28 +146,25 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         minutes = asked.time_in_minutes
         if asked.trials:
             TrialBudget(study, asked.trials, stops_early=not asked.suite).spend()
-        elif minutes and record.get("finished") != [minutes, names]:
-            TimeBudget(study, 60 * minutes, started).spend()
+        elif minutes and not _has_finished(record, minutes, names if asked.models else None):
+            TimeBudget(study, 60 * minutes, started, None if asked.models else portfolio.order).spend()
         rows = list(map(study.row, study.models))
         for combination in (name for name in COMBINATIONS if name in names):
             rows += filter(None, [COMBINATIONS[combination](combination, study, rows, folder)])
         budget = counted(asked.trials, "trial") if asked.trials else counted(minutes or 0, "minute")
         place = (asked.suite.title, asked.suite.column) if asked.suite else (None, None)
         outcome = Outcome(rows, devices.device, budget, _command(asked, protocol), *place)
-        result = outcome.write(folder)
+        result = outcome.write(folder, explaining_seconds(60 * minutes) if minutes else math.inf)
         record |= outcome.models() | {"finished": [minutes, names]}
         save()
         study.prune()
     return result, folder
 
 
-def default_models(problem: Problem) -> list[str]:
-    """List the baselines that suit the data, the portfolio's networks for it, and the combinations."""
-    dataset = encode(problem)[1]
-    baselines = [name for name in list_baselines() if not baseline_entry(name).baseline.unsupported_reason(dataset)]
-    has = {None: True, "direction": not dataset.graphs.symmetric, "edge-features": dataset.edge_values is not None}
-    portfolio = tomllib.loads(PORTFOLIO.read_text(encoding="utf-8"))[own_recipe(dataset)]
-    return [*baselines, *(entry["model"] for entry in portfolio if has[entry.get("needs")]), *COMBINATIONS]
+def _has_finished(record: Mapping[str, Any], minutes: float, named: Sequence[str] | None) -> bool:
+    """Tell whether a comparison has spent these very minutes: on the `named` models, or on all that it had then."""
+    spent, names = record.get("finished", (None, None))
+    return spent == minutes and (names == named if named else set(COMBINATIONS) <= set(names))
 
 
 def _request_for_data(asked: ComparisonRequest) -> Request:
@@ -217,7 +214,9 @@ def _differences(stored: Mapping[str, Any], design: Mapping[str, Any]) -> list[s
     ]
 
 
-def _spaces(names: Sequence[str], asked: ComparisonRequest, problem: Problem) -> list[GridSpace | NetworkSpace]:
+def _spaces(
+    names: Sequence[str], asked: ComparisonRequest, problem: Problem, tuning: Tuning
+) -> list[GridSpace | NetworkSpace]:
     """Make each model's space: first the constant's, then those of the other baselines and of the networks."""
     overrides = asked.model_overrides
     spaces: list[GridSpace | NetworkSpace] = []
@@ -225,7 +224,6 @@ def _spaces(names: Sequence[str], asked: ComparisonRequest, problem: Problem) ->
         if reason := baseline_entry(name).baseline.unsupported_reason(encode(problem)[1]):
             raise ZooError(f"{name} {reason}. Leave it out of --models.")
         spaces.append(GridSpace(name, problem, overrides))
-    tuning = asked.suite.tuning if asked.suite else Tuning()
     networks = [name for name in names if name not in (*list_baselines(), *COMBINATIONS)]
     spaces += [
         NetworkSpace(name, problem, overrides, asked.parameters, tuning, asked.variants.get(name)) for name in networks

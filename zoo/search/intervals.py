@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from zoo.datasets.dataset import Dataset
@@ -40,10 +39,7 @@ def _margin(samples: np.ndarray, confidence: float = CONFIDENCE) -> float | None
 
 def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:
     """Assign each label of these nodes or graphs a block of the jackknife. A graph or a group stays in one block."""
-    codes = pd.factorize(items if dataset.groups is None else dataset.groups[items])[0]
-    blocks = np.random.default_rng(0).permutation(codes.max(initial=-1) + 1)[codes] % BLOCKS
-    labels_nodes_of_graphs = dataset.task.level == "node" and not dataset.is_one_graph
-    return np.repeat(blocks, dataset.graphs.sizes[items]) if labels_nodes_of_graphs else blocks
+    return dataset.deal(dataset.label_rows(items), BLOCKS, np.random.default_rng(0))
 
 
 def jackknife(metric: str, runs: Sequence[tuple[Task, np.ndarray]], labels: np.ndarray, blocks: np.ndarray) -> Estimate:

@@ -17,6 +17,7 @@ from zoo.core.options import Options
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
+from zoo.models.options import MPNNOptions
 from zoo.nn.model import count_parameters
 from zoo.predictors.loading import load_network
 from zoo.predictors.sources import list_pretrained
@@ -43,7 +44,7 @@ WIDEST = 4096
 
 @dataclass(frozen=True)
 class Tuning:
-    """How a suite tunes its networks on one dataset. Settings come in groups, ``model`` and ``train``."""
+    """How a suite or the portfolio tunes networks. Settings come in groups, ``model`` and ``train``."""
 
     start: Mapping[str, Any] = field(default_factory=dict)
     """Where all trials begin: for ``all`` models, for the ``spectral`` ones, or for one by its name."""
@@ -69,6 +70,12 @@ class Variant(Options):
         for key in self.settings:
             if key not in known:
                 raise unknown(f"setting of {self.base}", key, known)
+
+
+def _reads_edges(options: Any) -> bool:
+    """Tell whether a network reads the graph at all. Of a user's own, that is not known."""
+    is_pointwise = type(options) is MPNNOptions and options.spatial in ("linear", "none")
+    return not is_pointwise or bool(options.changed("label_input", "structure", "pe", "rwse_dim", "virtual_node"))
 
 
 class NetworkSpace(Space):
@@ -97,9 +104,11 @@ class NetworkSpace(Space):
         self.keys = {f"model.{key}" for key in model_entry(self._model).options.model_fields}
         self._fixed = self._applicable(overrides)
         self._base = self._base_settings()
+        self.is_bagged = problem.is_one_own_graph
+        self.reads_edges = _reads_edges(self.plan({}).settings.model)
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any]:
-        """Propose a suite's trials, or else the recipe. Later trials draw the same changes for every network."""
+        """Propose the listed trials, or else the recipe. Later trials draw the same changes for every network."""
         number, tried = len(trials), self._tuning.tried
         changes = {}
         if number < len(tried):
@@ -151,7 +160,7 @@ class NetworkSpace(Space):
 
     def _base_settings(self) -> dict[str, Any]:
         dataset = self._problem.dataset
-        recipe = find_recipe(self._model, OWN_DATA, own_recipe(dataset))
+        recipe = find_recipe(self._model, OWN_DATA, own_recipe(self._problem))
         model = inherited_settings(self._start, self._problem) if self._start else recipe.model
         base = flattened({"model": model, "train": recipe.train})
         if self._start:

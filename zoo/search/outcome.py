@@ -10,18 +10,24 @@ from typing import Any
 import numpy as np
 import torch
 
+from zoo.baselines.forests import prefixed
 from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.splitters import split_table
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
+from zoo.predictors.ensembles import ENSEMBLE
+from zoo.predictors.error_scale import fit_scales, scale_inputs, scales_of
+from zoo.predictors.loading import open_row
+from zoo.predictors.predictor import ERROR_SCALE
 from zoo.recipes.settings import Plan, Settings
 from zoo.registry import CONSTANT
 from zoo.report.pages import comparison_page
 from zoo.runs.provenance import hardware, versions
 from zoo.runs.result import Comparison, ComparisonRow, Result, Run, mean_and_deviation
 from zoo.search.candidates import Candidate, best_of
+from zoo.search.importance import has_columns, importance
 from zoo.search.protocol import FOLDS, Protocol, RunKey
 from zoo.storage.files import write_bytes
 from zoo.storage.layout import CALIBRATION_FILE, REPORT_FILE, RESULT_FILE, SPLIT_FILE
@@ -47,7 +53,9 @@ class Outcome:
 
     @cached_property
     def chosen(self) -> Candidate:
-        return best_of(self.rows)
+        """The ensemble, unless a row beats it beyond the noise, as the best of many rows is partly the luckiest."""
+        best = best_of(self.rows)
+        return next((row for row in self.rows if row.model == ENSEMBLE and not row.loses_to(best)), best)
 
     @cached_property
     def ranked(self) -> list[Candidate]:
@@ -59,7 +67,7 @@ class Outcome:
 
         return [self.chosen, *sorted((row for row in self.rows if row is not self.chosen), key=distance)]
 
-    def write(self, folder: Path) -> Comparison:
+    def write(self, folder: Path, explaining_seconds: float) -> Comparison:
         """Write each row's result and held-out errors, the comparison's own result and its report."""
         protocol, dataset = self.protocol, self.protocol.dataset
         for row in self.rows:
@@ -68,6 +76,13 @@ class Outcome:
                 write_arrays(folder / row.model / CALIBRATION_FILE, self._calibration(row))
             if row.status == "finished":
                 self._result(row).write(folder / row.model)
+        calibration, test_scales = self._calibration(self.chosen), np.ones(1)
+        if dataset.task.kind == "regression" and not self.suite:
+            calibration, test_scales = self._scaled_calibration(folder)
+            write_arrays(folder / self.chosen.model / CALIBRATION_FILE, calibration)
+        columns = {}
+        if has_columns(protocol.problem) and not self.suite and self.chosen.model != CONSTANT:
+            columns = importance(protocol, self.chosen.first_fits, self.device, explaining_seconds)
         rows = tuple(map(self._table_row, self.ranked))
         of_comparison = {
             "model": "zoo compare",
@@ -77,7 +92,10 @@ class Outcome:
             "val_mean": rows[0].val_mean,
             "rows": rows,
             "folds": FOLDS if protocol.cross_validates else None,
-            "coverage": self._coverage(),
+            "coverage": self._coverage(calibration["errors"], test_scales),
+            "refitted": protocol.refits,
+            "importance": columns,
+            "without_edges": self._without_edges(),
         }
         result = Comparison.model_validate(dict(self._result(self.chosen)) | of_comparison)
         result.write(folder)
@@ -88,8 +106,8 @@ class Outcome:
         page = comparison_page(result, str(dataset), part, task, dataset.labels_of(items), predictions)
         write_bytes(folder / REPORT_FILE, page.encode())
         if dataset.is_own and len(dataset.splits) == 1:
-            tested = protocol.parts(protocol.final(protocol.runs[0]))
-            write_bytes(folder / SPLIT_FILE, csv_bytes(split_table(protocol.problem, tested)))
+            fold = protocol.final(protocol.runs[0]) if protocol.cross_validates else protocol.folds[0]
+            write_bytes(folder / SPLIT_FILE, csv_bytes(split_table(protocol.problem, protocol.parts(fold))))
         return result
 
     def models(self) -> dict[str, Any]:
@@ -101,7 +119,7 @@ class Outcome:
         card = Card.describe(plan, problem, encode(problem, problem.dataset.split(first.split).train)[0], *first)
         val_is_held_out = protocol.holds_out and not problem.was_begun_earlier
         card = card.updated(
-            cross_validated=protocol.cross_validates, val_is_held_out=val_is_held_out, data_digest=problem.digest
+            cross_validated=protocol.refits, val_is_held_out=val_is_held_out, data_digest=problem.digest
         )
         members = {row: row.member for row in self.ranked if row.member}
         return {
@@ -115,7 +133,7 @@ class Outcome:
     def _table_row(self, row: Candidate) -> ComparisonRow:
         val = row.validation(metric=self.protocol.dataset.metric) if row.val else None
         test_mean, test_std = mean_and_deviation(self._run(row, run).test for run in row.test)
-        is_one_network = row.is_network and row.member is not None and row.member.kind == "file"
+        network = next(iter(row.member.parts), row.member) if row.member and row.is_network else None
         return ComparisonRow(
             model=row.model,
             status=row.status,
@@ -130,7 +148,7 @@ class Outcome:
             seconds=round(row.seconds, 2),
             note=row.note,
             settings=row.settings,
-            checkpoint=row.member.file if row.member and is_one_network else None,
+            checkpoint=None if network is None else network.file,
         )
 
     def _run(self, row: Candidate, run: RunKey) -> Run:
@@ -182,20 +200,48 @@ class Outcome:
         errors = conformal.calibration(dataset.task, predictions, dataset.labels_of(items))
         return {"errors": errors, "offsets": np.array(getattr(row.fitted_task(first), "offsets", ()), float)}
 
-    def _coverage(self) -> dict[str, float] | None:
-        """Measure how often the chosen model's conformal answers hold the test labels."""
+    def _scaled_calibration(self, folder: Path) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Learn where the chosen regression errs more. Return its calibration, and the scales of the test rows."""
+        protocol, task = self.protocol, self.protocol.dataset.task
+        encoded = open_row(folder, self.models(), None, self.device).card.encode(protocol.problem)
+        (items, predictions), (test_items, tested) = (
+            self.chosen.held_out(protocol.runs[0]),
+            self.chosen.tested(protocol.runs[0]),
+        )
+        labels = protocol.dataset.labels_of(items)
+        inputs = scale_inputs(predictions, encoded, encoded.label_rows(items))
+        trees, scales = fit_scales(inputs, conformal.nonconformity(task, predictions, labels))
+        calibration = {
+            "errors": conformal.calibration(task, predictions, labels, scales),
+            **prefixed(ERROR_SCALE, trees),
+        }
+        return calibration, scales_of(
+            trees, scale_inputs(tested, encoded, encoded.label_rows(test_items)), task.out_dim
+        )
+
+    def _without_edges(self) -> str | None:
+        """Name the best row that reads no edge, if one was tried beside the constant."""
+        rows = [row for row in self.rows if not row.reads_edges and row.val and row.member]
+        if len(rows) < 2:
+            return None
+        encoder = encode(self.protocol.problem)[0]
+        has_features = not self.protocol.dataset.is_own or bool(encoder.feature_sources(self.protocol.problem))
+        return best_of(rows).model if has_features else CONSTANT  # else the degrees stood in for them
+
+    def _coverage(self, errors: np.ndarray, scales: np.ndarray) -> dict[str, float] | None:
+        """Measure how often the chosen model's conformal answers hold the test labels, whose `scales` are given."""
         dataset = self.protocol.dataset
         items, predictions = self.chosen.tested(self.protocol.runs[0])
         if not len(items):
             return None
-        task, errors = self.chosen.fitted_task(self.protocol.runs[0]), self._calibration(self.chosen)["errors"]
+        task = self.chosen.fitted_task(self.protocol.runs[0])
         try:
             limits = conformal.thresholds(errors, conformal.REPORTED, gives_sets=task.kind != "regression")
         except ZooError:  # a target has too few labels
             return None
         return {
             "asked": conformal.REPORTED,
-            **conformal.measure(task, predictions, dataset.labels_of(items), limits),
+            **conformal.measure(task, predictions, dataset.labels_of(items), limits * scales),
         }
 
     def _warnings(self) -> list[str]:

@@ -27,7 +27,7 @@ class RunKey(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """What one fit is made on. Without a `number` it is the last of a cross-validation, on all but the test part."""
+    """What one fit is made on. Without a `number` it is a refit on all but the test part."""
 
     run: RunKey
     number: int | None
@@ -45,6 +45,8 @@ class Protocol:
     """For each split: itself alone, or the folds of a cross-validation, each with the split's test part."""
     holds_out: bool = False
     """Whether a benchmark's validation scores too are kept apart from the choice of the epoch."""
+    refits: bool = False
+    """Whether the model that is tested has also been fitted to the validation rows."""
 
     @classmethod
     def of_splits(cls, problem: Problem, splits: Sequence[int], seeds: Sequence[int]) -> Self:
@@ -61,7 +63,12 @@ class Protocol:
         has_users_validation = dataset.is_own and dataset.official_validation
         may_fold = len(splits) == 1 and not is_official and not has_users_validation
         divisions = {number: _divide(problem, dataset.split(number), may_fold) for number in splits}
-        return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions, not is_official)
+        first = divisions[splits[0]]
+        has_few_labels = len(first[0].train) + len(first[0].val) < MOST_FOR_FOLDS
+        refits = len(first) > 1 or (
+            problem.is_one_own_graph and has_few_labels and len(splits) == 1 and not is_official
+        )
+        return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions, not is_official, refits)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -74,13 +81,17 @@ class Protocol:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """All that make a trial complete, in the order in which they are fitted."""
-        folds = [Fold(run, number) for run in self.runs for number in range(len(self.divisions[run.split]))]
-        return [*folds, *map(self.final, self.runs)] if self.cross_validates else folds
+        """All that a trial may be fitted on, in their order."""
+        return [*self.judged_folds, *map(self.final, self.runs)] if self.refits else self.judged_folds
+
+    @cached_property
+    def judged_folds(self) -> list[Fold]:
+        """Those that have a validation part."""
+        return [Fold(run, number) for run in self.runs for number in range(len(self.divisions[run.split]))]
 
     def final(self, run: RunKey) -> Fold:
         """Return the fold whose model is tested."""
-        return Fold(run, None if self.cross_validates else 0)
+        return Fold(run, None if self.refits else 0)
 
     def parts(self, fold: Fold) -> Split:
         train, val, test = self.divisions[fold.run.split][fold.number or 0]

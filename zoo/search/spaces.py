@@ -14,7 +14,7 @@ from zoo.core.errors import ZooError, unknown
 from zoo.core.options import typed_value
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.metrics import oriented
-from zoo.recipes.settings import Plan, Settings, grouped
+from zoo.recipes.settings import Plan, Settings, flattened, grouped
 from zoo.registry import baseline_entry
 from zoo.runs.request import Request
 from zoo.search.protocol import Protocol
@@ -53,6 +53,9 @@ class Space:
     spreads_labels = False
     ignores_data = False
     """These two are those of a baseline."""
+    is_bagged = False
+    """Whether its model is the mean of all its fits, and not the last alone."""
+    reads_edges = True
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:
         """Return the settings that the trial after these changes, or None if there is nothing left to try."""
@@ -79,7 +82,12 @@ class GridSpace(Space):
         baseline = baseline_entry(name).baseline
         self.spreads_labels, self.ignores_data = baseline.spreads_labels, baseline.ignores_data
         self.keys = {f"model.{key}" for key in baseline.options.model_fields}
-        self._fixed = {key: value for key, value in overrides.items() if key in self.keys}
+        named = flattened({"model": baseline_entry(name).defaults})  # what its name promises
+        self._fixed = {key: value for key, value in overrides.items() if key in self.keys} | named
+        if problem.was_begun_earlier and "model.label_input" in self.keys:
+            self._fixed.setdefault("model.label_input", False)
+        self.is_bagged = baseline.is_bagged and problem.is_one_own_graph
+        self.reads_edges = baseline.reads_edges(self.plan({}).settings.model)
         self._choices = {key: values for key, values in baseline_search(name).items() if key not in self._fixed}
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:

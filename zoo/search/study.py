@@ -48,8 +48,10 @@ class Study:
         return best_of([self.candidate(*trial) for trial in self.best_trials()])
 
     def tested_folds(self, model: Trials, number: int, run: RunKey) -> list[Fold]:
-        """List the folds whose mean is tested: a run's last, or else all folds of a network that stopped before it."""
+        """List the folds whose mean is tested: all of a bag, or else the last, or all of a network that stopped."""
         made = [fold for fold in self.protocol.folds if fold.run == run and str(fold) in model.trials[number].fits]
+        if model.space.is_bagged:
+            return sorted(made, key=lambda fold: fold.number is not None)
         if self.protocol.final(run) in made:
             return [self.protocol.final(run)]
         return made if model.space.is_costly else []
@@ -64,17 +66,24 @@ class Study:
             )
         else:
             row, trial = self.candidate(model, number), model.trials[number]
-            if len(trial.fits) < len(self.protocol.folds):
+            if len(trial.fits) < len(model.folds):
                 row.status = "stopped"
-                row.note = "; ".join(
-                    filter(None, [f"{len(trial.fits)} of {len(self.protocol.folds)} fits", trial.error])
-                )
+                row.note = "; ".join(filter(None, [f"{len(trial.fits)} of {len(model.folds)} fits", trial.error]))
         row.trials, row.seconds = len(model.trials), model.seconds
         return row
 
+    def runners_up(self) -> list[Candidate]:
+        """List the trials of bagged models that are not their rows. They may still add to an ensemble."""
+        return [
+            self.candidate(model, number)
+            for model in self.models
+            for number, trial in enumerate(model.trials)
+            if model.space.is_bagged and trial.fits and number != self.best_trial(model, most_fitted=True)
+        ]
+
     def prune(self) -> None:
         """Remove the models of complete trials that lost, which no later step can choose."""
-        for model in self.models:
+        for model in (model for model in self.models if not model.space.is_bagged):
             best = self.best_trial(model, most_fitted=True)
             for number, trial in enumerate(model.trials):
                 if number != best and len(trial.fits) == len(self.protocol.folds):
@@ -90,6 +99,8 @@ class Study:
             parameters=trial.parameters,
             is_network=model.space.is_costly,
             spreads_labels=model.space.spreads_labels,
+            reads_edges=model.space.reads_edges,
+            first_fits={model.model_file(number, self.protocol.folds[0]): 1.0},
             val={fold: found["val"] for fold, found in predictions.items() if fold.number is not None},
         )
         for run in self.protocol.runs:

@@ -19,6 +19,7 @@ from zoo.search.network_space import Variant
 SUITES = Path(__file__).with_name("suites.toml")
 # Datasets and variants get folders of their names.
 NAME = re.compile(r"\w[\w.+=, -]*(?<![. ])")
+FILE_ROLES = ("nodes", "edges", "features", "smiles")
 
 Groups = dict[str, dict[str, Any]]
 """Settings under ``model`` and ``train``."""
@@ -41,6 +42,7 @@ class SuiteDataset(_Protocol):
     dataset: str | None = None
     nodes: Path | None = None
     edges: Path | None = None
+    features: Path | None = None
     smiles: Path | None = None
     data: dict[str, Any] = Field(default_factory=dict)
     start: dict[str, Groups] = Field(default_factory=dict)
@@ -49,11 +51,11 @@ class SuiteDataset(_Protocol):
 
     @property
     def source(self) -> str | Files:
-        if not (self.nodes or self.edges or self.smiles):
+        if not any(getattr(self, role) for role in FILE_ROLES):
             return self.dataset or self.name
         if self.dataset:
             raise ZooError(f"{self.name} has a dataset and files. Give one of them.")
-        return Files(self.nodes, self.edges, self.smiles)
+        return Files(self.nodes, self.edges, self.smiles, features=self.features)
 
     @property
     def dataset_name(self) -> str:
@@ -61,7 +63,7 @@ class SuiteDataset(_Protocol):
 
     def inside(self, folder: Path) -> Self:
         """Take its files' paths to start at `folder`."""
-        paths = {role: getattr(self, role) for role in ("nodes", "edges", "smiles")}
+        paths = {role: getattr(self, role) for role in FILE_ROLES}
         return self.model_copy(update={role: folder / path for role, path in paths.items() if path})
 
 
@@ -99,7 +101,7 @@ class SuiteFile(_Protocol):
             variant.check()
         for member in self.datasets:
             data_options(member.dataset_name).parse(member.data, "data.")
-            if missing := [path for path in (member.nodes, member.edges, member.smiles) if path and not path.exists()]:
+            if missing := [path for role in FILE_ROLES if (path := getattr(member, role)) and not path.exists()]:
                 raise ZooError(f"There is no file {missing[0]}. Paths start at the suite's own folder.")
 
 

@@ -12,8 +12,12 @@ import numpy as np
 
 from zoo.assembly import Devices
 from zoo.core.errors import WriteError, ZooError
+from zoo.datasets.dataset import Split
+from zoo.predictors.known_labels import shown_to
+from zoo.predictors.predictor import Predictor
 from zoo.runs.fit import fit, validation_scores
 from zoo.runs.learners import Fit
+from zoo.search.importance import has_columns
 from zoo.search.protocol import Fold, Protocol
 from zoo.search.spaces import Space, Trial
 from zoo.storage.cache import Arrays
@@ -45,7 +49,9 @@ class Trials:
 
     def __init__(self, space: Space, trials: list[Trial], bench: Bench) -> None:
         self.space, self.name, self.trials, self.bench = space, space.name, trials, bench
-        self._protocol = bench.protocol
+        self._protocol = protocol = bench.protocol
+        # The models of a cross-validation's folds have seen all rows between them, so their mean needs no refit.
+        self.folds = protocol.judged_folds if space.is_bagged and protocol.cross_validates else protocol.folds
         while trials and trials[-1].error and not trials[-1].fits:
             trials.pop()  # its cause may be gone
         for trial in trials:
@@ -82,7 +88,7 @@ class Trials:
         trial = self.trials[number]
         if trial.error or trial.settings is None or trial.val is not None:
             return []
-        return [fold for fold in self._protocol.folds if str(fold) not in trial.fits]
+        return [fold for fold in self.folds if str(fold) not in trial.fits]
 
     def advance(self, number: int, limit: float = math.inf, fold: Fold | None = None) -> None:
         """Make a trial's next fit, or that on `fold`, in at most `limit` seconds."""
@@ -98,7 +104,11 @@ class Trials:
         return self.folder(number) / f"{fold}-model.safetensors"
 
     def predictions(self, number: int) -> dict[Fold, Arrays]:
-        """Read what each fit of a trial predicted: ``val``, ``test``, and for a network on one graph ``nodes``."""
+        """Read what each fit of a trial predicted: ``val`` and ``test``.
+
+        A network on one graph has the predictions for all ``nodes`` too, and ``tested-nodes`` if the labels that it is
+        shown in the test change them.
+        """
         made = [fold for fold in self._protocol.folds if str(fold) in self.trials[number].fits]
         return {fold: read_arrays(self._predictions_file(number, fold)) for fold in made}
 
@@ -161,7 +171,7 @@ class Trials:
         shutil.rmtree(place, ignore_errors=True)
         if score is not None and (self.space.is_costly or not self.bench.keeps_models):
             found = f"validation {protocol.dataset.metric} {format_score(score)}"
-            note(f"{self.name}, trial {number + 1}: {found} after {len(trial.fits)} of {len(protocol.folds)} fits")
+            note(f"{self.name}, trial {number + 1}: {found} after {len(trial.fits)} of {len(self.folds)} fits")
 
     def _state_folder(self, number: int, fold: Fold) -> Path:
         """Name the folder from which a stopped fit resumes."""
@@ -183,12 +193,15 @@ class Trials:
         """Store a fit's predictions, and its model if that may be chosen. Return its validation score."""
         protocol, predictor = self._protocol, fitted.predictor
         dataset, split = protocol.dataset, protocol.parts(fold)
+        whole = protocol.parts(protocol.final(fold.run))
         # A network that stops early is tested as the mean of its folds.
-        is_tested = self.space.is_costly or fold == protocol.final(fold.run)
+        is_tested = self.space.is_costly or self.space.is_bagged or fold == protocol.final(fold.run)
         parts = {"val": split.val, "test": split.test} if is_tested else {"val": split.val}
-        if self.space.is_costly and dataset.is_one_graph:
-            nodes = predictor.predictions(protocol.problem, split, dataset.items)
-            arrays = {name: nodes[items] for name, items in parts.items()} | {"nodes": nodes}
+        if self.space.is_costly and dataset.is_one_graph and dataset.task.kind == "classification":
+            arrays = self._for_all_nodes(predictor, split, whole)
+        elif predictor.reads_labels and is_tested:
+            arrays = predictor.predict_parts(protocol.problem, split, {"val": split.val})
+            arrays["test"] = predictor.predictions(protocol.problem, whole, split.test)
         else:
             arrays = predictor.predict_parts(protocol.problem, split, parts)
         if fitted.held_out:
@@ -198,6 +211,16 @@ class Trials:
         if not all(np.isfinite(predictions).all() for predictions in arrays.values()):
             raise ZooError("Its predictions are not finite.")
         write_arrays(self._predictions_file(number, fold), arrays)
-        if is_tested and fold.run == protocol.runs[0]:
+        is_explained = fold == protocol.folds[0] and has_columns(protocol.problem)
+        if is_explained or (is_tested and fold.run == protocol.runs[0]):
             predictor.save(self.model_file(number, fold))
         return dataset.task.score_predictions(arrays["val"], dataset.labels_of(split.val)).get(dataset.metric)
+
+    def _for_all_nodes(self, network: Predictor, split: Split, whole: Split) -> dict[str, np.ndarray]:
+        """Predict all nodes, which Correct & Smooth needs."""
+        problem = self._protocol.problem
+        arrays = {"nodes": network.predictions(problem, shown_to("val", split), problem.dataset.items)}
+        if network.reads_labels:
+            arrays["tested-nodes"] = network.predictions(problem, whole, problem.dataset.items)
+        tested = arrays.get("tested-nodes", arrays["nodes"])
+        return arrays | {"val": arrays["nodes"][split.val], "test": tested[split.test]}

@@ -16,6 +16,7 @@ from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
 from zoo.datasets.own.files import Files, GraphTables
 from zoo.datasets.own.labels import Level, class_values, encode_labels, infer_task, label_columns
+from zoo.datasets.own.matrices import MATRIX_COLUMN, read_matrix
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task, is_labelled
@@ -36,6 +37,9 @@ class TablesAdapter(Adapter):
             self.edges = read_matrix_market(Path(files.edges), self.nodes, options)
         else:
             (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+        self.matrix = None
+        if files.features is not None:
+            self.matrix = read_matrix(files.features, len(self.nodes), self.nodes.name)
         self.lists_edges = not isinstance(files, GraphTables)
         if options.split_by == "scaffold":
             raise ZooError("data.split_by=scaffold is for molecules. For nodes or graphs, give --column group=NAME.")
@@ -48,6 +52,7 @@ class TablesAdapter(Adapter):
             codes, self.graph_names = self.nodes.distinct(self.graph_column)
             order = np.argsort(codes, kind="stable")
             self.nodes = self.nodes.rows(order)
+            self.matrix = None if self.matrix is None else self.matrix[order]
             self.graph_of_node = codes[order]
 
     def check_roles(self) -> None:
@@ -57,7 +62,7 @@ class TablesAdapter(Adapter):
         if options.weight:
             self.edges.column(options.weight)
         for name in (*options.ignore, *options.categorical, *options.numeric):
-            if name not in self.edges:
+            if name not in self.edges and not (self.matrix is not None and MATRIX_COLUMN.fullmatch(name)):
                 self.nodes.column(name)
         for table, columns in self._node_features(), self._edge_features(self.edges):
             labels = [name for name in options.label if name in table]
@@ -105,6 +110,8 @@ class TablesAdapter(Adapter):
             options=options,
             nodes=self._node_features(),
             edges=self._edge_features(edges),
+            matrix=self.matrix,
+            left_out=self._ignored_in_matrix(),
             item_names=names,
             item_keys=names,
             item_lines=lines,
@@ -112,6 +119,10 @@ class TablesAdapter(Adapter):
             class_values=values,
         )
         return with_given_split(problem, parts)
+
+    def _ignored_in_matrix(self) -> tuple[int, ...]:
+        names = () if self.matrix is None else self.options.ignore
+        return tuple(int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, names) if found)
 
     def _node_columns(self, first_row: list[str]) -> list[str] | None:
         """Name the columns of a file that starts with a number, its id. A lone second column is the label."""

@@ -1,0 +1,164 @@
+"""Gradient-boosted trees, fitted by LightGBM (Ke et al. 2017) and kept as arrays."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from scipy import sparse, special
+
+from zoo.baselines.base import moments, sample_rows
+from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, leaf_values, prefixed, under
+from zoo.core.options import Count, Share
+from zoo.datasets.dataset import Dataset
+from zoo.storage.cache import Arrays
+from zoo.system.deadline import check_deadline
+
+MOST_ROWS, MOST_ROUNDS, PATIENCE = 500_000, 1000, 30
+# One in so many rows is held out, to find the number of rounds.
+STOPPING_FOLDS = 7
+# Up to so many rows × columns × outputs, those rounds are then fitted anew on all rows.
+MOST_REFITTED = 1_000_000
+FINGERPRINT_COLUMNS = 1000
+
+
+class BoostingOptions(ForestOptions):
+    rate: Share = 0.1
+    """The share of each tree's correction that is applied."""
+    leaves: Count = 15
+    """The most leaves in a tree."""
+    share: Share = 0.3
+    """The share of the features that each tree draws."""
+    leaf: Count = 10
+    """The fewest rows in a leaf."""
+    random_splits: bool = False
+    """Try one random threshold for each feature, which is faster and smoother than trying all."""
+
+
+class BoostedTrees(ForestBaseline):
+    """Classes share one model, and each target has its own."""
+
+    options = BoostingOptions
+    search: ClassVar = {"random_splits": (False, True), "leaves": (15, 5, 50), "rate": (0.1, 0.04)}
+    is_bagged = True
+
+    def grow(
+        self, table: Any, rows: np.ndarray, truth: np.ndarray, options: BoostingOptions, seed: int, is_small: bool
+    ) -> Arrays:
+        sample = sample_rows(truth, MOST_ROWS, seed)
+        table, truth, columns = table[sample], truth[sample], np.arange(table.shape[1])
+        if sparse.issparse(table):
+            columns = commonest_columns(table, FINGERPRINT_COLUMNS)
+            table = table[:, columns].toarray()
+        stops = self.dataset.deal(rows[sample], STOPPING_FOLDS, np.random.default_rng(seed)) == 0
+        mean, deviation = moments(truth)
+        targets = (truth - mean) / deviation if self.regresses else truth
+        if self.task.kind == "classification":
+            targets = truth.argmax(1)[:, None].astype(float)
+        settings = self._settings(options, seed, is_small)
+        refits = not is_small and table.size * truth.shape[1] <= MOST_REFITTED
+        arrays = {"mean": mean, "deviation": deviation}
+        for number, target in enumerate(targets.T):
+            known = ~np.isnan(target)
+            if known.any():
+                forest = boost(table[known], target[known], stops[known], settings, refits)
+                forest["columns"] = columns[forest["columns"]].astype(np.int32)
+                arrays |= prefixed(f"{number}.", forest)
+        return arrays
+
+    def read_off(self, arrays: Arrays, table: np.ndarray) -> np.ndarray:
+        outputs = self.task.out_dim
+        if self.task.kind == "classification":
+            leaves = leaf_values(under("0.", arrays), table)
+            if outputs == 2:
+                return special.softmax(leaves.sum(1, np.float64)[:, None] * [0, 1], 1)
+            return special.softmax(leaves.reshape(len(table), -1, outputs).sum(1, np.float64), 1)
+        sums = np.zeros((len(table), outputs))  # which stays for a target without a label
+        for number in range(outputs):
+            if forest := under(f"{number}.", arrays):
+                sums[:, number] = leaf_values(forest, table).sum(1, np.float64)
+        return arrays["mean"] + arrays["deviation"] * sums if self.regresses else special.expit(sums)
+
+    def _settings(self, options: BoostingOptions, seed: int, is_small: bool) -> dict[str, Any]:
+        settings = {
+            "objective": "binary",
+            "learning_rate": min(1, 3 * options.rate) if is_small else options.rate,
+            "num_leaves": max(2, options.leaves),
+            "feature_fraction": options.share,
+            "min_data_in_leaf": options.leaf,
+            "extra_trees": options.random_splits or is_small,
+            "seed": seed % 2**31,
+        }
+        if self.regresses:
+            return settings | {"objective": "huber" if self.task.metric == "mae" else "l2"}
+        if self.task.kind == "classification" and self.task.out_dim > 2:
+            return settings | {"objective": "multiclass", "num_class": self.task.out_dim}
+        return settings
+
+
+class WithoutEdges(BoostedTrees):
+    """Shows what the graph is worth. Its entry in the registry turns the edges off."""
+
+    @classmethod
+    def unsupported_reason(cls, dataset: Dataset) -> str | None:
+        return (
+            None if dataset.smiles is None else "is for nodes and graphs, as a molecule's fingerprint holds its bonds"
+        )
+
+
+def boost(
+    table: np.ndarray, target: np.ndarray, stops: np.ndarray, settings: Mapping[str, Any], refits: bool
+) -> dict[str, np.ndarray]:
+    """Add trees until the rows that `stops` marks gain no more, and return them as `leaf_values` reads them.
+
+    `settings` are LightGBM's. If it `refits`, about as many trees are then fitted to all rows.
+    """
+    import lightgbm
+
+    fixed = {"max_bin": 63, "lambda_l2": 1.0, "verbose": -1, "deterministic": True, "force_col_wise": True}
+    settings = {**fixed, **settings, "num_threads": torch.get_num_threads()}
+    settings["min_data_in_leaf"] = min(settings["min_data_in_leaf"], 1 + len(target) // 20)
+    if table.shape[1] * settings.get("feature_fraction", 1) < 3:
+        settings["feature_fraction"] = min(1, 3 / table.shape[1])
+    callbacks: list[Any] = [lambda _: check_deadline()]
+    rounds = PATIENCE
+    if stops.any() and not stops.all():
+        training = lightgbm.Dataset(table[~stops], target[~stops], params=settings)
+        held_out = training.create_valid(table[stops], target[stops])
+        stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+        booster = lightgbm.train(settings, training, MOST_ROUNDS, [held_out], callbacks=[*callbacks, stopping])
+        if not refits:
+            return _as_arrays(booster)
+        rounds = 1 + int(1.1 * booster.best_iteration)
+    everything = lightgbm.Dataset(table, target, params=settings)
+    return _as_arrays(lightgbm.train(settings, everything, rounds, callbacks=callbacks))
+
+
+def _as_arrays(booster: Any) -> dict[str, np.ndarray]:
+    """Join the trees up to the best round. With several classes, each round has a tree for each in turn."""
+    splits: list[list[Any]] = []
+    leaves: list[float] = []
+
+    def add(node: Mapping[str, Any]) -> int:
+        if "leaf_value" in node:
+            leaves.append(node["leaf_value"])
+            return -len(leaves)
+        number, split = len(splits), [node["split_feature"], node["threshold"]]
+        splits.append(split)
+        split += [add(node["left_child"]), add(node["right_child"])]
+        return number
+
+    roots = []
+    for tree in booster.dump_model()["tree_info"]:
+        root = tree["tree_structure"]
+        if "leaf_value" in root:
+            root = {"split_feature": 0, "threshold": 0.0, "left_child": root, "right_child": root}
+        roots.append(add(root))
+    table = np.array(splits, np.float64)
+    return {
+        "roots": np.array(roots),
+        "columns": table[:, 0].astype(np.int32),
+        "thresholds": table[:, 1].copy(),
+        "children": table[:, 2:].astype(np.int32),
+        "leaves": np.array(leaves, np.float32),
+    }

@@ -1,0 +1,171 @@
+"""What the two kinds of trees share: their table of features, and forests that are kept as arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from zoo.baselines.base import Baseline, moments
+from zoo.baselines.features import Fingerprints, feature_table
+from zoo.core.options import Options
+from zoo.datasets.dataset import Dataset
+from zoo.graph.spreading import SCALES, directed_walks, spread_labels
+from zoo.storage.cache import Arrays, digest
+from zoo.system.deadline import check_deadline
+
+CHUNK_ROWS = 2000
+LABEL_HOPS = 10
+# A training row's features hold the labels of all but one in so many rows.
+LABEL_FOLDS = 10
+WITHOUT_LABELS = "without-labels."
+
+
+class ForestOptions(Options):
+    label_input: bool | None = None
+    """Read the known labels of other nodes; none means on the nodes of one graph of your own."""
+    edges: bool = True
+    """False reads each node's own features alone."""
+
+
+class ForestBaseline(Baseline):
+    """Reads Morgan counts and descriptors for molecules, and else `feature_table` and perhaps the spread labels.
+
+    With labels it has a second, smaller forest, for the nodes that no known label reaches.
+    """
+
+    @classmethod
+    def reads_labels(cls, options: ForestOptions, dataset: Dataset) -> bool:
+        is_wanted = dataset.is_own if options.label_input is None else options.label_input
+        return is_wanted and options.edges and dataset.is_one_graph
+
+    @classmethod
+    def reads_edges(cls, options: ForestOptions) -> bool:
+        return options.edges
+
+    def grow(self, table: Any, rows: np.ndarray, truth: np.ndarray, options: Any, seed: int, is_small: bool) -> Arrays:
+        """Fit forests to a `table` with a row for each of the labelled `rows`."""
+        raise NotImplementedError
+
+    def read_off(self, arrays: Arrays, table: np.ndarray) -> np.ndarray:
+        """Return the predictions of what `grow` gave, [rows of the table, outputs]."""
+        raise NotImplementedError
+
+    def fit(self, rows: np.ndarray, truth: np.ndarray, options: ForestOptions, seed: int) -> Arrays:
+        layout = self._layout(rows, options)
+        table = self._table(layout)[rows]
+        if not self.reads_labels(options, self.dataset):
+            return {**layout, **self.grow(table, rows, truth, options, seed, is_small=False)}
+        layout["label_moments"] = np.stack(moments(truth))
+        spread = self._spread_apart(layout, rows, truth, seed)
+        forest = self.grow(np.hstack([table, spread]), rows, truth, options, seed, is_small=False)
+        second = self.grow(table, rows, truth, options, seed, is_small=True)
+        return {**layout, **forest, **prefixed(WITHOUT_LABELS, second)}
+
+    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        table = self._table(arrays)
+        predictions = np.empty((len(rows), self.task.out_dim))
+        if "label_moments" not in arrays:
+            for places in _chunks(np.arange(len(rows))):
+                chunk = table[rows[places]]
+                predictions[places] = self.read_off(arrays, chunk.toarray() if sparse.issparse(chunk) else chunk)
+            return predictions
+        spread = self._spread(arrays, self.task.truth(self.dataset.labels))[rows]
+        is_reached = spread.any(1)
+        for places in _chunks(np.flatnonzero(is_reached)):
+            predictions[places] = self.read_off(arrays, np.hstack([table[rows[places]], spread[places]]))
+        for places in _chunks(np.flatnonzero(~is_reached)):
+            predictions[places] = self.read_off(under(WITHOUT_LABELS, arrays), table[rows[places]])
+        return predictions
+
+    def _spread_apart(self, layout: Arrays, rows: np.ndarray, truth: np.ndarray, seed: int) -> np.ndarray:
+        """Give each of the labelled `rows` the spread labels of the folds that it is not in."""
+        folds = self.dataset.deal(rows, LABEL_FOLDS, np.random.default_rng(seed))
+        order = np.argsort(folds, kind="stable")
+        pieces = []
+        for fold in np.unique(folds):
+            check_deadline()
+            shown = np.full((len(self.dataset.items), truth.shape[1]), np.nan)
+            shown[rows[folds != fold]] = truth[folds != fold]
+            pieces.append(self._spread(layout, shown)[rows[folds == fold]])
+        return np.concatenate(pieces)[np.argsort(order)]
+
+    def _spread(self, layout: Arrays, shown: np.ndarray) -> np.ndarray:
+        """Spread the `shown` labels. On a directed graph, also one hop along the edges and one against them."""
+        mean, deviation = layout["label_moments"]
+        are_classes = self.task.kind == "classification"
+        truth = (shown if are_classes else (shown - mean) / deviation).astype(np.float32)
+        columns = [spread_labels(self.dataset.walk, truth, are_classes, LABEL_HOPS)]
+        if layout["directed"][0]:
+            graphs = self.dataset.graphs
+            for walk in self.dataset.memo.get("directed walks", graphs, lambda: directed_walks(graphs.matrix())):
+                columns.append(spread_labels(walk, truth, are_classes, 1)[:, : columns[0].shape[1] // SCALES])
+        return np.hstack(columns)
+
+    def _layout(self, rows: np.ndarray, options: ForestOptions) -> dict[str, np.ndarray]:
+        """Return what decides the table. Offsets are taken off before the features lose their double precision."""
+        dataset, signature = self.dataset, self.dataset.signature
+        if dataset.smiles is not None:
+            return {}
+        offsets = np.zeros(signature.in_dim, np.float32)
+        if signature.double:
+            nodes = rows if self.task.level == "node" else dataset.graphs.node_rows(rows)
+            offsets = dataset.node_values[nodes].mean(0)
+            offsets[: len(signature.categories)] = 0
+        flags = {"directed": not dataset.graphs.symmetric, "edges": options.edges, "structure": dataset.is_own}
+        return {"offsets": offsets} | {name: np.array([flag]) for name, flag in flags.items()}
+
+    def _table(self, layout: Arrays) -> Any:
+        dataset = self.dataset
+        if "offsets" not in layout:
+            found = Fingerprints.of(self.molecules, dataset.memo)
+            return sparse.hstack([found.morgan, sparse.csr_array(found.descriptors)], "csr", np.float32)
+        offsets = layout["offsets"]
+        flags = {name: bool(layout[name][0]) for name in ("directed", "edges", "structure") if name in layout}
+        key = dataset.graphs, digest(dataset.node_values, dataset.categories, offsets, flags)
+        return dataset.memo.get("trees' table", key, lambda: feature_table(dataset, offsets, **flags))
+
+
+def _chunks(places: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(places), CHUNK_ROWS):
+        check_deadline()
+        yield places[start : start + CHUNK_ROWS]
+
+
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """Invert `prefixed`."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def commonest_columns(table: sparse.csr_array, count: int) -> np.ndarray:
+    """Choose among a fingerprint's columns, as the rare fragments would take most of the time."""
+    holders = np.bincount(table.indices, minlength=table.shape[1])
+    return np.sort(np.argsort(-holders, kind="stable")[:count])
+
+
+def leaf_values(forest: Arrays, table: np.ndarray) -> np.ndarray:
+    """Return [rows, trees, ...]: the leaf that each row of `table` reaches in each tree.
+
+    A forest has the first node of each tree in ``roots``, and for each node its ``columns``, ``thresholds`` and two
+    ``children``. A negative child, −1 − i, stands for row i of ``leaves``.
+    """
+    children, roots, table = forest["children"].ravel(), forest["roots"], np.ascontiguousarray(table)
+    nodes = np.tile(roots, len(table))  # where each walk, of one row down one tree, is now
+    walks = np.arange(len(nodes))
+    starts = np.repeat(np.arange(len(table)) * table.shape[1], len(roots))
+    if forest["columns"].max() >= table.shape[1]:
+        raise ValueError("a tree reads a column that there is not")
+    leaves = np.empty(len(nodes), np.int64)
+    while len(walks):
+        goes_right = table.take(starts + forest["columns"].take(nodes)) > forest["thresholds"].take(nodes)
+        following = children.take(np.where(goes_right, 2 * nodes + 1, 2 * nodes))
+        leaves[walks] = -1 - following  # until a later step overwrites it
+        going_on = np.flatnonzero(following >= 0)
+        walks, starts, parents, nodes = (values.take(going_on) for values in (walks, starts, nodes, following))
+        if (nodes <= parents).any():
+            raise ValueError("a tree leads back to one of its nodes")
+    return forest["leaves"][leaves].reshape(len(table), len(roots), *forest["leaves"].shape[1:])

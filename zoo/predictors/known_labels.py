@@ -1,0 +1,66 @@
+"""The labels that a model is shown when it predicts: those that it was fitted with, and those that the data adds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from zoo.datasets.dataset import Split
+from zoo.datasets.own.splitters import TEST, parts_of
+from zoo.datasets.problem import Problem
+from zoo.datasets.tasks.base import is_labelled
+from zoo.predictors.card import Card
+from zoo.storage.cache import hashes_of
+from zoo.system.console import counted, note, warn
+
+# The nodes whose labels are shown are predicted in so many passes, each of which hides its own.
+PASSES = 5
+
+
+def passes(split: Split, items: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the nodes whose labels a pass shows, and the places in `items` that it predicts.
+
+    The training and the validation part are shown, but no node to itself.
+    """
+    shown = np.concatenate([split.train, split.val])
+    pass_of_node = np.full(max(shown.max(initial=0), items.max(initial=0)) + 1, -1)
+    pass_of_node[shown] = np.arange(len(shown)) % PASSES
+    for number in np.unique(pass_of_node[items]):
+        yield shown[pass_of_node[shown] != number], np.flatnonzero(pass_of_node[items] == number)
+
+
+def shown_to(part: str, split: Split) -> Split:
+    """Return the split whose labels are shown when the named part is scored."""
+    return split._replace(val=split.val[:0]) if part == "val" else split
+
+
+def with_stored_labels(card: Card, problem: Problem, split: Split) -> tuple[Problem, Split]:
+    """Fill in the labels that a model holds and the data lacks, and add their nodes to the parts that they had.
+
+    Those parts come in the stored order, so that neither ids nor the rows' order decide a node's pass.
+    """
+    rows, dataset = card.rows, problem.dataset
+    if rows is None or rows.labels is None or not dataset.is_one_graph:
+        return problem, split
+    places = rows.places_in(problem, card.encoder.transform(problem))
+    stored = np.flatnonzero((places >= 0) & (places < len(rows.labels)))
+    labels = dataset.labels.astype(np.result_type(dataset.labels, rows.labels))
+    is_missing = labels[stored] < 0 if labels.ndim == 1 else np.isnan(labels[stored])
+    labels[stored] = np.where(is_missing, rows.labels[places[stored]], labels[stored])
+    parts = parts_of(split, len(places))
+    added = stored[(parts[stored] < 0) & is_labelled(labels[stored])]
+    parts[added] = rows.parts[places[added]]
+    order = np.lexsort((hashes_of(problem.keys), np.where(places < 0, len(rows.ids), places)))
+    split = Split(*(order[parts[order] == part] for part in range(TEST)), split.test)
+    _say_how_many(len(split.train) + len(split.val), int(is_labelled(rows.labels).sum()))
+    return problem.with_dataset(labels=labels), split
+
+
+def _say_how_many(shown: int, in_training: int) -> None:
+    if not shown:
+        warn(
+            "No node of this graph has a known label, so the model goes by the features and the edges alone. Its "
+            "scores and intervals were measured with the neighbours' labels, and do not hold here. Give the labels "
+            "that you know in the label column."
+        )
+    elif shown != in_training:
+        note(f"The model reads {counted(shown, 'known label')}. It was scored with {in_training:,}.")
