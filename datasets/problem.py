@@ -82,6 +82,12 @@ class Problem:
         return self.dataset.is_own and self.dataset.is_one_graph and not self.was_begun_earlier
 
     @property
+    def label_names(self) -> tuple[str, ...]:
+        """The columns of the labels, as the table of nodes spells them."""
+        titles = self.nodes.table.titles if self.nodes else {}
+        return tuple(str(titles.get(name, name)) for name in getattr(self.options, "label", ()))
+
+    @property
     def row_order(self) -> np.ndarray | slice:
         """The order in which the user gave the rows that get a prediction."""
         if self.nodes is None or self.dataset.task.level != "node":

@@ -39,7 +39,7 @@ class Encoder(Options):
     """The columns of features that came as numbers and are not used."""
     elements: tuple[int, ...] = ()
     """The codes of the elements that the training molecules have."""
-    projection: InstanceOf[Projection] | None = Field(None, exclude=True, repr=False)
+    projection: InstanceOf[Projection] | None = Field(default=None, exclude=True, repr=False)
     """Of the matrix beside the table of nodes. A checkpoint holds it as tensors."""
 
     @classmethod

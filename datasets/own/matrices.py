@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ COMPONENTS, TELLING_WORDS, COMMONEST_WORDS = 64, 64, 20_000
 # A word tells of the label if so many training rows have it, and its correlation is so many standard errors.
 FEWEST_HOLDERS, LEAST_EVIDENCE = 5, 5.0
 
-Matrix = sparse.csr_array
+Matrix: TypeAlias = sparse.csr_array
 
 
 def read_matrix(source: Any, rows: int, table_name: str) -> Matrix:

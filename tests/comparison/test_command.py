@@ -135,7 +135,7 @@ def test_a_hopeless_network_stops_early_and_noise_is_named():
     nodes, edges = tables(300)
     chains = pd.DataFrame({"source": nodes["id"][:-2].to_numpy(), "target": nodes["id"][2:].to_numpy()})
     table = compare((nodes[["id", "role"]], chains), models=["label-propagation", "mlp"])
-    assert (table["chosen"], by_model(table, "note")["mlp"]) == ("label-propagation", "1 of 6 fits")
+    assert (table["chosen"], by_model(table, "note")["mlp"]) == ("label-propagation", "1 of 5 fits")
     shuffled = nodes.assign(role=np.random.default_rng(0).permutation(nodes["role"]))
     assert "better than a constant" in compare((shuffled, edges), "noise", models=["label-propagation"])["warnings"][-1]
 
@@ -195,7 +195,7 @@ def test_refusals(command, flags, said):
 
 def test_a_damaged_model_is_refused():
     compare(noisy(), models=["label-propagation"])
-    (path,) = Path("c/label-propagation").rglob("*-model.safetensors")
+    (path,) = Path("c/label-propagation").rglob("*-final-model.safetensors")
     path.write_bytes(path.read_bytes()[:-1] + b"\x55")
     with pytest.raises(zoo.ZooError, match="digest"):
         zoo.predict("c", noisy())

@@ -1,22 +1,23 @@
 """The baselines and the statistics, each against something independent."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, sparse, stats
+from scipy import sparse, stats
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.svm import SVR
 
 from tests.own_files import read_own
 from tests.runs import labelled_graph
-from zoo.baselines import kernel, propagation, trees
-from zoo.baselines.features import Fingerprints, structure_features
+from zoo.baselines import boosting, kernel, propagation, trees
+from zoo.baselines.features import Fingerprints, feature_table
 from zoo.datasets.fingerprints import FOLDED
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.labels import make_task
 from zoo.predictors import conformal
-from zoo.search.combinations import best_weights
 from zoo.search.intervals import jackknife
+from zoo.search.selection import greedy_weights
 
 
 def dense_min_max(left, right):
@@ -49,8 +50,10 @@ def test_the_stored_trees_are_scikit_learns_though_a_class_is_missing():
     graph = labelled_graph()
     graph.ndata["label"] *= 2
     data, train = read_own(graph, OwnOptions()), np.arange(30)
-    arrays = trees.Trees(data).fit(train, data.task.truth(data.labels[train]), trees.TreeOptions(share=0.3, leaf=3), 7)
-    table = structure_features(data, arrays["offsets"], bool(arrays["directed"]))
+    arrays = trees.Trees(data).fit(
+        train, data.task.truth(data.labels[train]), trees.TreeOptions(share=0.3, leaf=3, label_input=False), 7
+    )
+    table = feature_table(data, arrays["offsets"], bool(arrays["directed"][0]), structure=True)
     forest = ExtraTreesClassifier(200, max_features=0.3, min_samples_leaf=3, random_state=7)
     wanted = forest.fit(table[train], data.labels[train]).predict_proba(table)
     np.testing.assert_allclose(trees.Trees(data).predict(arrays, np.arange(48))[:, [0, 2]], wanted, atol=1e-6)
@@ -67,13 +70,40 @@ def test_label_propagation_is_its_closed_form():
     np.testing.assert_allclose(model.predict(arrays, np.arange(48)), spread / spread.sum(1, keepdims=True), atol=1e-5)
 
 
-def test_the_ensembles_weights_are_the_best_on_the_simplex():
+@pytest.mark.parametrize(
+    ("kind", "outputs"), [("classification", 2), ("classification", 4), ("multilabel", 2), ("regression", 2)]
+)
+def test_the_stored_boosted_trees_are_lightgbms(kind, outputs, monkeypatch):
+    boosters, train = [], lightgbm.train
+    monkeypatch.setattr(
+        lightgbm, "train", lambda *given, **named: boosters.append(train(*given, **named)) or boosters[-1]
+    )
+    monkeypatch.setattr(boosting, "MOST_REFITTED", 0)
+    graph = labelled_graph(300)
+    x = graph.ndata["feat"]
+    signs = (x[:, :2] + 0.5 * x[:, 2:] > 0).long()
+    classes = signs[:, 0] if outputs == 2 else 3 * signs[:, 0]  # two of the four are missing
+    graph.ndata["label"] = {"classification": classes, "multilabel": signs, "regression": 5 + x[:, :2] * x[:, 2:]}[kind]
+    data, rows = read_own(graph, OwnOptions()), np.arange(200)
+    truth, model = data.task.truth(data.labels[rows]), boosting.BoostedTrees(data)
+    arrays = model.fit(rows, truth, boosting.BoostingOptions(edges=False), 0)
+    wanted = np.column_stack([booster.predict(x.numpy()) for booster in boosters])
+    if kind == "regression":
+        wanted = wanted * truth.std(0) + truth.mean(0)
+    np.testing.assert_allclose(model.predict(arrays, np.arange(300))[:, -wanted.shape[1] :], wanted, atol=1e-5)
+
+
+def test_the_ensemble_is_selected_on_the_users_metric():
+    """One member has small errors everywhere. The other is exact, but for a few large errors."""
     rng = np.random.default_rng(0)
-    errors = rng.normal(size=(4, 500)) * [[1], [1.5], [2], [0]]
-    errors[3] = 2 * errors[0] + 0.1 * errors[2]
-    limits = {"bounds": [(0, 1)] * 4, "constraints": {"type": "eq", "fun": lambda w: w.sum() - 1}}
-    wanted = optimize.minimize(lambda w: np.square(w @ errors).mean(), np.full(4, 0.25), tol=1e-12, **limits).x
-    np.testing.assert_allclose(best_weights(errors), wanted, atol=1e-4)
+    errors = np.stack([rng.normal(size=2000), np.where(rng.random(2000) < 0.01, 30, 0)])[:, :, None]
+    weights = {
+        metric: greedy_weights(make_task("regression", "graph", 1, metric), errors, np.zeros((2000, 1)))
+        for metric in ("mae", "rmse")
+    }
+    variances = np.square(errors).mean((1, 2))
+    np.testing.assert_allclose(weights["rmse"], variances[::-1] / variances.sum(), atol=1 / 16)
+    assert weights["mae"].tolist() == [0, 1]
 
 
 def test_the_jackknife_of_a_mean_is_students_interval():

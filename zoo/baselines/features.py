@@ -94,6 +94,7 @@ def feature_table(
 
 
 def _neighbours_means(own: np.ndarray, matrix: sparse.csr_array, directed: bool) -> Iterator[np.ndarray]:
+    matrix = matrix.astype(np.float64)  # or the order of a sum could move a node across a threshold
     both_ways = (matrix + matrix.T).tocsr()
     for links in [matrix, matrix.T.tocsr(), both_ways] if directed else [both_ways]:
         averaging = scaled(links, inverse_power(links.sum(axis=1), 1))

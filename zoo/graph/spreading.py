@@ -10,6 +10,7 @@ from zoo.graph.matrices import inverse_power, scaled, split_loops
 
 SCALES = 3
 DECAY = 0.85
+TINY = 1e-30
 
 
 def random_walk(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -23,7 +24,7 @@ def directed_walks(matrix: sparse.csr_array) -> tuple[sparse.csr_array, sparse.c
 
 
 def _averaging(matrix: sparse.sparray) -> sparse.csr_array:
-    links = split_loops(matrix.tocsr())[0].astype(np.float32)
+    links = split_loops(matrix.tocsr())[0].astype(np.float64)
     return scaled(links, inverse_power(links.sum(axis=1), 1))
 
 
@@ -40,7 +41,7 @@ def spread_labels(walk: sparse.csr_array, truth: np.ndarray, are_classes: bool, 
     for none, over ½ for as many as anywhere, towards 1.
     """
     is_known = ~np.isnan(truth[:, :1] if are_classes else truth)
-    reached = np.hstack([np.nan_to_num(truth), is_known], dtype=np.float32)
+    reached = np.hstack([np.nan_to_num(truth), is_known], dtype=np.float64)
     decays = DECAY ** np.arange(hops) / (DECAY ** np.arange(hops)).sum()
     near, far = [np.zeros_like(reached)] * 2, np.zeros_like(reached)
     for hop, decay in enumerate(decays.tolist()):
@@ -48,9 +49,9 @@ def spread_labels(walk: sparse.csr_array, truth: np.ndarray, are_classes: bool, 
         far += decay * reached
         if hop < len(near):
             near[hop] = reached
-    usual = is_known.mean(0, dtype=np.float32)
+    usual = is_known.mean(0)
     columns = []
     for found in *near, far:
         sums, weights = np.hsplit(found, [truth.shape[1]])
-        columns += [sums * inverse_power(weights.clip(1e-12), 1), weights * inverse_power(weights + usual, 1)]
-    return np.hstack(columns)
+        columns += [sums / weights.clip(TINY), weights / (weights + usual).clip(TINY)]
+    return np.hstack(columns, dtype=np.float32)  # rounded only now, so that the nodes' order has no effect

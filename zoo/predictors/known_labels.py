@@ -50,7 +50,8 @@ def with_stored_labels(card: Card, problem: Problem, split: Split) -> tuple[Prob
     added = stored[(parts[stored] < 0) & is_labelled(labels[stored])]
     parts[added] = rows.parts[places[added]]
     order = np.lexsort((hashes_of(problem.keys), np.where(places < 0, len(rows.ids), places)))
-    split = Split(*(order[parts[order] == part] for part in range(TEST)), split.test)
+    train, val = (order[parts[order] == part] for part in range(TEST))
+    split = Split(train, val, split.test)
     _say_how_many(len(split.train) + len(split.val), int(is_labelled(rows.labels).sum()))
     return problem.with_dataset(labels=labels), split
 

@@ -170,8 +170,8 @@ def open_row(folder: Path, record: Mapping[str, Any], name: str | None, device: 
         val=val,
         offsets=tuple(calibration.get("offsets", np.zeros(0)).tolist()),
         rows=first.rows,
-        encoder=predictor.card.encoder if first.rows is None else first.encoder,
         split_file=folder / SPLIT_FILE,
+        **({} if first.rows is None else {"encoder": first.encoder, "signature": first.signature}),
         **shared.model_dump(include={"cross_validated", "val_is_held_out", "data_digest"}),
     )
     return predictor

@@ -47,7 +47,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 def subject(comparison: Comparison) -> str:
     """Name what is predicted: the user's label, or else the dataset."""
-    return listed(list(comparison.settings["data"].get("label", ()))) or comparison.dataset
+    return listed(list(comparison.labels)) or comparison.dataset
 
 
 def verdict(comparison: Comparison) -> list[str]:

@@ -152,6 +152,8 @@ class Comparison(Result):
     """The number of folds, if cross-validation chose."""
     coverage: dict[str, float] | None
     """The coverage that was ``asked`` of conformal answers, the share of test labels ``covered``, their ``size``."""
+    labels: tuple[str, ...] = ()
+    """The columns that are predicted, as the user's table spells them."""
     refitted: bool = False
     """Whether the tested models were also fitted to the validation rows."""
     importance: dict[str, float | None] = {}

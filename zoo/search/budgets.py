@@ -139,7 +139,7 @@ class TimeBudget(Budget):
             is_first = not any(other.begun and not other.space.spreads_labels for other in self._study.models[1:])
             has_begun = model.begin(limit=limit if is_first or self._shares_equally else 1.5 * seconds)
         elif self._shares_equally or seconds >= LEAST_OF_QUICKEST * self._quickest_network():
-            has_begun = model.begin(seconds, min(self._left, max(2 * seconds, limit, 5 * SHORTEST_FIT)))
+            has_begun = model.begin(seconds, min(self._left, max(2 * seconds, 1.5 * limit, 5 * SHORTEST_FIT)))
         else:
             return False
         if has_begun:

@@ -44,11 +44,6 @@ class Candidate:
     """Where its model of the first run is stored."""
     _known: dict[Any, Any] = field(default_factory=dict)
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether it has predicted every validation row, and has a model for the test rows of every run."""
-        return len(self.val) == len(self.protocol.judged_folds) and len(self.test) == len(self.protocol.runs)
-
     def held_out(self, run: RunKey, folds: Sequence[Fold] | None = None) -> Predicted:
         """Join the predictions of a run's `folds`, by default of all that it has."""
         own = [fold for fold in folds or self.val if fold.run == run]

@@ -13,7 +13,7 @@ from zoo.predictors.ensembles import ENSEMBLE
 from zoo.predictors.loading import Member
 from zoo.search.candidates import Candidate, best_of
 from zoo.search.intervals import blocks_of
-from zoo.search.protocol import FOLDS, Fold, RunKey
+from zoo.search.protocol import FOLDS, Fold
 from zoo.search.selection import greedy_weights
 from zoo.search.study import Study
 from zoo.storage.cache import Arrays
@@ -60,14 +60,18 @@ def correct_and_smooth(name: str, study: Study, rows: Sequence[Candidate], folde
 
 
 def ensemble(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -> Candidate | None:
-    """Average complete trials, other than the constant's, with weights that are selected on the metric."""
+    """Average trials, other than the constant's, with weights that are selected on the metric."""
     started, protocol = time.monotonic(), study.protocol
-    members = [member for member in [*rows[1:], *study.runners_up()] if member.is_complete]
+    members = [member for member in [*rows[1:], *study.runners_up()] if len(member.test) == len(protocol.runs)]
+    folds = _common_folds(members, study)
+    members = [member for member in members if set(folds) <= set(member.val)]
     if len({member.model for member in members}) < 2:
         return None
-    members = _most_promising(members)
+    members = _most_promising(members, folds)
     row = Candidate(name, protocol, trials=1, combined_seconds=sum(other.seconds for other in rows))
-    weights = {run: _blend(row, members, run) for run in protocol.runs}[protocol.runs[0]]
+    weights = {run: _blend(row, members, [fold for fold in folds if fold.run == run]) for run in protocol.runs}[
+        protocol.runs[0]
+    ]
     kept = {members[place]: float(weights[place]) for place in np.argsort(-weights, kind="stable") if weights[place]}
     parts = [member.member.model_copy(update={"weight": weight}) for member, weight in kept.items() if member.member]
     row.member = Member(kind="mean", model=name, parts=parts)
@@ -75,6 +79,8 @@ def ensemble(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -
         row.settings[member.model] = row.settings.get(member.model, 0) + weight
         row.first_fits |= {file: weight + row.first_fits.get(file, 0) for file in member.first_fits}
     row.note = " + ".join(f"{weight:.2f} {model}" for model, weight in row.settings.items())
+    if len(folds) < len(protocol.judged_folds):
+        row.status, row.note = "stopped", f"{len(folds)} of {len(protocol.judged_folds)} folds; {row.note}"
     row.parameters = sum(member.parameters or 0 for member in kept) or None
     row.spreads_labels = any(member.spreads_labels for member in kept)
     row.reads_edges = any(member.reads_edges for member in kept)
@@ -89,25 +95,37 @@ COMBINATIONS: dict[str, Callable[[str, Study, Sequence[Candidate], Path], Candid
 }
 
 
-def _most_promising(members: Sequence[Candidate]) -> list[Candidate]:
+def _common_folds(members: Sequence[Candidate], study: Study) -> list[Fold]:
+    """Return the folds that the ensemble is selected on: all, unless that leaves out the leader or every network."""
+    folds = study.protocol.judged_folds
+    if not members or len(study.protocol.runs) > 1:
+        return folds
+    hopeful = [
+        member for member in members if member.is_network and study.candidate(study.models[0], 0).loses_to(member)
+    ]
+    count = min(len(best_of(members).val), max((len(member.val) for member in hopeful), default=len(folds)))
+    return folds[:count]
+
+
+def _most_promising(members: Sequence[Candidate], folds: Sequence[Fold]) -> list[Candidate]:
     """Keep the best members, but no more than a few trials of one model, as unlike members add most."""
     counts: Counter[str] = Counter()
     kept = []
-    for member in sorted(members, key=lambda member: -member.selection_score()):
+    for member in sorted(members, key=lambda member: -member.selection_score(folds)):
         counts[member.model] += 1
         if counts[member.model] <= MOST_TRIALS_OF_A_MODEL:
             kept.append(member)
     return kept[:MOST_MEMBERS]
 
 
-def _blend(row: Candidate, members: Sequence[Candidate], run: RunKey) -> np.ndarray:
-    """Fill in the ensemble's predictions for one run, and return its weights.
+def _blend(row: Candidate, members: Sequence[Candidate], folds: Sequence[Fold]) -> np.ndarray:
+    """Fill in the ensemble's predictions for the `folds` of one run, and return its weights.
 
     Each held-out item is predicted with weights that were selected on other items. The test gets the mean of those.
     """
-    dataset = row.protocol.dataset
-    items = members[0].held_out(run)[0]
-    predictions = np.stack([member.held_out(run)[1] for member in members])
+    dataset, run = row.protocol.dataset, folds[0].run
+    items = members[0].held_out(run, folds)[0]
+    predictions = np.stack([member.held_out(run, folds)[1] for member in members])
     labels = dataset.labels_of(items)
     blocks = blocks_of(dataset, items) % FOLDS
     blended = np.empty(predictions.shape[1:])
@@ -116,7 +134,6 @@ def _blend(row: Candidate, members: Sequence[Candidate], run: RunKey) -> np.ndar
         others = np.flatnonzero(blocks != block)[:: 1 + len(blocks) // MOST_ROWS]
         selected.append(greedy_weights(dataset.task, predictions[:, others], labels[others]))
         blended[blocks == block] = np.tensordot(selected[-1], predictions[:, blocks == block], 1)
-    folds = [fold for fold in members[0].val if fold.run == run]
     ends = np.cumsum([len(members[0].val[fold]) for fold in folds])
     row.val |= zip(folds, np.split(blended, ends[:-1]), strict=True)
     weights = np.mean(selected, 0)

@@ -37,7 +37,7 @@ from zoo.search.study import Study
 from zoo.search.trials import Bench
 from zoo.storage.cache import digest
 from zoo.storage.files import read_record, write_record
-from zoo.storage.layout import COMPARISON_FILE
+from zoo.storage.layout import COMPARISON_FILE, REPORT_FILE, RESULT_FILE
 from zoo.system.console import counted, note, warn
 from zoo.system.devices import choose_device
 
@@ -138,16 +138,20 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         started -= record["seconds"]
         trials = record["trials"]
 
-        def save() -> None:
+        def save(**more: Any) -> None:
+            record.pop("finished", None)  # until the table has been written anew
             progress = {"seconds": time.monotonic() - started, "trials": STORED_TRIALS.dump_python(trials, mode="json")}
-            write_record(folder / COMPARISON_FILE, "comparison", record | progress)
+            write_record(folder / COMPARISON_FILE, "comparison", record | progress | more)
 
         study = Study(spaces, trials, Bench(protocol, devices, folder, save, keeps_models=True))
-        minutes = asked.time_in_minutes
+        minutes, named = asked.time_in_minutes, names if asked.models else None
         if asked.trials:
             TrialBudget(study, asked.trials, stops_early=not asked.suite).spend()
-        elif minutes and not _has_finished(record, minutes, names if asked.models else None):
+        elif minutes and not _has_finished(record, minutes, named):
             TimeBudget(study, 60 * minutes, started, None if asked.models else portfolio.order).spend()
+        has_files = all((folder / file).exists() for file in (RESULT_FILE, REPORT_FILE))
+        if has_files and _has_finished(record, minutes, named):
+            return Comparison.read(folder / RESULT_FILE), folder
         rows = list(map(study.row, study.models))
         for combination in (name for name in COMBINATIONS if name in names):
             rows += filter(None, [COMBINATIONS[combination](combination, study, rows, folder)])
@@ -155,13 +159,13 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         place = (asked.suite.title, asked.suite.column) if asked.suite else (None, None)
         outcome = Outcome(rows, devices.device, budget, _command(asked, protocol), *place)
         result = outcome.write(folder, explaining_seconds(60 * minutes) if minutes else math.inf)
-        record |= outcome.models() | {"finished": [minutes, names]}
-        save()
+        record |= outcome.models()
+        save(finished=[minutes, names])
         study.prune()
     return result, folder
 
 
-def _has_finished(record: Mapping[str, Any], minutes: float, named: Sequence[str] | None) -> bool:
+def _has_finished(record: Mapping[str, Any], minutes: float | None, named: Sequence[str] | None) -> bool:
     """Tell whether a comparison has spent these very minutes: on the `named` models, or on all that it had then."""
     spent, names = record.get("finished", (None, None))
     return spent == minutes and (names == named if named else set(COMBINATIONS) <= set(names))

@@ -38,6 +38,8 @@ WHOLE_NODES, FULL_RANK_NODES, LOW_RANK = 300_000, 3000, 256
 # The last fit has no validation to stop it, so it runs this much longer than the folds' best epochs.
 FINAL_EPOCHS = 1.25
 FINE_TUNING_EPOCHS = 30
+# With less than this share of its recipe's epochs, a network is hardly trained.
+USEFUL_SHARE = 0.4
 BUDGET_TOLERANCE = 0.1
 WIDEST = 4096
 
@@ -126,13 +128,19 @@ class NetworkSpace(Space):
         return Plan(Settings.parse(self._model, self._problem.name, groups))
 
     def paced(self, changes: dict[str, Any], seconds: float, protocol: Protocol, devices: Devices) -> dict[str, Any]:
-        """Lower the epochs, judged by the time of a few steps, so that the schedule still ends."""
+        """Lower the epochs, judged by the time of a few steps, so that the schedule still ends.
+
+        A bag needs no more than one fit, so it makes fewer fits before it makes them too short.
+        """
         if "train.epochs" in self._fixed:
             return changes
         started = time.monotonic()
         settings, split = self.plan(changes).settings, protocol.parts(protocol.folds[0])
         encoder, dataset = encode(self._problem, split.train)
         epoch = NetworkLearner(settings, dataset, encoder, devices).seconds_per_epoch(split, seconds / 10)
+        if self.is_bagged:
+            useful = USEFUL_SHARE * settings.train.epochs * epoch
+            seconds = float(np.clip(useful, seconds, seconds * len(protocol.folds_of(is_bagged=True))))
         if epoch > 2 * seconds:
             raise OutOfTime
         left = max(seconds - (time.monotonic() - started), seconds / 2)

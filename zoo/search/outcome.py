@@ -17,7 +17,6 @@ from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.splitters import split_table
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
-from zoo.predictors.ensembles import ENSEMBLE
 from zoo.predictors.error_scale import fit_scales, scale_inputs, scales_of
 from zoo.predictors.loading import open_row
 from zoo.predictors.predictor import ERROR_SCALE
@@ -53,9 +52,7 @@ class Outcome:
 
     @cached_property
     def chosen(self) -> Candidate:
-        """The ensemble, unless a row beats it beyond the noise, as the best of many rows is partly the luckiest."""
-        best = best_of(self.rows)
-        return next((row for row in self.rows if row.model == ENSEMBLE and not row.loses_to(best)), best)
+        return best_of(self.rows)
 
     @cached_property
     def ranked(self) -> list[Candidate]:
@@ -93,6 +90,7 @@ class Outcome:
             "rows": rows,
             "folds": FOLDS if protocol.cross_validates else None,
             "coverage": self._coverage(calibration["errors"], test_scales),
+            "labels": protocol.problem.label_names,
             "refitted": protocol.refits,
             "importance": columns,
             "without_edges": self._without_edges(),

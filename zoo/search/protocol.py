@@ -89,6 +89,10 @@ class Protocol:
         """Those that have a validation part."""
         return [Fold(run, number) for run in self.runs for number in range(len(self.divisions[run.split]))]
 
+    def folds_of(self, is_bagged: bool) -> list[Fold]:
+        """Return those that make a trial complete. A bag of cross-validated fits has seen all rows without a refit."""
+        return self.judged_folds if is_bagged and self.cross_validates else self.folds
+
     def final(self, run: RunKey) -> Fold:
         """Return the fold whose model is tested."""
         return Fold(run, None if self.refits else 0)

@@ -49,9 +49,8 @@ class Trials:
 
     def __init__(self, space: Space, trials: list[Trial], bench: Bench) -> None:
         self.space, self.name, self.trials, self.bench = space, space.name, trials, bench
-        self._protocol = protocol = bench.protocol
-        # The models of a cross-validation's folds have seen all rows between them, so their mean needs no refit.
-        self.folds = protocol.judged_folds if space.is_bagged and protocol.cross_validates else protocol.folds
+        self._protocol = bench.protocol
+        self.folds = bench.protocol.folds_of(space.is_bagged)
         while trials and trials[-1].error and not trials[-1].fits:
             trials.pop()  # its cause may be gone
         for trial in trials:

@@ -61,8 +61,12 @@ def _checkpoint_digest(tensors: Mapping[str, Tensor], record: Mapping[str, Any])
     """Hash the tensors and the record. This finds damage, and is no signature."""
     described = {key: value for key, value in record.items() if key not in ("format", "digest")}
     names = sorted(tensors)
-    contents = (tensors[name].detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy() for name in names)
-    return digest(json.loads(json.dumps(described)), names, *contents)
+    return digest(json.loads(json.dumps(described)), names, *(_bytes_of(tensors[name]) for name in names))
+
+
+def _bytes_of(tensor: Tensor) -> np.ndarray:
+    flat = tensor.detach().cpu().contiguous().reshape(-1)
+    return flat.view(torch.uint8).numpy() if len(flat) else np.zeros(0, np.uint8)
 
 
 def _digest(arrays: Arrays) -> str:
