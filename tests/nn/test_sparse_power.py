@@ -122,7 +122,9 @@ def test_a_label_that_the_neighbours_decide_is_learned_only_with_the_rest(mode):
     if mode == "neighbor":
         settings |= {"train.batch_size": 270, "train.fanouts": [10]}
     variants = [{"model.rank": 64, "model.rest": False}, {"model.rank": 64}, {"model.rank": 0, "model.degree": 1}]
-    dropped, *kept = (zoo.train("flode-heat", graph, settings=settings | own)["test_mean"] for own in variants)
+    dropped, *kept = (
+        zoo.train("flode-heat", graph, recipe="nodes", settings=settings | own)["test_mean"] for own in variants
+    )
     assert dropped < 0.7 < 0.85 < min(kept)
 
 

@@ -206,3 +206,16 @@ def test_robust_scaling_keeps_the_bulk_apart_beside_a_heavy_tail():
     assert 0.7 < scaled[:990, 0].std() < 1
     assert scaled.abs().max() < 50
     assert (scaled[:, 1:][x[:, 1] == 0] == 0).all()
+
+
+def test_the_module_takes_the_known_labels_and_a_new_head():
+    graph = labelled_graph()
+    x, tested = graph.ndata["feat"], graph.ndata["test_mask"]
+    predictor = zoo.train("gcn", graph, settings=QUICK, out="run").predictor
+    model = zoo.load_pretrained("run")
+    found = model(graph, x, known_labels=graph.ndata["label"].masked_fill(tested, -1)).softmax(1)[:, 1].detach()
+    np.testing.assert_allclose(found[tested], predictor.predict(graph)["p_1"][tested.numpy()], atol=1e-5)
+    states = model.forward_features(graph, x)
+    model.reset_head(5)
+    torch.testing.assert_close(model.forward_features(graph, x, known_labels=torch.arange(48) % 5), states)
+    assert model(graph, x).shape == (48, 5)

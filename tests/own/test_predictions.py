@@ -85,7 +85,7 @@ def test_a_bad_smiles_is_named(command, smiles):
 @pytest.mark.parametrize("mode", ["full", "batch"])
 def test_dgl_graphs(mode):
     data = data_for(mode)
-    zoo.train("gcn", data, settings=SMALL, out="run")
+    zoo.train("gcn", data, settings=SMALL | {"model.label_input": False}, out="run")
     graphs = [data] if mode == "full" else [graph for graph, _ in data]
     model = zoo.load_pretrained("run")
     expected = torch.cat([model(graph, graph.ndata["feat"]) for graph in graphs]).softmax(1)[:, 1].detach()

@@ -134,7 +134,7 @@ def test_only_training_rows_shape_the_features(command):
     save(nodes, edges)
     run(command)
     model = zoo.load_pretrained("run")
-    assert model.encoder.features.scaler.shift.item() == pytest.approx(nodes["age"][:40].mean())
+    assert model.encoder.features.scaler.shift.item() == pytest.approx(nodes["age"][:40].median())
     assert model.signature.categories == (4,)
 
 

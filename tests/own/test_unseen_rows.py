@@ -59,11 +59,14 @@ def test_a_checkpoint_knows_its_rows_after_a_change(change):
 def test_new_rows_are_test_rows_though_their_ids_count_from_zero_too():
     predictor, other = zoo.train("trees", coins(), label="y").predictor, coins(seed=1)
     assert not predictor.predict(other)["split"].any()
-    assert predictor.evaluate(other)["test"] == accuracy(predictor, other, slice(None))
+    unlabelled = predictor.predict((other[0].drop(columns="y"), other[1]))  # as a scored label is shown to no node
+    assert predictor.evaluate(other)["test"] == (unlabelled["prediction"] == other[0]["y"]).mean()
     grown = pd.concat([coins()[0], other[0].eval("id = id + 200")], ignore_index=True), coins()[1]
     parts = predictor.predict(grown)["split"]
     assert (parts[:200].all(), parts[200:].any()) == (True, False)
-    assert predictor.evaluate(grown)["test"] == accuracy(predictor, grown, parts.isin(["test", ""]))
+    unlabelled = predictor.predict((grown[0].drop(columns="y"), grown[1]))
+    is_right = unlabelled["prediction"] == grown[0]["y"]
+    assert predictor.evaluate(grown)["test"] == is_right[parts.isin(["test", ""])].mean()
 
 
 def test_a_split_column_cannot_make_training_rows_test_rows():

@@ -199,7 +199,7 @@ def test_a_run_that_diverges_late_keeps_its_best_checkpoint_and_the_next_seed_go
 
     monkeypatch.setattr(Trainer, "update", update)
     graph = labelled_graph()
-    result = zoo.train("gcn", graph, settings=SMALL, seeds=[0, 1], out="run")
+    result = zoo.train("gcn", graph, settings=SMALL | {"train.eval_every": 1}, seeds=[0, 1], out="run")
     failed, finished = result["runs"]
     assert (failed["status"], finished["status"], result["test_mean"]) == ("failed", "finished", finished["test"])
     assert zoo.load_pretrained(Path("run", failed["checkpoint"]))(graph, graph.ndata["feat"]).isfinite().all()

@@ -15,6 +15,7 @@ from zoo.system.console import aligned
 KINDS = {
     "datasets": "packed datasets, molecules and fingerprints",
     "spectra": "spectra and encodings",
+    "structure": "structural features",
     "parts": "METIS clusters",
 }
 ENTRY = re.compile(r"[0-9a-f]{32}(\.partial)?")

@@ -49,7 +49,8 @@ def spread_labels(walk: sparse.csr_array, truth: np.ndarray, are_classes: bool, 
         far += decay * reached
         if hop < len(near):
             near[hop] = reached
-    usual = is_known.mean(0)
+    # Nodes that no label reaches do not count, so that a new component without labels changes nothing.
+    usual = is_known.sum(0) / np.count_nonzero(is_known | (far[:, truth.shape[1] :] > 0), axis=0).clip(1)
     columns = []
     for found in *near, far:
         sums, weights = np.hsplit(found, [truth.shape[1]])

@@ -102,8 +102,9 @@ class FeatureEncoder(nn.Module):
 
     def compress(self, x: Tensor) -> Tensor | SparseFeatures:
         """The form of `x` that is fastest to encode again and again."""
-        plain = self.linear is not None and not (self.categorical or self.double_input) and self.scaler.keeps_zeros()
-        if plain and self.columns >= SPARSE_COLUMNS and x.count_nonzero() < SPARSE_DENSITY * x.numel():
+        if self.linear is None or self.categorical or self.double_input or self.columns < SPARSE_COLUMNS:
+            return x
+        if self.scaler.keeps_zeros() and x.count_nonzero() < SPARSE_DENSITY * x.numel():
             return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
         return x
 
@@ -204,6 +205,16 @@ class Encoder(Layer):
 
     def require(self, needs: Requirements) -> Requirements:
         return replace(needs, structure=self.structure is not None)
+
+    def forget_labels(self, width: int) -> None:
+        """Read `width` features of other labels, with weights that start at 0. All other weights stay."""
+        linear = self.features.linear
+        if linear is None:
+            raise ZooError("With model.label_input and no encoder, the number of classes or targets cannot change.")
+        start = self.features.columns - self.features.categorical
+        before, _, after = linear.weight.detach().tensor_split([start, start + self.label_width], 1)
+        linear.weight = nn.Parameter(torch.cat([before, before.new_zeros(len(before), width), after], 1))
+        linear.in_features, self.label_width = linear.weight.shape[1], width
 
     def _appended(self, graph: PreparedGraph, label_features: Tensor | None) -> Tensor | None:
         """Join the features of the labels, which are 0 where none is known, and those of the structure."""

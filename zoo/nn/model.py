@@ -14,7 +14,7 @@ from zoo.core.signature import Signature
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
 from zoo.nn.global_layers import VirtualNode
 from zoo.nn.heads import Head, make_head
-from zoo.nn.labels import LabelFeatures
+from zoo.nn.labels import LabelFeatures, label_width
 from zoo.nn.layer import GraphModule
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.prepared.graph import PreparedGraph
@@ -122,10 +122,11 @@ class Model(GraphModule):
         return LabelFeatures(truth.astype(np.float32), not self.signature.signed, walk, self.options.label_hops)
 
     def reset_head(self, out_dim: int) -> None:
-        """Start a new head with `out_dim` outputs. All else keeps its weights."""
-        if self.options.label_input and out_dim != self.signature.out_dim:
-            raise ZooError("With model.label_input the encoder reads the labels too, so their number cannot change.")
-        self.signature = Signature.parse(self.signature.model_dump() | {"out_dim": out_dim})
+        """Start a new head with `out_dim` outputs, and with it what reads known labels. All else keeps its weights."""
+        signature = Signature.parse(self.signature.model_dump() | {"out_dim": out_dim})
+        if self.options.label_input:
+            self.encoder.forget_labels(label_width(self.options, signature))
+        self.signature = signature
         self.encoder.dims, like = self.encoder.dims._replace(outputs=out_dim), next(self.parameters())
         if isinstance(self.body, Body):
             self.body.reset_scores(self.encoder.dims)

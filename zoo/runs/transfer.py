@@ -1,6 +1,7 @@
 """Fine-tuning: which of a checkpoint's settings and weights a new model takes over."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 from zoo.assembly import Experiment
@@ -49,11 +50,15 @@ class Transfer:
     def __init__(self, checkpoint: NetworkPredictor, experiment: Experiment, encoder: Encoder) -> None:
         self._options = experiment.settings.train
         card, dataset = checkpoint.card, experiment.dataset
-        old, new = checkpoint.model.state_dict(), experiment.blank.state_dict()
+        start, has_same_outputs = checkpoint.model, _has_same_outputs(card, dataset)
+        if start.encoder.label_width and start.encoder.features.linear and not has_same_outputs:
+            start = deepcopy(start)
+            start.encoder.forget_labels(experiment.blank.encoder.label_width)
+        old, new = start.state_dict(), experiment.blank.state_dict()
         means_the_same = {
             "encoder.features": _has_same_features(card, dataset.signature, encoder, "nodes"),
             "encoder.edges": _has_same_features(card, dataset.signature, encoder, "edges"),
-            "head": _has_same_outputs(card, dataset),
+            "head": has_same_outputs,
         }
         fitting = {key for key in old if key in new and old[key].shape == new[key].shape}
         mismatched = {_part(key) for key in {*old, *new} - fitting}
@@ -64,8 +69,9 @@ class Transfer:
         # The targets' mean and scale are always fitted to the new labels.
         self._weights = {key: old[key] for key in new if _part(key) in self.kept and ".units." not in key}
         if not self.kept:
-            start = self._options.init_from
-            raise ZooError(f"No weight of {start} fits. Use --model {card.model}, and keep its sizes.")
+            raise ZooError(
+                f"No weight of {self._options.init_from} fits. Use --model {card.model}, and keep its sizes."
+            )
 
     def apply(self, model: Model) -> None:
         model.load_state_dict(self._weights, strict=False)
@@ -110,6 +116,8 @@ def _part(key: str) -> str:
     """Name the part that a weight belongs to: the head, one encoder, or one layer of the body."""
     if key.startswith("head."):
         return "head"
+    if key.startswith("encoder.structure."):  # its scales serve the map of the features
+        return "encoder.features"
     return ".".join(key.split(".")[: 4 if key.startswith("body.blocks.") else 2])
 
 
