@@ -25,6 +25,17 @@ from zoo.storage.cache import Arrays, digest
 from zoo.system.console import counted
 
 CHUNK_ROWS = 65_536
+# A column with more categories stays one column of codes.
+MOST_ONE_HOT = 128
+
+
+def one_hot(values: np.ndarray, categories: tuple[int, ...]) -> np.ndarray:
+    """Replace the leading columns, which hold the numbers of categories, by one-hot columns."""
+    codes = [
+        values[:, [place]] == np.arange(size) if size <= MOST_ONE_HOT else values[:, [place]]
+        for place, size in enumerate(categories)
+    ]
+    return np.hstack([*codes, values[:, len(categories) :]], dtype=np.float32)
 
 
 class Split(NamedTuple):
@@ -79,6 +90,8 @@ class Dataset(torch.utils.data.Dataset):
     """Each graph's SMILES, if the graphs are molecules."""
     groups: np.ndarray | None = None
     """For each node or graph that is split, a number that it shares with those that must be in its part."""
+    times: np.ndarray | None = None
+    """For each item that is split, when it came to be."""
     subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Named nodes or graphs, of which those in a test part get a score of their own."""
     official_validation: bool = True
@@ -101,7 +114,7 @@ class Dataset(torch.utils.data.Dataset):
             **fields,
         )
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def as_tensor(self, array: np.ndarray) -> Tensor:
         """Storage is compact; models and losses take floats and int64."""
         floats = np.float64 if self.double else np.float32
         return torch.from_numpy(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
@@ -130,6 +143,22 @@ class Dataset(torch.utils.data.Dataset):
         labels[rows] = self.labels[rows]
         return replace(self, labels=labels)
 
+    def showing(self, items: np.ndarray) -> Self:
+        """Return what a model that reads labels is given, if it may be shown these items."""
+        return self.without_labels_outside(items)
+
+    def for_training(self, train: np.ndarray, seed: int) -> Self:
+        """Return what a baseline learns the items `train` from."""
+        return self
+
+    def for_scoring(self, parts: Iterable[np.ndarray]) -> Self:
+        """Return what the items in these parts are scored on."""
+        return self
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
+        """Return the weights of some rows of `labels` in the loss, or None if they all count alike."""
+        return None
+
     def __len__(self) -> int:
         return len(self.graphs)
 
@@ -155,9 +184,19 @@ class Dataset(torch.utils.data.Dataset):
         return np.arange(self.graphs.num_nodes if self.is_one_graph else len(self))
 
     @property
+    def item_name(self) -> str:
+        return "node" if self.is_one_graph else "graph"
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The item that each row of `labels` belongs to."""
+        by_node = self.task.level == "node" and not self.is_one_graph
+        return np.repeat(self.items, self.graphs.sizes) if by_node else self.items
+
+    @property
     def ranks(self) -> bool:
-        """Whether the task ranks links or configurations, and so has no prediction for each node or graph."""
-        return self.task.kind in ("links", "ranking")
+        """Whether a benchmark ranks links or configurations inside its graphs, and so has no table of predictions."""
+        return self.task.level == "link" or self.task.kind == "ranking"
 
     @property
     def metric(self) -> str:
@@ -193,7 +232,7 @@ class Dataset(torch.utils.data.Dataset):
 
     @property
     def edge_features(self) -> Tensor | None:
-        return None if self.edge_values is None else self._tensor(self.edge_values)
+        return None if self.edge_values is None else self.as_tensor(self.edge_values)
 
     def batch(self, ids: Iterable[int]) -> Sample:
         """Some graphs of a collection as one DGL batch, with their features and labels."""
@@ -209,11 +248,11 @@ class Dataset(torch.utils.data.Dataset):
 
     def features(self, rows: np.ndarray | slice) -> Tensor:
         values = self.node_values[rows]
-        return self._tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
+        return self.as_tensor(np.eye(self.symbols, dtype=np.float32)[values] if self.symbols else values)
 
     def edge_rows(self, rows: np.ndarray | slice) -> Tensor:
         assert self.edge_values is not None
-        return self._tensor(self.edge_values[rows])
+        return self.as_tensor(self.edge_values[rows])
 
     def inputs(self, ids: np.ndarray) -> dict[str, Tensor]:
         inputs = {"x": self.features(self.graphs.node_rows(ids))}
@@ -222,7 +261,7 @@ class Dataset(torch.utils.data.Dataset):
         return inputs
 
     def targets(self, ids: np.ndarray) -> Any:
-        return self._tensor(self.labels[self.graphs.node_rows(ids) if self.task.level == "node" else ids])
+        return self.as_tensor(self.labels[self.graphs.node_rows(ids) if self.task.level == "node" else ids])
 
     def training_examples(self, ids: np.ndarray, rng: np.random.Generator) -> Examples:
         return Examples(self.inputs(ids), self.targets(ids))
@@ -270,11 +309,22 @@ class Dataset(torch.utils.data.Dataset):
         """The nodes that belong to a part of a split."""
         return part if self.is_one_graph else self.graphs.node_rows(part)
 
+    def training_masks(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the nodes of the items `train`, and the edges that leave them."""
+        is_node = np.zeros(len(self.items), bool)
+        is_node[train] = True
+        if not self.is_one_graph:
+            is_node = np.repeat(is_node, self.graphs.sizes)
+        return is_node, is_node[self.graphs.edges()[0]]
+
+    def stand_in_features(self) -> np.ndarray:
+        """Return log(1 + out-degree) and log(1 + in-degree), for nodes that have no features."""
+        counts = [np.bincount(end, minlength=self.graphs.num_nodes) for end in self.graphs.edges()]
+        return np.log1p(np.column_stack(counts)).astype(np.float32)
+
     def deal(self, rows: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a fold for each of these rows of `labels`. The rows of a graph or a group share theirs."""
-        items = rows
-        if self.task.level == "node" and not self.is_one_graph:
-            items = np.repeat(self.items, self.graphs.sizes)[rows]
+        items = self.owners[rows]
         codes, distinct = pd.factorize(items if self.groups is None else self.groups[items])
         return rng.permutation(len(distinct))[codes] % folds
 

@@ -25,15 +25,20 @@ ColumnName = Annotated[str, BeforeValidator(lambda name: str(name).strip().lower
 ColumnNames = Annotated[tuple[ColumnName, ...], BeforeValidator(lambda one: (one,) if isinstance(one, str) else one)]
 
 
+LabelMetric = Literal["accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "rmse", "r2"]
+LinkMetric = Literal["mrr", "hits@1", "hits@10", "hits@100"]
+
+
 class OwnOptions(DataOptions):
     label: ColumnNames = ()
     """The column to predict, or several numeric ones."""
-    task: Literal["auto", "classification", "multilabel", "regression"] = "auto"
-    """auto takes text, and whole numbers with up to 20 distinct values, for classes."""
-    level: Literal["auto", "node", "graph"] = "auto"
-    """What the labels belong to; auto takes the graphs if there are several and none has two different labels."""
-    metric: Literal["auto", "accuracy", "balanced-accuracy", "macro-f1", "roc-auc", "ap", "mae", "rmse", "r2"] = "auto"
-    """auto is mae for values, accuracy for classes, and ap where one class has 85% or for several yes-or-no labels."""
+    task: Literal["auto", "classification", "multilabel", "regression", "links"] = "auto"
+    """auto takes text, and whole numbers with up to 20 distinct values, for classes. links needs no label."""
+    level: Literal["auto", "node", "edge", "graph"] = "auto"
+    """What the labels belong to; auto goes by their table, and takes the graphs if none has two different labels."""
+    metric: Literal["auto", LabelMetric, LinkMetric] = "auto"
+    """auto is mae for values, accuracy for classes, ap where one class has 85% or for several yes-or-no labels, and mrr
+    for links."""
     directed: bool | None = None
     """Whether the edges have a direction; none decides it from the data. Without one, each edge counts once."""
     seed: Natural = 0
@@ -58,6 +63,10 @@ class OwnOptions(DataOptions):
     """The column of each node's graph; none means one named graph or graph_id, if there is one."""
     group: ColumnName | None = None
     """A column whose rows of one value stay in one part, such as a patient or a series. It is no feature."""
+    time: ColumnName | None = None
+    """The column of when a row came to be; none means one of dates that is named time, if there is one."""
+    known: ColumnName | None = None
+    """The column of when a row's label became known; none means that only the training period's labels are."""
     categorical: ColumnNames = ()
     """Columns whose values are names of categories, just as they are spelt."""
     ignore: ColumnNames = ()
@@ -70,11 +79,19 @@ class OwnOptions(DataOptions):
     """The order in dates such as 01/02/2024, for a file that leaves it open."""
     skip_bad: bool = False
     """Leave out the rows whose SMILES cannot be read. Predictions mark them."""
+    bipartite: bool | None = None
+    """Whether links join only the two sides of the graph; none decides it from the data."""
+    pair_eigenpairs: Natural = 64
+    """The eigenpairs that describe a link or a labelled edge. With 0 it has no spectral feature."""
+    rivals: Count | None = None
+    """About how many of a node's candidates are scored to rank its links; as many as there are nodes is exact."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.group and self.split_by == "scaffold":
             raise ValueError("Split by a group column or by scaffold, not by both.")
+        if self.task == "links" and (self.label or self.known or self.level in ("node", "graph")):
+            raise ValueError("--task links tells edges from other pairs, and takes no label. Leave one of them out.")
         return self
 
 

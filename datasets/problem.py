@@ -28,6 +28,13 @@ class Features(NamedTuple):
     columns: tuple[str, ...]
 
 
+class Listing(NamedTuple):
+    """The rows of a table of edges as the user gave them, of which several may be one item."""
+
+    items: np.ndarray
+    ids: dict[str, np.ndarray]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """What an adapter returns. An `Encoder` turns it into the `Dataset` that a model reads."""
@@ -48,6 +55,8 @@ class Problem:
     """What a seeded split knows each item by. The rows of one molecule have one key."""
     item_lines: np.ndarray | None = None
     """Each item's first line in the user's table."""
+    listing: Listing | None = None
+    """Where the items are edges."""
     parents: np.ndarray | None = None
     """For each molecule, a hash of its parent, which its salts and spellings share."""
     lists_edges: bool = False
@@ -68,6 +77,14 @@ class Problem:
     def with_splits(self, splits: tuple[Split, ...]) -> Self:
         return self.with_dataset(splits=splits)
 
+    def for_scoring(self, *splits: Split) -> Self:
+        """Return the data on which the held-out parts of these splits are scored."""
+        dataset = self.dataset.for_scoring(part for split in splits for part in (split.val, split.test))
+        return self if dataset is self.dataset else replace(self, dataset=dataset)
+
+    def with_options(self, **changes: Any) -> Self:
+        return replace(self, options=self.options.model_copy(update=changes))
+
     def with_dataset(self, **changes: Any) -> Self:
         return replace(self, dataset=replace(self.dataset, **changes))
 
@@ -77,19 +94,30 @@ class Problem:
         return self.options
 
     @property
+    def settled(self) -> dict[str, Any]:
+        """The settings that reading has decided, and that a model must store to read other data alike."""
+        names = ("directed",) if self.was_begun_earlier else ("directed", "level", "time", "bipartite")
+        return {name: getattr(self.options, name) for name in names}
+
+    @property
     def is_one_own_graph(self) -> bool:
         """Whether models read known labels by default, which benchmarks and an earlier release's folders do not."""
         return self.dataset.is_own and self.dataset.is_one_graph and not self.was_begun_earlier
 
     @property
     def label_names(self) -> tuple[str, ...]:
-        """The columns of the labels, as the table of nodes spells them."""
-        titles = self.nodes.table.titles if self.nodes else {}
+        """The columns of the labels, as their table spells them."""
+        if getattr(self.options, "task", None) == "links":
+            return ("links",)
+        labelled = self.edges if self.dataset.task.level == "edge" else self.nodes
+        titles = labelled.table.titles if labelled else {}
         return tuple(str(titles.get(name, name)) for name in getattr(self.options, "label", ()))
 
     @property
     def row_order(self) -> np.ndarray | slice:
         """The order in which the user gave the rows that get a prediction."""
+        if self.listing is not None:
+            return self.listing.items
         if self.nodes is None or self.dataset.task.level != "node":
             return slice(None)
         return np.argsort(self.nodes.table.lines)
@@ -102,10 +130,11 @@ class Problem:
     def strata(self) -> np.ndarray:
         """Each item's class, or 0 where labels are no classes of items, or −1 if it has no label."""
         dataset = self.dataset
+        if dataset.task.kind == "links":
+            return np.zeros(len(dataset.items), np.int64)
         has_label = is_labelled(dataset.labels)
         if len(has_label) > len(dataset.items):  # the labels belong to the nodes of several graphs
-            graph_of_node = np.repeat(dataset.items, dataset.graphs.sizes)
-            has_label = np.bincount(graph_of_node, has_label, len(dataset)) > 0
+            has_label = np.bincount(dataset.owners, has_label, len(dataset)) > 0
         elif dataset.labels.ndim == 1:
             return dataset.labels
         return np.where(has_label, 0, -1)
@@ -132,6 +161,8 @@ class Problem:
             parts.append(pd.factorize(dataset.groups)[0])
         if self.item_keys is not None:
             parts.append(self.item_keys.tolist())
+        if dataset.times is not None:
+            parts.append(dataset.times)
         if self.left_out:
             parts.append(self.left_out)
         if self.matrix is not None:

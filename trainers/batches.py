@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from zoo.datasets.tasks.base import Scores
 from zoo.ops.containers import TensorContainer
 from zoo.trainers.scoring import score
-from zoo.trainers.source import RunContext, Source, Step
+from zoo.trainers.source import GraphSupply, RunContext, Source, Step
 
 DEFAULT_GRAPHS = 32
 
@@ -18,7 +18,9 @@ DEFAULT_GRAPHS = 32
 class BatchSource(Source):
     """`resident` cuts batches from graphs that are on the device already."""
 
-    def __init__(self, context: RunContext, resident: Callable[[np.ndarray], TensorContainer] | None = None) -> None:
+    def __init__(
+        self, context: RunContext[GraphSupply], resident: Callable[[np.ndarray], TensorContainer] | None = None
+    ) -> None:
         super().__init__(context)
         self._batch, self.assembles_on_host = resident or context.preprocessed.batch, resident is None
         self._size = context.options.batch_size or DEFAULT_GRAPHS

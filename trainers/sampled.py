@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.trainers.nodes import LabelInput, NodeSource, Shown
-from zoo.trainers.source import RunContext, Step
+from zoo.trainers.source import GraphSupply, RunContext, Step
 
 DEFAULT_SEEDS = 1024
 
@@ -41,7 +41,11 @@ class SampledSource(NodeSource):
     """Trains on some nodes at a time and evaluates exactly. The features stay on a GPU if they fit."""
 
     def __init__(
-        self, context: RunContext, label_input: LabelInput | None, exact_graph: ExactGraph, estimator: Estimator | None
+        self,
+        context: RunContext[GraphSupply],
+        label_input: LabelInput | None,
+        exact_graph: ExactGraph,
+        estimator: Estimator | None,
     ) -> None:
         super().__init__(context, label_input)
         self._exact_graph, dataset = exact_graph, context.dataset
@@ -119,7 +123,7 @@ class SampledSource(NodeSource):
 class NeighborSource(SampledSource):
     def __init__(
         self,
-        context: RunContext,
+        context: RunContext[GraphSupply],
         label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,
@@ -148,7 +152,7 @@ class PartitionSource(SampledSource):
 
     def __init__(
         self,
-        context: RunContext,
+        context: RunContext[GraphSupply],
         label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from zoo.trainers.ranks import Ranks
 
 # Data stays on the device if it takes less than this share of the free memory; activations need the rest.
 RESIDENT_SHARE = 0.1
+
+Supply = TypeVar("Supply", covariant=True)
 
 
 class GraphSupply(Protocol):
@@ -45,12 +47,12 @@ class Step(TensorContainer):
 
 
 @dataclass(frozen=True)
-class RunContext:
+class RunContext(Generic[Supply]):
     """All that one run's source is made from."""
 
     dataset: Dataset
     split: Split
-    preprocessed: GraphSupply
+    preprocessed: Supply
     options: TrainOptions
     device: torch.device
     seed: int = 0

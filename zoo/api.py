@@ -64,6 +64,7 @@ def train(
     dataset: Any = None,
     *,
     label: str | Sequence[str] | None = None,
+    task: str | None = None,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -81,9 +82,10 @@ def train(
     Args:
         model: The name of a network from `list_models`, or of a baseline such as ``trees``.
         dataset: A dataset's name, or your own data: `Files`, a pair of pandas tables (nodes, edges), a pandas table
-            of molecules, arrays (adjacency, x, y), the result of `load_dataset`, a TU folder, or graphs of DGL,
-            NetworkX or PyG. By default the model's quick start runs.
+            of molecules or of edges, arrays (adjacency, x, y), the result of `load_dataset`, a TU folder, or graphs of
+            DGL, NetworkX or PyG. By default the model's quick start runs.
         label: The column to predict, or several.
+        task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
         recipe: A shipped recipe's name, or a TOML file.
         settings: Settings by their full keys, such as ``{"model.hidden": 32}``. They lie over the recipe's.
         epochs: Short for the setting ``train.epochs``.
@@ -100,7 +102,7 @@ def train(
         A dictionary with the keys of ``result.json``, such as ``test_mean`` and ``runs``, and the ``folder``. Its
         ``.predictor`` is the model of the run with the best validation score.
     """
-    short = shortcuts(label=label, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
+    short = shortcuts(label=label, task=task, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
     request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds, data_dir=_path(data_dir))
     return _fitted(*run_request(request, device, _path(out)), device)
 
@@ -109,6 +111,7 @@ def compare(
     dataset: Any,
     *,
     label: str | Sequence[str] | None = None,
+    task: str | None = None,
     models: Sequence[str] | None = None,
     minutes: float | None = None,
     trials: int | None = None,
@@ -125,6 +128,7 @@ def compare(
     Args:
         dataset: A dataset's name or your own data, as in `train`.
         label: The column to predict, or several.
+        task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
         models: The rows to try; by default all that suit the data.
         minutes: The time of the whole call; 5 by default.
         trials: In place of `minutes`, the number of trials for each model. The result then repeats exactly.
@@ -143,7 +147,7 @@ def compare(
     started = time.monotonic()
     from zoo.search.compare import ComparisonRequest, run_comparison
 
-    overrides = {**(settings or {}), **shortcuts(label=label)}
+    overrides = {**(settings or {}), **shortcuts(label=label, task=task)}
     asked = ComparisonRequest(
         dataset, models, minutes, trials, parameters, overrides, splits, seeds, data_dir=_path(data_dir)
     )
@@ -158,6 +162,7 @@ def sweep(
     search: Mapping[str, str | Sequence[Any]] | None = None,
     trials: int = 20,
     label: str | Sequence[str] | None = None,
+    task: str | None = None,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     splits: Sequence[int] | str | None = None,
@@ -175,6 +180,7 @@ def sweep(
             rate, weight decay and dropout are searched, and a baseline's own settings.
         trials: The number of trials, those of an earlier call included.
         label: The column to predict, or several.
+        task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
         recipe: The recipe that the trials start from: a shipped one's name, or a TOML file.
         settings: Settings by their full keys, which lie over the recipe's.
         splits: The splits that trials are validated on; by default the first three.
@@ -188,7 +194,7 @@ def sweep(
     """
     from zoo.search.sweep import run_sweep
 
-    overrides = {**(settings or {}), **shortcuts(label=label)}
+    overrides = {**(settings or {}), **shortcuts(label=label, task=task)}
     request = Request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
     return _fitted(*run_sweep(request, search, trials, splits, device, _path(out)), device)
 
@@ -200,6 +206,8 @@ def predict(
     embeddings: bool = False,
     skip_bad: bool = False,
     coverage: float | None = None,
+    pairs: Any = None,
+    top: int | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
     data_dir: str | Path | None = None,
@@ -212,6 +220,8 @@ def predict(
         embeddings: Add the states that a network's head reads.
         skip_bad: Keep a row for each unreadable SMILES, with the reason in the column ``error``.
         coverage: Add intervals or sets that hold the truth with this probability.
+        pairs: For a model of links, the pairs to score.
+        top: For a model of links, propose so many new links for each node.
         settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones.
         device: Where a checkpoint that is opened here computes.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
@@ -223,7 +233,14 @@ def predict(
         checkpoint = NetworkPredictor.of_module(checkpoint)
     predictor = checkpoint if isinstance(checkpoint, Predictor) else load(checkpoint, device)
     return predictor.predict(
-        dataset, embeddings=embeddings, skip_bad=skip_bad, coverage=coverage, settings=settings, data_dir=data_dir
+        dataset,
+        embeddings=embeddings,
+        skip_bad=skip_bad,
+        coverage=coverage,
+        pairs=pairs,
+        top=top,
+        settings=settings,
+        data_dir=data_dir,
     )
 
 

@@ -11,6 +11,8 @@ import torch
 
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.rows.dataset import RowDataset
+from zoo.graph.structure import STRUCTURE
 from zoo.nn.model import Model, fit_scaling, split_pass
 from zoo.prepared.affine import AffineSums
 from zoo.prepared.buckets import check_pairs_fit
@@ -29,8 +31,11 @@ from zoo.system.memory import free_memory
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource
 from zoo.trainers.ranks import Ranks
+from zoo.trainers.rows import RowSource
 from zoo.trainers.sampled import NeighborSource, PartitionSource
 from zoo.trainers.source import RunContext, Source, Step
+from zoo.views.descriptions import signature_of
+from zoo.views.supply import RowSupply
 
 PART_NODES = 160_000
 FEWEST_PARTS = 4
@@ -58,7 +63,8 @@ class Experiment:
     def __init__(self, settings: Settings, dataset: Dataset, devices: Devices) -> None:
         self.settings, self.dataset, self.devices = settings, dataset, devices
         self.device, self.ranks = devices.device, devices.ranks
-        self.mode = settings.mode(dataset.is_one_graph)
+        self.has_rows = isinstance(dataset, RowDataset)
+        self.mode = settings.mode(dataset.is_one_graph or self.has_rows)
         self.parts = settings.train.parts or max(FEWEST_PARTS, math.ceil(dataset.graphs.num_nodes / PART_NODES))
         self._check_settings()
         self.blank = self._build(seed=0)
@@ -81,7 +87,7 @@ class Experiment:
         keys = ", ".join([*lower, "model.hidden"])
         if self.mode == "partition":
             return f"Raise train.parts, or lower {keys}."
-        if self.mode == "full" and "partition" in model.modes() and not self.needs.all_pairs:
+        if self.mode == "full" and "partition" in model.modes() and not (self.needs.all_pairs or self.has_rows):
             return f"Use --mode neighbor or partition, or lower {keys}."
         return f"Lower {keys}."
 
@@ -91,19 +97,31 @@ class Experiment:
         key = self.dataset.graphs, self.needs, Placement.of(self.blank, cache_folder())
         return self.dataset.memo.get("preprocessed", key, lambda: Preprocessed(*key))
 
+    @cached_property
+    def _supply(self) -> RowSupply:
+        assert isinstance(self.dataset, RowDataset)
+        return RowSupply(self.dataset, self.needs, Placement.of(self.blank, cache_folder()))
+
     def new_model(self, split: Split, seed: int) -> Model:
         """Build the network, and fit the scaling of its features and targets to the training part."""
         model = self._build(seed)
         fit_scaling(model, self.dataset.training_rows(split, whole_graph=self.settings.model.scaling == "column"))
-        if model.encoder.structure is not None and self.preprocessed.structure is not None:
+        if model.row_head is not None:
+            lessons = self._supply.lessons(split.train, seed)
+            model.row_head.scaler.fit(sheet.features for sheet in lessons)
+            if model.encoder.structure is not None:
+                model.encoder.structure.fit([lessons[-1].view.node_features[:, : len(STRUCTURE)]])
+        elif model.encoder.structure is not None and self.preprocessed.structure is not None:
             model.encoder.structure.fit([self.preprocessed.structure[self.dataset.nodes_of(split.train)]])
-        if model.head.units is not None:
-            model.head.units.fit(self.dataset.labels_of(split.train))
+        if (units := (model.row_head or model.head).units) is not None:
+            units.fit(self.dataset.labels_of(split.train))
         return model
 
     def source(self, model: Model, split: Split, seed: int, trains: bool = True) -> Source:
         """Make the source of steps for the mode. `trains` is False for one that only evaluates."""
         options, label_input = self.settings.train, None
+        if self.has_rows:
+            return RowSource(RunContext(self.dataset, split, self._supply, options, self.device, seed), trains)
         if self.settings.model.label_input:
             walk = self.dataset.walk if self.needs.walk else None
             label_input = model.label_features(self.dataset.labels, walk)
@@ -130,7 +148,12 @@ class Experiment:
 
     def _check_settings(self) -> None:
         settings, dataset = self.settings, self.dataset
-        settings.check_task(dataset.task.level, dataset.is_one_graph)
+        if self.has_rows and (self.mode != "full" or settings.model.label_input):
+            raise ZooError(
+                "Links, labels of edges and nodes in time train in full mode, and take known labels through their "
+                "head. Leave out --mode, model.label_input and a recipe for nodes."
+            )
+        settings.check_task(dataset.task.level, dataset.is_one_graph or self.has_rows)
         if settings.train.loss not in ("auto", *dataset.task.losses):
             raise ZooError(
                 f"train.loss={settings.train.loss} does not fit this task. Use {' or '.join(dataset.task.losses)}."
@@ -212,4 +235,6 @@ class Experiment:
     def _build(self, seed: int) -> Model:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            return build_model(self.settings.model_name, self.settings.model, self.dataset.signature).to(self.device)
+            return build_model(self.settings.model_name, self.settings.model, signature_of(self.dataset)).to(
+                self.device
+            )

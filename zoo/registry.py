@@ -103,6 +103,9 @@ _MODELS = {
 _BASELINES = {
     "constant": BaselineEntry("One answer for all", "zoo.baselines.constant:Constant"),
     "label-propagation": BaselineEntry("Spreads the known labels", "zoo.baselines.propagation:LabelPropagation"),
+    "common-neighbors": BaselineEntry(
+        "Counts what the ends of a link share", "zoo.baselines.heuristics:CommonNeighbors"
+    ),
     "fingerprint-kernel": BaselineEntry("Kernel machines for molecules", "zoo.baselines.kernel:FingerprintKernel"),
     "boosted-trees": BaselineEntry(
         "Gradient boosting on features and their neighbourhood means", "zoo.baselines.boosting:BoostedTrees"

@@ -27,7 +27,7 @@ def check_training_data(problem: Problem) -> None:
 
 def check_parts(dataset: Dataset) -> None:
     """Warn of parts whose labels are all alike, and refuse such a training part."""
-    for number, split in enumerate(dataset.splits):
+    for number, split in enumerate(() if dataset.task.kind == "links" else dataset.splits):
         prefix = f"Split {number}: " if len(dataset.splits) > 1 else ""
         for part, items in zip(PART_NAMES, split, strict=True):
             if len(items) and (warning := _uniform_labels(dataset, part, items)):

@@ -19,7 +19,7 @@ from zoo.graph.packed import PackedGraphs
 MANY_SHARE, MANY_PAIRS = 0.05, 5
 
 
-class Listing(NamedTuple):
+class PairCounts(NamedTuple):
     """How many of the pairs of nodes that edges join are listed in which way."""
 
     one_way: int
@@ -35,15 +35,9 @@ def decide_direction(problem: Problem, needed_by: str | None) -> Problem:
     """Settle ``data.directed`` for training data, and say why. `needed_by` names a model that follows the edges."""
     if problem.dataset.smiles is not None:
         return problem
-    keys = _edge_keys(problem, _edge_columns(problem, Diagnostics()))
-    directed, reason = problem.own_options.directed, "as you have said"
-    if directed is None and problem.lists_edges:
-        directed, reason = _direction_of_list(problem, keys, needed_by)
-    elif directed is None:
-        directed, reason = _direction_of_object(problem.dataset.graphs, keys)
-    problem.dataset.diagnostics.note(f"Direction: the edges are {'' if directed else 'un'}directed, {reason}")
-    problem = replace(problem, options=problem.options.model_copy(update={"directed": directed}))
-    if directed:
+    keys = edge_keys(problem)
+    problem = with_direction(problem, keys, needed_by)
+    if problem.own_options.directed:
         return problem
     if problem.edges is None:
         return _undirected(problem, keys)
@@ -55,11 +49,22 @@ def decide_direction(problem: Problem, needed_by: str | None) -> Problem:
     return _undirected(replace(problem, edges=problem.edges._replace(columns=columns)), keys)
 
 
+def with_direction(problem: Problem, keys: np.ndarray, needed_by: str | None) -> Problem:
+    """Settle the setting alone. `keys` are hashes of what each edge holds."""
+    directed, reason = problem.own_options.directed, "as you have said"
+    if directed is None and problem.lists_edges:
+        directed, reason = _direction_of_list(problem, keys, needed_by)
+    elif directed is None:
+        directed, reason = _direction_of_object(problem.dataset.graphs, keys)
+    problem.dataset.diagnostics.note(f"Direction: the edges are {'' if directed else 'un'}directed, {reason}")
+    return problem.with_options(directed=directed)
+
+
 def follow_direction(problem: Problem, edge_columns: Sequence[Column]) -> Problem:
     """Give new data the direction that its settings hold. `edge_columns` are those that the model reads."""
     if problem.dataset.smiles is not None or problem.own_options.directed is not False:
         return problem
-    return _undirected(problem, _edge_keys(problem, edge_columns))
+    return _undirected(problem, edge_keys(problem, edge_columns))
 
 
 def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None) -> tuple[bool, str]:
@@ -117,8 +122,9 @@ def _edge_columns(problem: Problem, diagnostics: Diagnostics) -> Sequence[Column
     return fit_columns(table, problem.edges.columns, np.ones(len(table), bool), problem.own_options)
 
 
-def _edge_keys(problem: Problem, columns: Sequence[Column]) -> np.ndarray:
-    """Hash what each edge holds beside its ends."""
+def edge_keys(problem: Problem, columns: Sequence[Column] | None = None) -> np.ndarray:
+    """Hash what each edge holds beside its ends, in these `columns` or in all that a model could read."""
+    columns = _edge_columns(problem, Diagnostics()) if columns is None else columns
     features = problem.dataset.edge_values
     if problem.edges is not None and columns:
         features = encode_columns(problem.edges.table.telling(Diagnostics()), columns)
@@ -131,7 +137,7 @@ def _pairs(graphs: PackedGraphs) -> np.ndarray:
     return np.minimum(sources, targets).astype(np.int64) * graphs.num_nodes + np.maximum(sources, targets)
 
 
-def _listing(graphs: PackedGraphs, keys: np.ndarray) -> Listing:
+def _listing(graphs: PackedGraphs, keys: np.ndarray) -> PairCounts:
     sources, targets = graphs.edges()
     ways = 2 * _pairs(graphs) + np.where(sources < targets, 0, 1)
     rows = np.flatnonzero((sources != targets) & ~_repeats(ways, keys))
@@ -140,7 +146,8 @@ def _listing(graphs: PackedGraphs, keys: np.ndarray) -> Listing:
     pairs, contents = ways[rows[starts]] // 2, np.add.reduceat(mix(keys[rows]), starts)
     is_second_way = pairs[1:] == pairs[:-1]
     both_ways = int(is_second_way.sum())
-    return Listing(len(pairs) - 2 * both_ways, both_ways, int((is_second_way & (contents[1:] != contents[:-1])).sum()))
+    unequal = int((is_second_way & (contents[1:] != contents[:-1])).sum())
+    return PairCounts(len(pairs) - 2 * both_ways, both_ways, unequal)
 
 
 def _distinct_edges(graphs: PackedGraphs, keys: np.ndarray) -> np.ndarray:

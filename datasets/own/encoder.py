@@ -48,7 +48,7 @@ class Encoder(Options):
         dataset = problem.dataset
         if not dataset.is_own:
             return cls()
-        is_node, is_edge = training_masks(dataset, train)
+        is_node, is_edge = dataset.training_masks(train)
         encoder = cls(left_out=problem.left_out)
         if problem.parents is not None:
             encoder = cls(elements=tuple(np.unique(dataset.node_values[is_node, 0]).tolist()))
@@ -78,6 +78,11 @@ class Encoder(Options):
         names = [column.name for column in self.nodes for _ in column.feature_names]
         sources = self.projection.sources if self.projection else []
         return names + [MATRIX if source is None else f"{MATRIX}[{source}]" for source in sources]
+
+    @property
+    def edge_sources(self) -> list[str]:
+        """Name for each encoded feature of the edges the column that it comes from."""
+        return [column.name for column in self.edges for _ in column.feature_names]
 
     def transform(self, problem: Problem) -> Dataset:
         """Encode the training data, or new data with the same columns."""
@@ -132,7 +137,7 @@ class Encoder(Options):
         return replace(
             dataset,
             graphs=graphs,
-            node_values=features if features.shape[1] else degree_features(graphs),
+            node_values=features if features.shape[1] else dataset.stand_in_features(),
             categories=vocabulary_sizes(self.nodes),
             edge_values=encode_columns(problem.edges.table, self.edges) if self.edges else None,
             edge_categories=vocabulary_sizes(self.edges),
@@ -143,7 +148,7 @@ class Encoder(Options):
         values = dataset.node_values
         if self.left_out:
             values = values[:, ~np.isin(np.arange(values.shape[1]), self.left_out)]
-        return replace(dataset, node_values=values if values.shape[1] else degree_features(dataset.graphs))
+        return replace(dataset, node_values=values if values.shape[1] else dataset.stand_in_features())
 
 
 def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Encoder, Dataset]:
@@ -155,19 +160,12 @@ def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Encoder, 
     return encoder, encoder.transform(problem)
 
 
-def training_masks(dataset: Dataset, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the nodes of the items `train`, and the edges that leave them."""
-    is_node = np.zeros(len(dataset.items), bool)
-    is_node[train] = True
-    if not dataset.is_one_graph:
-        is_node = np.repeat(is_node, dataset.graphs.sizes)
-    return is_node, is_node[dataset.graphs.edges()[0]]
-
-
 def _fit_projection(problem: Problem, is_training: np.ndarray) -> Projection | None:
     if problem.matrix is None:
         return None
     dataset = problem.dataset
+    if dataset.task.level == "edge":  # whose labels say nothing of one node's words
+        return Projection.fit(problem.matrix[is_training], np.zeros((is_training.sum(), 0)), problem.left_out)
     labels = dataset.labels if dataset.task.level == "node" else np.repeat(dataset.labels, dataset.graphs.sizes, 0)
     return Projection.fit(problem.matrix[is_training], dataset.task.truth(labels[is_training]), problem.left_out)
 
@@ -182,12 +180,6 @@ def without_weights(graphs: PackedGraphs) -> PackedGraphs:
         return graphs
     graphs = replace(graphs, weights=None)
     return replace(graphs, symmetric=is_symmetric(graphs.matrix()))
-
-
-def degree_features(graphs: PackedGraphs) -> np.ndarray:
-    """Return log(1 + out-degree) and log(1 + in-degree), which stand in where nodes have no features."""
-    counts = [np.bincount(end, minlength=graphs.num_nodes) for end in graphs.edges()]
-    return np.log1p(np.column_stack(counts)).astype(np.float32)
 
 
 def _has_large_offset(table: np.ndarray | None, is_training: np.ndarray) -> bool:

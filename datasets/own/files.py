@@ -9,10 +9,10 @@ from zoo.core.errors import ZooError
 
 @dataclass(frozen=True)
 class Files:
-    """Your own data in files. Give `nodes` and `edges` together, or `smiles` alone, or `folder` alone.
+    """Your own data in files. Give `nodes` and `edges`, or `smiles` alone, or `folder` alone.
 
     Args:
-        nodes: A CSV file or a pandas table with a row for each node.
+        nodes: A CSV file or a pandas table with a row for each node. Links and labels of edges can do without.
         edges: A CSV file or a pandas table with a row for each edge, or a Matrix Market file.
         smiles: A CSV file or a pandas table with a row for each molecule, or an SDF file.
         folder: A folder in the format of TUDataset.
@@ -29,7 +29,7 @@ class Files:
     def __post_init__(self) -> None:
         if self.features is not None and self.nodes is None:
             raise ZooError("--features goes with --nodes and --edges, and has a row for each row of the nodes.")
-        if set(self._sources()) - {"features"} not in ({"nodes", "edges"}, {"smiles"}, {"folder"}):
+        if set(self._sources()) - {"features"} not in ({"nodes", "edges"}, {"edges"}, {"smiles"}, {"folder"}):
             raise ZooError("Give --nodes and --edges together, or --smiles alone.")
 
     def given(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, SURELY_MISSING, Written
 from zoo.datasets.own.columns import Column, merge_truths, spelt_alike
 from zoo.datasets.own.table import Table
-from zoo.datasets.tasks import metrics
+from zoo.datasets.tasks import metrics, new_links
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.multilabel import MultiLabel
@@ -23,7 +23,7 @@ from zoo.datasets.tasks.regression import Regression
 from zoo.storage.spreadsheets import PLAIN_NUMBER
 from zoo.system.console import listed
 
-Level = Literal["node", "graph"]
+Level = Literal["node", "edge", "graph"]
 
 # Whole numbers with at most this many distinct values are classes.
 MOST_NUMBERED_CLASSES = 20
@@ -39,6 +39,8 @@ def make_task(kind: str, level: Level, size: int, metric: str = "auto", names: S
     if kind == "classification":
         task = Classification(level, size, "accuracy", "ce", names=tuple(names))
         usable = [name for name in (*metrics.OF_CLASSES, "ap") if name != "roc-auc" or size == 2]
+    elif kind == "links":
+        task, usable = new_links.NewLinks("edge", 1, "mrr", "bce"), list(new_links.METRICS)
     elif kind == "multilabel":
         task = MultiLabel(level, size, "ap", "bce", names=tuple(names))
         usable = list(metrics.OF_LABELS)

@@ -35,7 +35,7 @@ def without_numbering(problem: Problem) -> Problem:
     dataset, options = problem.dataset, problem.own_options
     if problem.nodes and problem.edges:
         nodes = without_row_numbers(problem.nodes, options)
-        if not dataset.is_one_graph:
+        if dataset.item_name == "graph":
             nodes = _without_graph_numbers(nodes, dataset.graphs, options)
         problem = replace(problem, nodes=nodes, edges=without_row_numbers(problem.edges, options))
     if problem.matrix is not None:
@@ -90,11 +90,12 @@ def is_named_id(table: Table, name: str) -> bool:
 
 
 def without_label_copies(problem: Problem) -> Problem:
-    """Leave out the node features that copy a label on the training rows, unless ``data.numeric`` names them."""
-    if problem.dataset.smiles is not None:
+    """Leave out the features that copy a label on the training rows, unless ``data.numeric`` names them."""
+    if problem.dataset.smiles is not None or problem.dataset.task.kind == "links":
         return problem
     encoder, dataset = encode(problem)
-    names = encoder.feature_sources(problem)
+    of_edges = dataset.task.level == "edge"
+    names = encoder.edge_sources if of_edges else encoder.feature_sources(problem)
     copies = {names[index]: target for index, target in label_copies(dataset) if names and names[index] != MATRIX}
     copies = {name: target for name, target in copies.items() if name not in problem.own_options.numeric}
     for name, target in copies.items():
@@ -104,6 +105,9 @@ def without_label_copies(problem: Problem) -> Problem:
         )
     if not copies:
         return problem
+    if problem.edges and of_edges:
+        kept = tuple(name for name in problem.edges.columns if name not in copies)
+        return replace(problem, edges=problem.edges._replace(columns=kept))
     if problem.nodes is None:
         return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, copies)])))
     kept = tuple(name for name in problem.nodes.columns if name not in copies)
@@ -112,7 +116,7 @@ def without_label_copies(problem: Problem) -> Problem:
 
 
 def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
-    """Yield the number of each node feature that copies a label, as the training rows show, with that label's name."""
+    """Yield the number of each of the rows' features that copies a label in training, with that label's name."""
     graphs, train = dataset.graphs, dataset.splits[0].train
     if dataset.task.level == "graph":  # a copy would be the same on all of a graph's nodes
         rows = train[graphs.sizes[train] > 0]
@@ -120,7 +124,10 @@ def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
     else:
         nodes = rows = dataset.label_rows(train)
     sample = slice(None, None, max(1, -(-len(rows) // MOST_LABELS)))
-    features = dataset.node_values[nodes[sample]]
+    values = dataset.edge_values if dataset.task.level == "edge" else dataset.node_values
+    if values is None:
+        return
+    features = values[nodes[sample]]
     is_candidate = np.ones(features.shape[1], bool)
     if dataset.task.level == "graph":
         is_candidate = (features == dataset.node_values[(nodes + graphs.sizes[rows] - 1)[sample]]).all(0)

@@ -16,6 +16,8 @@ from zoo.datasets.own.splitters import parts_of
 from zoo.datasets.problem import Problem
 from zoo.storage.cache import hashes_of
 
+PER_ITEM = ("groups", "smiles", "times")
+
 
 def in_canonical_order(problem: Problem) -> Problem:
     """Sort data that came in tables. The nodes of a graph object keep their numbers."""
@@ -57,7 +59,7 @@ def _sorted_items(problem: Problem, items: np.ndarray) -> Problem:
     dataset, new_number = problem.dataset, np.argsort(items)
     splits = tuple(Split(*(np.sort(new_number[part]) for part in split)) for split in dataset.splits)
     return replace(
-        problem.with_dataset(splits=splits, groups=take(dataset.groups), smiles=take(dataset.smiles)),
+        problem.with_dataset(splits=splits, **{name: take(getattr(dataset, name)) for name in PER_ITEM}),
         item_names=take(problem.item_names),
         item_keys=take(problem.item_keys),
         item_lines=take(problem.item_lines),

@@ -15,6 +15,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array, official_split_of
 from zoo.datasets.own.adapters.base import Adapter, LabelUse
+from zoo.datasets.own.adapters.edges import EdgesAdapter
 from zoo.datasets.own.adapters.frames import column_name
 from zoo.datasets.own.adapters.networkx_graphs import from_networkx, is_networkx
 from zoo.datasets.own.adapters.tables import TablesAdapter
@@ -27,8 +28,10 @@ from zoo.datasets.own.files import Files
 from zoo.datasets.own.leaks import label_copies, without_label_copies, without_numbering
 from zoo.datasets.own.order import in_canonical_order
 from zoo.datasets.own.relatives import group_relatives, without_seen_molecules
+from zoo.datasets.own.rows import settle_rows, without_late_labels
 from zoo.datasets.own.splitters import with_splits
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import Classification
 
@@ -43,10 +46,13 @@ def read_problem(
     if isinstance(data, str | Dataset):
         return _known_problem(data, options, data_dir)
     problem = without_numbering(_read_for_training(data, options))
-    problem = decide_direction(problem, direction_needed_by)
-    problem = with_splits(group_relatives(problem))
-    problem = without_seen_molecules(problem)
-    problem = without_label_copies(in_canonical_order(problem))
+    if isinstance(problem.dataset, RowDataset):
+        problem = without_late_labels(with_splits(settle_rows(problem, direction_needed_by)))
+        problem = problem.for_scoring(*problem.dataset.splits)
+    else:
+        problem = with_splits(group_relatives(decide_direction(problem, direction_needed_by)))
+        problem = in_canonical_order(without_seen_molecules(problem))
+    problem = without_label_copies(problem)
     check_one_graph(problem)
     problem = _for_rare_classes(problem)
     check_training_data(problem)
@@ -69,6 +75,8 @@ def read_for_model(data: Any, options: DataOptions, task: Task, encoder: Encoder
     problem = read_as_given(data, options, task, labels)
     if problem.edges and not encoder.weighted:
         problem = problem.with_dataset(graphs=without_weights(problem.dataset.graphs))
+    if isinstance(problem.dataset, RowDataset):
+        return settle_rows(problem, columns=encoder.edges)
     return follow_direction(problem, encoder.edges)
 
 
@@ -91,12 +99,14 @@ def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
     if isinstance(data, Files | Graphs):
         return data
     if isinstance(data, pd.DataFrame):
-        if options.smiles not in map(column_name, data):
-            raise ZooError(
-                f"One table is read as molecules, and needs a column named {options.smiles}. For a graph, give the "
-                "pair (nodes, edges)."
-            )
-        return Files(smiles=data)
+        if options.smiles in map(column_name, data):
+            return Files(smiles=data)
+        if options.source in map(column_name, data) or options.task == "links":
+            return Files(edges=data)
+        raise ZooError(
+            f"One table is read as molecules, and needs a column named {options.smiles}, or as edges, and needs "
+            f"{options.source} and {options.target}. For nodes with features, give the pair (nodes, edges)."
+        )
     if isinstance(data, Mapping):
         if "adjacency" in data and set(data) <= set(ARRAYS):
             return from_arrays(**data)
@@ -119,7 +129,7 @@ def _standard_sequence(data: Any, options: OwnOptions) -> Files | Graphs:
         return Files(smiles=items)
     if isinstance(data, pd.Series):  # SMILES, of which some are missing
         return Files(smiles=pd.DataFrame({options.smiles: data.to_numpy()}))
-    if len(items) == 2 and all(isinstance(item, pd.DataFrame) for item in items):
+    if len(items) == 2 and isinstance(items[0], pd.DataFrame | None) and isinstance(items[1], pd.DataFrame):
         return Files(*items)
     if isinstance(data, tuple) and len(items) <= 3 and (is_array(items[0]) or isinstance(items[0], pd.DataFrame)):
         return from_arrays(*items)
@@ -161,12 +171,21 @@ def _adapter_for(data: Any, options: DataOptions, labelled: bool) -> Adapter:
     if isinstance(data, Graphs):
         from zoo.datasets.own.adapters.dgl_graphs import DGLAdapter
 
+        if options.time or options.known or (options.level == "edge" and options.task != "links"):
+            raise ZooError("Times and labels of edges are read from tables. Give the pair (nodes, edges) of pandas.")
+        if options.task == "links":
+            return EdgesAdapter(TablesAdapter(DGLAdapter(data, options, labelled).as_tables(), options, labelled))
         return DGLAdapter(data, options, labelled)
     if data.smiles is not None:
         from zoo.datasets.own.adapters.smiles import SmilesAdapter
 
         return SmilesAdapter(data.smiles, options, labelled)
     are_csv_files = data.folder is None and data.given()
-    if not are_csv_files and not options.label:  # the name that the labels of TU's and NetworkX's graphs are given
-        options = options.model_copy(update={"label": ("label",)})
-    return TablesAdapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)
+    if not (are_csv_files or options.label or options.task == "links"):
+        options = options.model_copy(update={"label": ("label",)})  # as those of TU's and NetworkX's graphs are named
+    tables = TablesAdapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)
+    if tables.predicts_edges:
+        return EdgesAdapter(tables)
+    if not tables.has_nodes:
+        raise ZooError("Give --nodes too. An edge list alone is for --task links, or for a --label among its columns.")
+    return tables

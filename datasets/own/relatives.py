@@ -22,7 +22,7 @@ def group_relatives(problem: Problem) -> Problem:
     problem = replace(problem, item_keys=keys)
     if options.group or options.split_by == "scaffold":
         return problem
-    if options.split_by == "random":
+    if options.split_by == "random" or dataset.times is not None:
         return problem.with_dataset(groups=keys)
     from zoo.datasets.scaffolds import series  # imports RDKit
 

@@ -14,6 +14,8 @@ from zoo.storage.cache import hashes_of
 TRAIN, VAL, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")
 SHARES = (0.6, 0.2, 0.2)
+# Each held-out link is missing from the graph that describes the others.
+LINK_SHARES = (0.8, 0.1, 0.1)
 
 
 def make_splits(problem: Problem) -> tuple[Split, ...]:
@@ -25,7 +27,12 @@ def make_splits(problem: Problem) -> tuple[Split, ...]:
             raise ZooError(f"The data brings its split, so data.{unused} needs --column ignore=split.")
         return dataset.splits
     strata = problem.strata
+    if is_chronological(problem):
+        return _chronological_splits(problem)
     groups = dataset.groups if options.group or options.split_by != "random" else None
+    if dataset.task.level == "edge" and not (options.group or options.folds):
+        assert dataset.groups is not None
+        return (split_of(random_parts(dataset.groups, strata, options.seed, _shares(problem))),)
     if options.folds:
         folds = grouped_parts(problem.keys if groups is None else groups, strata, [1] * options.folds, options.seed)
         return rotate_folds(folds)
@@ -38,11 +45,46 @@ def make_splits(problem: Problem) -> tuple[Split, ...]:
     return (split_of(parts),)
 
 
+def is_chronological(problem: Problem) -> bool:
+    """Tell whether a drawn split goes by the time, which it does unless the settings name another way."""
+    options = problem.own_options
+    return problem.dataset.times is not None and not options.group and options.split_by == "auto"
+
+
+def _chronological_splits(problem: Problem) -> tuple[Split, ...]:
+    """Make periods that keep equal times together. Each fold tests on one, after validating on the one before."""
+    dataset, options, has_label = problem.dataset, problem.own_options, problem.strata >= 0
+    assert dataset.times is not None
+    if np.isnan(dataset.times[has_label]).any():
+        raise ZooError(
+            f"Some labelled rows have no {options.time}. Fill it in, or give --column ignore={options.time}."
+        )
+    shares = np.full(options.folds + 2, 1 / (options.folds + 2)) if options.folds else SHARES
+    places = (pd.Series(dataset.times[has_label]).rank().to_numpy() - 0.5) / has_label.sum()
+    periods = np.full(len(has_label), -1)
+    periods[has_label] = np.searchsorted(np.cumsum(shares[:-1]), places)
+    if len(np.unique(periods[has_label])) < len(shares):
+        raise ZooError(
+            f"The column {options.time} has too few distinct times for {len(shares)} periods of their usual sizes. "
+            f"Give the parts in a column split, or --column ignore={options.time}."
+        )
+    folds = range(len(shares) - 2)
+    return tuple(
+        split_of(np.where((periods < 0) | (periods > first + TEST), -1, (periods - first).clip(0))) for first in folds
+    )
+
+
+def _shares(problem: Problem) -> tuple[float, ...]:
+    return LINK_SHARES if problem.dataset.task.kind == "links" else SHARES
+
+
 def with_splits(problem: Problem) -> Problem:
     """Give training data its splits. Where they have no validation part, one is drawn from the training part."""
     splits = make_splits(problem)
     has_given_split = bool(problem.dataset.splits)
     has_given_validation = has_given_split and all(len(split.val) for split in splits)
+    # Neither a later period nor the rivals of a link can be dealt into a comparison's folds.
+    has_given_validation |= is_chronological(problem) or problem.dataset.task.kind == "links"
     splits = tuple(split if len(split.val) else _with_validation(problem, split) for split in splits)
     problem = problem.with_dataset(splits=splits, official_validation=has_given_validation)
     return replace(problem, has_drawn_split=not has_given_split)
@@ -53,8 +95,14 @@ def _with_validation(problem: Problem, split: Split) -> Split:
     groups = problem.keys if dataset.groups is None else dataset.groups
     if len(set(groups[train])) < 2:
         return split
-    is_val = assign_groups(groups[train], SHARES[:2], problem.own_options.seed, problem.strata[train]) == VAL
-    dataset.diagnostics.note("The split has no validation part, so a quarter of its training part is drawn for that")
+    if dataset.times is not None and is_chronological(problem):
+        is_val, how = dataset.times[train] > np.quantile(dataset.times[train], 0.75), "the latest quarter"
+    else:
+        is_val = (
+            assign_groups(groups[train], _shares(problem)[:2], problem.own_options.seed, problem.strata[train]) == VAL
+        )
+        how = "a ninth" if dataset.task.kind == "links" else "a quarter"
+    dataset.diagnostics.note(f"The split has no validation part, so {how} of its training part is drawn for that")
     return Split(train[~is_val], train[is_val], split.test)
 
 
@@ -71,13 +119,13 @@ def parts_of(split: Split, count: int) -> np.ndarray:
     return parts
 
 
-def random_parts(keys: np.ndarray, strata: np.ndarray, seed: int) -> np.ndarray:
+def random_parts(keys: np.ndarray, strata: np.ndarray, seed: int, shares: Sequence[float] = SHARES) -> np.ndarray:
     """Divide each stratum in the order of its keys' hashes. Equal keys share a part, and the stratum −1 gets none."""
     hashes = pd.Series(hashes_of(keys, seed))
     by_stratum = hashes.groupby(strata)
     places = (by_stratum.rank(method="first") - 0.5) / by_stratum.transform("size")
     shared_places = places.where(strata >= 0).groupby(hashes).transform("min")
-    return np.where(strata >= 0, np.searchsorted(np.cumsum(SHARES[:2]), shared_places), -1)
+    return np.where(strata >= 0, np.searchsorted(np.cumsum(shares[:2]), shared_places), -1)
 
 
 def grouped_parts(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
@@ -147,6 +195,9 @@ def part_words(parts: np.ndarray) -> np.ndarray:
 def split_table(problem: Problem, split: Split) -> pd.DataFrame:
     """List each item with its part, in the order in which the user gave them, as ``split.csv`` does."""
     dataset = problem.dataset
+    if problem.listing is not None:
+        parts = np.append(parts_of(split, len(dataset.items)), -1)[problem.listing.items]
+        return pd.DataFrame({**problem.listing.ids, "split": part_words(parts)})
     column = "graph" if len(dataset) > 1 and dataset.task.level == "node" else "id"
     names = dataset.items if problem.item_names is None else problem.item_names
     table = pd.DataFrame({column: names, "split": part_words(parts_of(split, len(dataset.items)))})

@@ -10,7 +10,10 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.matrices import Projection
+from zoo.datasets.own.splitters import is_chronological
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
+from zoo.datasets.rows.links import LinksDataset
 from zoo.datasets.tasks.base import is_labelled
 from zoo.datasets.tasks.classification import Classification
 from zoo.system.console import counted, listed
@@ -25,12 +28,15 @@ def summary(problem: Problem) -> Iterator[str]:
         kinds = filter(None, [_columns(encoder.nodes), _matrix(encoder.projection)])
         yield f"Node features: {'; '.join(kinds) or 'none, so the degrees stand in'}"
     if encoder.edges:
-        yield f"Edge features, which GatedGCN and GINE layers read: {_columns(encoder.edges)}"
+        readers = "" if dataset.task.level == "edge" else ", which GatedGCN and GINE layers read"
+        yield f"Edge features{readers}: {_columns(encoder.edges)}"
     yield from dataset.diagnostics.notes
     yield from _structure(dataset)
     if not dataset.ranks:
-        yield from _task(dataset)
-        yield _split(dataset)
+        yield from _links(dataset) if isinstance(dataset, LinksDataset) else _task(dataset)
+        yield _split(problem)
+    if dataset.times is not None:
+        yield _time(problem)
 
 
 def _columns(columns: Sequence[Column]) -> str:
@@ -61,6 +67,25 @@ def _structure(dataset: Dataset) -> Iterator[str]:
     )
 
 
+def _links(dataset: LinksDataset) -> Iterator[str]:
+    yield f"Task: links, scored by {dataset.metric}"
+    if (dataset.sides >= 0).any():
+        first, second = (np.count_nonzero(dataset.sides == side) for side in (0, 1))
+        yield f"Sides: links join {first:,} nodes with {second:,} others; --set data.bipartite=false allows any pair"
+
+
+def _time(problem: Problem) -> str:
+    options = problem.own_options
+    findings = ["the split is chronological"] if problem.has_drawn_split and is_chronological(problem) else []
+    if isinstance(problem.dataset, RowDataset):
+        findings.append("a row sees only earlier edges")
+        if options.task != "links":
+            findings.append(
+                f"labels count from their {options.known}" if options.known else "only training labels count"
+            )
+    return f"Time: by the column {options.time}, {listed(findings) or 'which leaves your split as it is'}"
+
+
 def _task(dataset: Dataset) -> Iterator[str]:
     task = dataset.task
     has_label = is_labelled(dataset.labels)
@@ -89,11 +114,11 @@ def _homophily(dataset: Dataset, chance: float) -> Iterator[str]:
         yield f"Homophily: {share:.0%} of the edges join equal labels, against {chance:.0%} by chance"
 
 
-def _split(dataset: Dataset) -> str:
+def _split(problem: Problem) -> str:
+    dataset = problem.dataset
     train, val, test = dataset.splits[0]
-    items = "nodes" if dataset.is_one_graph else "graphs"
-    text = f"Split: {len(train):,} {items} to train, {len(val):,} to validate, {len(test):,} to test"
+    text = f"Split: {len(train):,} {dataset.item_name}s to train, {len(val):,} to validate, {len(test):,} to test"
     used = is_labelled(dataset.labels_of(np.concatenate([train, val, test]))).sum()
-    if unused := is_labelled(dataset.labels).sum() - used:
+    if len(dataset.splits) == 1 and (unused := is_labelled(dataset.labels).sum() - used):
         text += f"; {unused:,} labelled {dataset.task.level}s are in no part"
     return text

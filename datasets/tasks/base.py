@@ -15,9 +15,10 @@ Scores = dict[str, float | None]
 
 @dataclass(frozen=True)
 class Task:
-    """What is predicted, for nodes, graphs or links, and how it is trained and scored."""
+    """What is predicted, for nodes, graphs, edges or links, and how it is trained and scored."""
 
-    level: Literal["node", "graph", "link"]
+    level: Literal["node", "graph", "edge", "link"]
+    """``edge`` is for the edges of one graph, and ``link`` for a benchmark's links inside each of many graphs."""
     out_dim: int
     metric: str
     default_loss: str

@@ -49,7 +49,7 @@ def test_where_the_edges_decide_the_report_says_so():
     nodes["noise"] = np.random.default_rng(0).random(len(nodes))
     table = zoo.compare((nodes, edges), label="kind", models=MODELS[:2], trials=1, out="c")
     assert table["without_edges"] in ("trees-without-edges", "constant")
-    assert next(iter(table["importance"])) == "(the other nodes' labels)"
+    assert next(iter(table["importance"])) == "(the other rows' labels)"
     assert "The edges help beyond the noise" in Path("c/report.html").read_text(encoding="utf-8")
 
 

@@ -47,9 +47,14 @@ class Baseline:
     def reads_edges(cls, options: Any) -> bool:
         return not cls.ignores_data
 
+    @classmethod
+    def choices(cls, dataset: Dataset) -> Mapping[str, tuple[Any, ...]]:
+        """Return those values of `search` that suit this data."""
+        return cls.search
+
     def shown(self, nodes: np.ndarray) -> Self:
-        """Return this model on data in which only these nodes have labels."""
-        return type(self)(self.dataset.without_labels_outside(nodes))
+        """Return this model on data in which it is shown only these items."""
+        return type(self)(self.dataset.showing(nodes))
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: Any, seed: int) -> Arrays:
         """Learn from the labelled `rows`. `truth` is [rows, outputs]: one-hot classes, or values with NaN for none."""

@@ -1,6 +1,7 @@
 """Gradient-boosted trees, fitted by LightGBM (Ke et al. 2017) and kept as arrays."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from scipy import sparse, special
 
 from zoo.baselines.base import moments, sample_rows
-from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, leaf_values, prefixed, under
+from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, prefixed, under
 from zoo.core.options import Count, Share
 from zoo.datasets.dataset import Dataset
 from zoo.storage.cache import Arrays
@@ -41,6 +42,7 @@ class BoostedTrees(ForestBaseline):
     options = BoostingOptions
     search: ClassVar = {"random_splits": (False, True), "leaves": (15, 5, 50), "rate": (0.1, 0.04)}
     is_bagged = True
+    chunk_rows = 100_000
 
     def grow(
         self, table: Any, rows: np.ndarray, truth: np.ndarray, options: BoostingOptions, seed: int, is_small: bool
@@ -57,11 +59,11 @@ class BoostedTrees(ForestBaseline):
             targets = truth.argmax(1)[:, None].astype(float)
         settings = self._settings(options, seed, is_small)
         refits = not is_small and table.size * truth.shape[1] <= MOST_REFITTED
-        arrays = {"mean": mean, "deviation": deviation}
+        arrays, weights = {"mean": mean, "deviation": deviation}, self.dataset.weights_of(rows[sample])
         for number, target in enumerate(targets.T):
             known = ~np.isnan(target)
             if known.any():
-                forest = boost(table[known], target[known], stops[known], settings, refits)
+                forest = boost(table[known], target[known], stops[known], settings, refits, weights)
                 forest["columns"] = columns[forest["columns"]].astype(np.int32)
                 arrays |= prefixed(f"{number}.", forest)
         return arrays
@@ -69,14 +71,13 @@ class BoostedTrees(ForestBaseline):
     def read_off(self, arrays: Arrays, table: np.ndarray) -> np.ndarray:
         outputs = self.task.out_dim
         if self.task.kind == "classification":
-            leaves = leaf_values(under("0.", arrays), table)
             if outputs == 2:
-                return special.softmax(leaves.sum(1, np.float64)[:, None] * [0, 1], 1)
-            return special.softmax(leaves.reshape(len(table), -1, outputs).sum(1, np.float64), 1)
+                return special.softmax(leaf_sums(under("0.", arrays), table) * [0, 1], 1)
+            return special.softmax(leaf_sums(under("0.", arrays), table, outputs), 1)
         sums = np.zeros((len(table), outputs))  # which stays for a target without a label
         for number in range(outputs):
             if forest := under(f"{number}.", arrays):
-                sums[:, number] = leaf_values(forest, table).sum(1, np.float64)
+                sums[:, [number]] = leaf_sums(forest, table)
         return arrays["mean"] + arrays["deviation"] * sums if self.regresses else special.expit(sums)
 
     def _settings(self, options: BoostingOptions, seed: int, is_small: bool) -> dict[str, Any]:
@@ -101,15 +102,20 @@ class WithoutEdges(BoostedTrees):
 
     @classmethod
     def unsupported_reason(cls, dataset: Dataset) -> str | None:
-        return (
-            None if dataset.smiles is None else "is for nodes and graphs, as a molecule's fingerprint holds its bonds"
-        )
+        if dataset.task.kind == "links":
+            return "is for labels, and not for links"
+        return None if dataset.smiles is None else "is not for molecules, whose fingerprints hold their bonds"
 
 
 def boost(
-    table: np.ndarray, target: np.ndarray, stops: np.ndarray, settings: Mapping[str, Any], refits: bool
+    table: np.ndarray,
+    target: np.ndarray,
+    stops: np.ndarray,
+    settings: Mapping[str, Any],
+    refits: bool,
+    weights: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """Add trees until the rows that `stops` marks gain no more, and return them as `leaf_values` reads them.
+    """Add trees until the rows that `stops` marks gain no more, and return them as `leaf_sums` reads them.
 
     `settings` are LightGBM's. If it `refits`, about as many trees are then fitted to all rows.
     """
@@ -121,16 +127,16 @@ def boost(
     if table.shape[1] * settings.get("feature_fraction", 1) < 3:
         settings["feature_fraction"] = min(1, 3 / table.shape[1])
     callbacks: list[Any] = [lambda _: check_deadline()]
-    rounds = PATIENCE
+    rounds, weights = PATIENCE, np.ones(len(target)) if weights is None else weights
     if stops.any() and not stops.all():
-        training = lightgbm.Dataset(table[~stops], target[~stops], params=settings)
-        held_out = training.create_valid(table[stops], target[stops])
+        training = lightgbm.Dataset(table[~stops], target[~stops], weight=weights[~stops], params=settings)
+        held_out = training.create_valid(table[stops], target[stops], weights[stops])
         stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
         booster = lightgbm.train(settings, training, MOST_ROUNDS, [held_out], callbacks=[*callbacks, stopping])
         if not refits:
             return _as_arrays(booster)
         rounds = 1 + int(1.1 * booster.best_iteration)
-    everything = lightgbm.Dataset(table, target, params=settings)
+    everything = lightgbm.Dataset(table, target, weight=weights, params=settings)
     return _as_arrays(lightgbm.train(settings, everything, rounds, callbacks=callbacks))
 
 
@@ -162,3 +168,33 @@ def _as_arrays(booster: Any) -> dict[str, np.ndarray]:
         "children": table[:, 2:].astype(np.int32),
         "leaves": np.array(leaves, np.float32),
     }
+
+
+def leaf_sums(forest: Arrays, table: np.ndarray, outputs: int = 1) -> np.ndarray:
+    """Return [rows, outputs]: the sums of the leaves that each row reaches. LightGBM walks the trees.
+
+    It gets them as text that is written here from checked numbers, and never a file's own.
+    """
+    import lightgbm
+
+    width, starts = table.shape[1], np.append(forest["roots"], len(forest["children"]))
+    if forest["columns"].max() >= width or forest["columns"].min() < 0 or len(forest["roots"]) % outputs:
+        raise ValueError("a tree reads a column that there is not")
+    lines = ["tree", f"num_class={outputs}", f"num_tree_per_iteration={outputs}", "label_index=0"]
+    lines += [f"max_feature_idx={width - 1}", f"feature_names={' '.join(['x'] * width)}"]
+    lines += [f"feature_infos={' '.join(['none'] * width)}", ""]
+    for number, (start, end) in enumerate(pairwise(starts.tolist())):
+        children = forest["children"][start:end].astype(np.int64)
+        is_leaf = children < 0
+        is_later = (children > np.arange(start, end)[:, None]) & (children < end)
+        if not (is_leaf | is_later).all() or is_leaf.sum() != end - start + 1:
+            raise ValueError("a tree leads back to one of its nodes")
+        values = forest["leaves"][-1 - children[is_leaf]]
+        children -= start
+        children[is_leaf] = -1 - np.arange(len(values))
+        lists = {"split_feature": forest["columns"][start:end], "threshold": forest["thresholds"][start:end]}
+        lists |= {"left_child": children[:, 0], "right_child": children[:, 1], "leaf_value": values}
+        lines += [f"Tree={number}", f"num_leaves={len(values)}", "num_cat=0"]
+        lines += [*(f"{name}={' '.join(map(repr, own.tolist()))}" for name, own in lists.items()), ""]
+    booster = lightgbm.Booster(model_str="\n".join([*lines, "end of trees", ""]))
+    return np.reshape(booster.predict(table, raw_score=True, num_threads=torch.get_num_threads()), (-1, outputs))

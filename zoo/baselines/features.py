@@ -8,7 +8,7 @@ from rdkit import rdBase
 from scipy import sparse
 
 from zoo.core.memo import Memo
-from zoo.datasets.dataset import Dataset
+from zoo.datasets.dataset import MOST_ONE_HOT, Dataset, one_hot
 from zoo.datasets.fingerprints import FOLDED, fingerprints
 from zoo.graph.matrices import inverse_power, scaled
 from zoo.graph.packed import PackedGraphs
@@ -20,8 +20,6 @@ from zoo.system.memory import require_memory
 from zoo.system.parallel import parallel_map
 
 HOPS = 2
-# A column with more categories stays one column of codes.
-MOST_ONE_HOT = 128
 
 
 class Fingerprints(NamedTuple):
@@ -62,15 +60,6 @@ class Fingerprints(NamedTuple):
         return Fingerprints(*(table[rows] for table in self))
 
 
-def _one_hot(values: np.ndarray, categories: tuple[int, ...]) -> np.ndarray:
-    """Replace the leading columns, which hold the numbers of categories, by one-hot columns."""
-    codes = [
-        values[:, [place]] == np.arange(size) if size <= MOST_ONE_HOT else values[:, [place]]
-        for place, size in enumerate(categories)
-    ]
-    return np.hstack([*codes, values[:, len(categories) :]], dtype=np.float32)
-
-
 def feature_table(
     dataset: Dataset, offsets: np.ndarray, directed: bool, edges: bool = True, structure: bool = False
 ) -> np.ndarray:
@@ -83,7 +72,7 @@ def feature_table(
     graphs, signature = dataset.graphs, dataset.signature
     width = signature.in_dim + sum(size for size in signature.categories if size <= MOST_ONE_HOT) + 2
     require_memory(8 * graphs.num_nodes * width * (1 + 3 * HOPS), "The trees' table of features", "Leave them out.")
-    table = _one_hot(dataset.x.numpy() - offsets, signature.categories)
+    table = one_hot(dataset.x.numpy() - offsets, signature.categories)
     if edges:
         matrix = graphs.matrix(np.float32)
         own = np.column_stack([table, matrix.sum(axis=1), matrix.sum(axis=0)])

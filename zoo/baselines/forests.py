@@ -8,11 +8,14 @@ from scipy import sparse
 
 from zoo.baselines.base import Baseline, moments
 from zoo.baselines.features import Fingerprints, feature_table
+from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.graph.spreading import SCALES, directed_walks, spread_labels
 from zoo.storage.cache import Arrays, digest
 from zoo.system.deadline import check_deadline
+from zoo.views.descriptions import OWN, describe
 
 CHUNK_ROWS = 2000
 LABEL_HOPS = 10
@@ -31,11 +34,16 @@ class ForestOptions(Options):
 class ForestBaseline(Baseline):
     """Reads Morgan counts and descriptors for molecules, and else `feature_table` and perhaps the spread labels.
 
-    With labels it has a second, smaller forest, for the nodes that no known label reaches.
+    With labels it has a second, smaller forest, for the nodes that no known label reaches. Links, labelled edges and
+    nodes in time have the features of `zoo.views`.
     """
+
+    chunk_rows = CHUNK_ROWS
 
     @classmethod
     def reads_labels(cls, options: ForestOptions, dataset: Dataset) -> bool:
+        if isinstance(dataset, RowDataset):
+            return True
         is_wanted = dataset.is_own if options.label_input is None else options.label_input
         return is_wanted and options.edges and dataset.is_one_graph
 
@@ -52,6 +60,8 @@ class ForestBaseline(Baseline):
         raise NotImplementedError
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: ForestOptions, seed: int) -> Arrays:
+        if isinstance(self.dataset, RowDataset):
+            return self._fit_described(self.dataset, rows, truth, options, seed)
         layout = self._layout(rows, options)
         table = self._table(layout)[rows]
         if not self.reads_labels(options, self.dataset):
@@ -63,20 +73,37 @@ class ForestBaseline(Baseline):
         return {**layout, **forest, **prefixed(WITHOUT_LABELS, second)}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
-        table = self._table(arrays)
         predictions = np.empty((len(rows), self.task.out_dim))
-        if "label_moments" not in arrays:
-            for places in _chunks(np.arange(len(rows))):
-                chunk = table[rows[places]]
-                predictions[places] = self.read_off(arrays, chunk.toarray() if sparse.issparse(chunk) else chunk)
+        if isinstance(self.dataset, RowDataset):
+            for places, table in _described(self.dataset, rows, bool(arrays["edges"][0])):
+                predictions[places] = self._read_off_all(arrays, table)
             return predictions
+        table = self._table(arrays)
+        if "label_moments" not in arrays:
+            return self._read_off_all(arrays, table[rows])
         spread = self._spread(arrays, self.task.truth(self.dataset.labels))[rows]
         is_reached = spread.any(1)
-        for places in _chunks(np.flatnonzero(is_reached)):
-            predictions[places] = self.read_off(arrays, np.hstack([table[rows[places]], spread[places]]))
-        for places in _chunks(np.flatnonzero(~is_reached)):
-            predictions[places] = self.read_off(under(WITHOUT_LABELS, arrays), table[rows[places]])
+        predictions[is_reached] = self._read_off_all(arrays, np.hstack([table[rows[is_reached]], spread[is_reached]]))
+        predictions[~is_reached] = self._read_off_all(under(WITHOUT_LABELS, arrays), table[rows[~is_reached]])
         return predictions
+
+    def _read_off_all(self, arrays: Arrays, table: Any) -> np.ndarray:
+        pieces, step = [np.zeros((0, self.task.out_dim))], CHUNK_ROWS if sparse.issparse(table) else self.chunk_rows
+        for start in range(0, table.shape[0], step):
+            check_deadline()
+            chunk = table[start : start + step]
+            pieces.append(self.read_off(arrays, chunk.toarray() if sparse.issparse(chunk) else chunk))
+        return np.concatenate(pieces)
+
+    def _fit_described(
+        self, dataset: RowDataset, rows: np.ndarray, truth: np.ndarray, options: ForestOptions, seed: int
+    ) -> Arrays:
+        if options.label_input is False:
+            raise ZooError("model.label_input=false is for nodes without a time. Leave it out.")
+        places, tables = zip(*_described(dataset, rows, options.edges), strict=True)
+        order = np.concatenate(places)
+        forest = self.grow(np.concatenate(tables), rows[order], truth[order], options, seed, is_small=False)
+        return {**forest, "edges": np.array([options.edges])}
 
     def _spread_apart(self, layout: Arrays, rows: np.ndarray, truth: np.ndarray, seed: int) -> np.ndarray:
         """Give each of the labelled `rows` the spread labels of the folds that it is not in."""
@@ -126,10 +153,9 @@ class ForestBaseline(Baseline):
         return dataset.memo.get("trees' table", key, lambda: feature_table(dataset, offsets, **flags))
 
 
-def _chunks(places: np.ndarray) -> Iterator[np.ndarray]:
-    for start in range(0, len(places), CHUNK_ROWS):
-        check_deadline()
-        yield places[start : start + CHUNK_ROWS]
+def _described(dataset: RowDataset, rows: np.ndarray, edges: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for places, found in describe(dataset, rows):
+        yield places, found.table() if edges else found.features[OWN].astype(np.float32)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:

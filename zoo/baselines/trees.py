@@ -10,6 +10,7 @@ from scipy import sparse
 from zoo.baselines.base import moments, sample_rows
 from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, leaf_values, prefixed, under
 from zoo.core.options import Count, Share
+from zoo.datasets.dataset import Dataset
 from zoo.storage.cache import Arrays
 from zoo.system.deadline import check_deadline
 
@@ -34,6 +35,10 @@ class Trees(ForestBaseline):
 
     options = TreeOptions
     search: ClassVar = {"share": ("auto", 0.3, 0.03), "leaf": (1, 3, 10)}
+
+    @classmethod
+    def unsupported_reason(cls, dataset: Dataset) -> str | None:
+        return "is too slow to rank links, which boosted-trees does" if dataset.task.kind == "links" else None
 
     def grow(
         self, table: Any, rows: np.ndarray, truth: np.ndarray, options: TreeOptions, seed: int, is_small: bool

@@ -11,7 +11,7 @@ from zoo.datasets.own.files import Files, named
 from zoo.system.plugins import load_file
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file, or the folder of a run or a comparison."
-ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "smiles")
+ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "time", "known", "smiles")
 MANY_COLUMNS = ("categorical", "numeric", "ignore")
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")]
@@ -28,7 +28,8 @@ Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="COLUMN", help="The column to predict. Repeat it for several.")
 ]
 Task = Annotated[
-    str | None, typer.Option(metavar="KIND", help="classification, multilabel or regression; inferred by default.")
+    str | None,
+    typer.Option(metavar="KIND", help="links; or classification, multilabel or regression, which are inferred."),
 ]
 Columns = Annotated[
     list[str] | None,

@@ -30,6 +30,10 @@ def predict(
     coverage: Annotated[
         float | None, typer.Option(metavar="0.9", help="With a comparison: add intervals or sets of this coverage.")
     ] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="For links: score these sources and targets.")
+    ] = None,
+    top: Annotated[int | None, typer.Option(metavar="K", help="For links: propose K new ones for each node.")] = None,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
@@ -49,13 +53,13 @@ def predict(
 
     predictor = load(checkpoint, device)
     inputs = predictor.card.files if data is None else paths_of(data)
-    existing = [path for path in inputs.values() if Path(path).exists()]
+    existing = [path for path in (*inputs.values(), pairs) if path and Path(path).exists()]
     if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
         raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
     counts: list[int] = []
 
     def content() -> Iterator[bytes]:
-        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage):
+        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage, pairs, top):
             yield csv_bytes(chunk, header=not counts)
             counts.append(len(chunk))
 

@@ -12,13 +12,15 @@ class Signature(Options):
     """Columns of the node features, categorical ones included."""
     out_dim: Count
     """Classes or targets; for links, the width of the embeddings whose dot products are the scores."""
-    level: Literal["node", "graph", "link"] = "node"
+    level: Literal["node", "graph", "edge", "link"] = "node"
     categories: tuple[Count, ...] = ()
     """Vocabulary sizes of the leading columns, which hold category numbers."""
     edge_dim: Natural = 0
     edge_categories: tuple[Count, ...] = ()
     config_dim: Natural = 0
     """Features of a configuration, where each graph is scored under several."""
+    row_dim: Natural = 0
+    """Features of a row, where the model scores rows from the states of their nodes: edges, or nodes in time."""
     marked: bool = False
     """Whether graphs carry ``ndata["marked"]``: the queried node, or the configurable ones."""
     signed: bool = False

@@ -35,8 +35,6 @@ class DGLBodyModel(Model):
             )
         return states
 
-    def _make_head(self) -> Head:
+    def _make_head(self, signature: Signature) -> Head:
         options = self.options
-        return Head(
-            mlp_layers(options.hidden, self.signature.out_dim, 1, options.dropout, "relu"), options, self.signature
-        )
+        return Head(mlp_layers(options.hidden, signature.out_dim, 1, options.dropout, "relu"), options, signature)

@@ -13,12 +13,13 @@ from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
 from zoo.nn.global_layers import VirtualNode
-from zoo.nn.heads import Head, make_head
+from zoo.nn.heads import EMBEDDING_DIM, Head, RowHead, make_head
 from zoo.nn.labels import LabelFeatures, label_width
 from zoo.nn.layer import GraphModule
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.requirements import Requirements
+from zoo.prepared.rows import PreparedRows
 
 
 class Body(GraphModule):
@@ -52,7 +53,8 @@ class Body(GraphModule):
 class Model(GraphModule):
     """An ordinary module: ``model(graph, x)`` gives a row of scores per node or per graph.
 
-    A link-level model gives node embeddings, and a pair's score is their dot product.
+    A link-level model gives node embeddings, and a pair's score is their dot product. One with a `row_head`
+    gives node embeddings too, unless it is given the `rows` to score.
     """
 
     card: Any = None
@@ -63,7 +65,7 @@ class Model(GraphModule):
         options.check_level(signature.level)
         self.options, self.signature = options, signature
         self.encoder, self.body = encoder, body(options, encoder.dims)
-        self.head = self._make_head()
+        self._start_heads()
         if (
             isinstance(options, GNNOptions)
             and options.virtual_node
@@ -86,6 +88,7 @@ class Model(GraphModule):
         configs: Tensor | None = None,
         known_labels: Tensor | None = None,
         label_features: Tensor | None = None,
+        rows: PreparedRows | None = None,
     ) -> Tensor:
         """`graph` is a DGL graph or batch, or the result of `prepare`.
 
@@ -96,7 +99,8 @@ class Model(GraphModule):
         graph = self._prepared(graph, x, edge_features)
         if label_features is None:
             label_features = self._features_of(graph, known_labels)
-        return self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
+        outputs = self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
+        return outputs if self.row_head is None or rows is None else self.row_head(outputs, rows)
 
     def forward_features(
         self,
@@ -130,7 +134,7 @@ class Model(GraphModule):
         self.encoder.dims, like = self.encoder.dims._replace(outputs=out_dim), next(self.parameters())
         if isinstance(self.body, Body):
             self.body.reset_scores(self.encoder.dims)
-        self.head = self._make_head().train(self.training)
+        self._start_heads()
         for parameter in self.parameters():  # buffers keep their precision
             parameter.data = parameter.data.to(like.dtype)
         self.to(like.device)
@@ -175,8 +179,15 @@ class Model(GraphModule):
     def _run_body(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Any:
         return self.body(graph, x, edges)
 
-    def _make_head(self) -> Head:
-        return self.body.make_head(self.signature)
+    def _start_heads(self) -> None:
+        signature = self.signature
+        if signature.row_dim:
+            signature = signature.model_copy(update={"level": "link", "out_dim": EMBEDDING_DIM, "any_units": False})
+        self.head = self._make_head(signature).train(self.training)
+        self.row_head = RowHead(self.options, self.signature).train(self.training) if signature.row_dim else None
+
+    def _make_head(self, signature: Signature) -> Head:
+        return self.body.make_head(signature)
 
 
 def fit_scaling(model: Model, rows: Mapping[str, Iterable[np.ndarray]]) -> None:

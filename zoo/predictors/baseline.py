@@ -16,7 +16,7 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import is_labelled
-from zoo.predictors.known_labels import passes
+from zoo.predictors.known_labels import in_order, passes
 from zoo.predictors.predictor import Predictor
 from zoo.registry import baseline_entry
 from zoo.storage.cache import Arrays
@@ -43,10 +43,11 @@ class BaselinePredictor(Predictor):
         with self._explaining_faults():
             if not self.reads_labels:
                 return baseline.predict(self._with_new_labels(baseline, split), dataset.label_rows(items))
-            predictions = np.empty((len(items), dataset.task.out_dim))
-            for shown, places in passes(split, items):
-                predictions[places] = baseline.shown(shown).predict(self.arrays, items[places])
-            return predictions
+            found = [
+                (places, baseline.shown(shown).predict(self.arrays, dataset.label_rows(items[places])))
+                for shown, places in passes(dataset, split, items)
+            ]
+            return in_order(found, dataset.task.out_dim)
 
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, record = super().stored()

@@ -27,6 +27,7 @@ from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
 from zoo.predictors.rows import KnownRows
 from zoo.recipes.settings import Plan
+from zoo.views.descriptions import signature_of
 
 
 class Card(BaseModel):
@@ -91,7 +92,7 @@ class Card(BaseModel):
                 "recipe": plan.recipe,
                 "modified": plan.modified,
                 "settings": settings.groups(),
-                "signature": encoder.transform(problem).signature,
+                "signature": signature_of(encoder.transform(problem)),
                 "encoder": encoder,
                 "task": task.kind,
                 "metric": task.metric,
@@ -169,7 +170,7 @@ class Card(BaseModel):
     def encode(self, problem: Problem) -> Dataset:
         """Encode data as the training data was, and refuse it if it has other features or targets."""
         dataset = self.encoder.transform(problem)
-        self.check_signature(dataset.signature, "This data" if problem.name == OWN_DATA else problem.name)
+        self.check_signature(signature_of(dataset), "This data" if problem.name == OWN_DATA else problem.name)
         if self.offsets and isinstance(dataset.task, Classification):
             return replace(dataset, task=replace(dataset.task, offsets=self.offsets))
         return dataset

@@ -6,9 +6,10 @@ their scales (Papadopoulos et al. 2008), which keeps the coverage whether or not
 
 import numpy as np
 
-from zoo.baselines.boosting import boost
-from zoo.baselines.forests import leaf_values, prefixed, under
+from zoo.baselines.boosting import boost, leaf_sums
+from zoo.baselines.forests import prefixed, under
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.storage.cache import Arrays
 
 FEWEST_ERRORS, MOST_ERRORS, MOST_FEATURES = 100, 10_000, 200
@@ -20,8 +21,11 @@ SETTINGS = {"objective": "gamma", "learning_rate": 0.1, "num_leaves": 5, "min_da
 
 def scale_inputs(predictions: np.ndarray, dataset: Dataset | None, rows: np.ndarray | slice) -> np.ndarray:
     """Return what a scale is learned from: the `predictions`, and for nodes also their degrees and features."""
-    if dataset is None or dataset.task.level != "node":
+    if dataset is None or dataset.task.level == "graph":
         return predictions
+    if isinstance(dataset, RowDataset):  # whose degrees would count edges that a row must not see
+        own = dataset.edge_values if dataset.task.level == "edge" else dataset.node_values
+        return predictions if own is None else np.column_stack([predictions, own[rows, :MOST_FEATURES]])
     degrees = np.bincount(np.concatenate(dataset.graphs.edges()), minlength=dataset.graphs.num_nodes)
     return np.column_stack([predictions, degrees[rows], dataset.node_values[rows, :MOST_FEATURES]])
 
@@ -57,6 +61,4 @@ def _fit(inputs: np.ndarray, sizes: np.ndarray, rows: np.ndarray) -> Arrays:
 
 
 def _read_off(forest: Arrays, inputs: np.ndarray) -> np.ndarray:
-    chunks = np.array_split(inputs, 1 + len(inputs) // MOST_ERRORS)
-    sums = np.concatenate([leaf_values(forest, chunk).sum(1, np.float64) for chunk in chunks])
-    return np.exp(sums).clip(1 / WIDEST_FACTOR, WIDEST_FACTOR)
+    return np.exp(leaf_sums(forest, inputs)[:, 0]).clip(1 / WIDEST_FACTOR, WIDEST_FACTOR)

@@ -1,12 +1,13 @@
 """The labels that a model is shown when it predicts: those that it was fitted with, and those that the data adds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from zoo.datasets.dataset import Split
+from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.splitters import TEST, parts_of
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.base import is_labelled
 from zoo.predictors.card import Card
 from zoo.storage.cache import hashes_of
@@ -16,16 +17,27 @@ from zoo.system.console import counted, note, warn
 PASSES = 5
 
 
-def passes(split: Split, items: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def passes(dataset: Dataset, split: Split, items: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the nodes whose labels a pass shows, and the places in `items` that it predicts.
 
     The training and the validation part are shown, but no node to itself.
     """
     shown = np.concatenate([split.train, split.val])
+    if isinstance(dataset, RowDataset):  # whose views hide each row from itself
+        yield shown, np.arange(len(items))
+        return
     pass_of_node = np.full(max(shown.max(initial=0), items.max(initial=0)) + 1, -1)
     pass_of_node[shown] = np.arange(len(shown)) % PASSES
     for number in np.unique(pass_of_node[items]):
         yield shown[pass_of_node[shown] != number], np.flatnonzero(pass_of_node[items] == number)
+
+
+def in_order(found: Sequence[tuple[np.ndarray, np.ndarray]], width: int) -> np.ndarray:
+    """Join what each of the `passes` has found for its places."""
+    if len(found) < 2:
+        return found[0][1] if found else np.zeros((0, width))
+    places, values = map(np.concatenate, zip(*found, strict=True))
+    return values[np.argsort(places)]
 
 
 def shown_to(part: str, split: Split) -> Split:
@@ -39,7 +51,7 @@ def with_stored_labels(card: Card, problem: Problem, split: Split) -> tuple[Prob
     Those parts come in the stored order, so that neither ids nor the rows' order decide a node's pass.
     """
     rows, dataset = card.rows, problem.dataset
-    if rows is None or rows.labels is None or not dataset.is_one_graph:
+    if rows is None or rows.labels is None or dataset.item_name == "graph":
         return problem, split
     places = rows.places_in(problem, card.encoder.transform(problem))
     stored = np.flatnonzero((places >= 0) & (places < len(rows.labels)))
@@ -59,7 +71,7 @@ def with_stored_labels(card: Card, problem: Problem, split: Split) -> tuple[Prob
 def _say_how_many(shown: int, in_training: int) -> None:
     if not shown:
         warn(
-            "No node of this graph has a known label, so the model goes by the features and the edges alone. Its "
+            "No row of this graph has a known label, so the model goes by the features and the edges alone. Its "
             "scores and intervals were measured with the neighbours' labels, and do not hold here. Give the labels "
             "that you know in the label column."
         )

@@ -24,8 +24,7 @@ def marks_of(card: Card, problem: Problem) -> dict[str, np.ndarray]:
     parts = known_parts(card, problem)
     if parts is None:
         return {}
-    labels_nodes_of_graphs = dataset.task.level == "node" and not dataset.is_one_graph
-    return {"split": part_words(np.repeat(parts, dataset.graphs.sizes) if labels_nodes_of_graphs else parts)}
+    return {"split": part_words(parts[dataset.owners])}
 
 
 def molecule_marks(card: Card, molecules: Dataset, parents: np.ndarray) -> dict[str, np.ndarray]:

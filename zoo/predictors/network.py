@@ -23,7 +23,7 @@ from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.nn.model import Model, head_inputs
 from zoo.predictors.card import Card
-from zoo.predictors.known_labels import passes, shown_to
+from zoo.predictors.known_labels import in_order, passes, shown_to
 from zoo.predictors.parts import split_number
 from zoo.predictors.predictor import Predictor, Query
 from zoo.predictors.shapes import check_depths, shape_mismatch
@@ -91,7 +91,7 @@ class NetworkPredictor(Predictor):
         def score_part(name: str) -> Scores:
             outputs = self._outputs(experiment, shown_to(name, split), parts[name])[0]
             loss = dataset.task.chosen_loss(experiment.settings.train.loss)
-            return score(dataset.task, loss, [(outputs, dataset.y[parts[name]])], Ranks())
+            return score(dataset.task, loss, [(outputs, dataset.as_tensor(dataset.labels_of(parts[name])))], Ranks())
 
         if self.reads_labels:
             return experiment.ranks.from_leader(lambda: {name: score_part(name) for name in parts})
@@ -130,6 +130,9 @@ class NetworkPredictor(Predictor):
         return Experiment(settings, dataset, Devices(self.device, ranks, ranks.count))
 
     def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
+        if self.card.signature.row_dim:
+            yield from super()._tables(data, query)
+            return
         if not (data is None or isinstance(data, str | Dataset)):
             options = self.card.data_options(OWN_DATA, query.data_settings, is_new=True)
             assert isinstance(options, OwnOptions)
@@ -167,14 +170,12 @@ class NetworkPredictor(Predictor):
 
         if not (self.reads_labels and len(items)):
             return one_pass(split, items)
-        places, outputs, states = [], [], []
-        for shown, own in passes(split, items):
-            own_outputs, all_states = one_pass(split._replace(train=shown), items[own])
-            places.append(own)
-            outputs.append(own_outputs)
-            states += [] if all_states is None else [all_states[items[own]]]
-        order = np.argsort(np.concatenate(places))
-        return torch.cat(outputs)[order], np.concatenate(states)[order] if states else None
+        outputs, states = [], []
+        for shown, places in passes(experiment.dataset, split, items):
+            own_outputs, all_states = one_pass(split._replace(train=shown), items[places])
+            outputs.append((places, own_outputs.numpy()))
+            states += [] if all_states is None else [(places, all_states[items[places]])]
+        return torch.from_numpy(in_order(outputs, 0)), in_order(states, 0) if states else None
 
     def _submission(self, problem: Problem, dataset: RankingDataset) -> pd.DataFrame:
         """Rank the configurations of each test graph, as the TPUGraphs competition asks."""

@@ -44,6 +44,11 @@ def split_for_scoring(card: Card, problem: Problem) -> Split:
     if known is None and dataset.smiles is not None and card.dataset != OWN_DATA:
         dataset.diagnostics.warn(f"All rows count as new. The model does not know which of them are in {card.dataset}.")
     parts = _parts(card, problem, known, TEST)
+    if dataset.task.kind == "links" and dataset.times is None and (parts == TEST).all():
+        raise ZooError(
+            "The model knows none of these edges, and a link is scored from the others. Give its training edges too, "
+            "or mark some as train and some as test in a column split."
+        )
     if dataset.splits and (seen := (parts[_given_split(card, problem).test] < TEST).sum()):
         dataset.diagnostics.warn(f"{seen:,} rows of the test part are not scored, as the model has seen their labels.")
     return split_of(parts)
@@ -82,7 +87,7 @@ def apart_from(card: Card, problem: Problem, start: str) -> Problem:
         return problem
     if dataset.is_own:
         dataset.diagnostics.warn(f"{start} was fitted on rows of this data, which {remedy}.")
-        return problem.with_splits(splits)
+        return problem.with_splits(splits).for_scoring(*splits)
     changed = dataset.with_protocol_changes("without the rows that its first weights were fitted on")
     return replace(problem, dataset=changed).with_splits(splits)
 

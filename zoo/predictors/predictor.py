@@ -25,6 +25,7 @@ from zoo.predictors.card import Card
 from zoo.predictors.error_scale import scale_inputs, scales_of
 from zoo.predictors.evaluation import make_report
 from zoo.predictors.known_labels import shown_to, with_stored_labels
+from zoo.predictors.links import pair_tables, top_tables
 from zoo.predictors.marks import marks_of
 from zoo.predictors.parts import known_parts, split_for_predicting, split_for_scoring, split_number
 from zoo.recipes.settings import grouped
@@ -50,6 +51,8 @@ class Query:
     embeddings: bool = False
     limits: np.ndarray | None = None
     """The thresholds of conformal intervals or sets."""
+    pairs: Any = None
+    top: int | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -80,10 +83,12 @@ class Predictor:
         embeddings: bool = False,
         skip_bad: bool = False,
         coverage: float | None = None,
+        pairs: Any = None,
+        top: int | None = None,
         settings: Mapping[str, Any] | None = None,
         data_dir: str | Path | None = None,
     ) -> pd.DataFrame:
-        """Predict every node, graph or molecule of some data.
+        """Predict every node, edge, graph or molecule of some data, or its missing links.
 
         Args:
             data: Anything that `train` takes, or a list of SMILES. It needs no labels. By default the training data
@@ -92,15 +97,18 @@ class Predictor:
             skip_bad: Keep a row for each unreadable SMILES, with the reason in the column ``error``.
             coverage: Add intervals or sets that hold the truth with this probability, such as 0.9. This needs a
                 model from `compare`.
+            pairs: For a model of links, the pairs to score: a CSV file, a pandas table or a list of pairs of ids.
+            top: For a model of links, propose so many new links for each node.
             settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones such as the batch size.
             data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
 
         Returns:
             A table with the column ``id``, and then the predicted class and each class's probability, or the
             predicted values. The column ``split`` has the part that a row had in training, and is empty for a new row.
+            Edges have ``source`` and ``target`` in place of ``id``. Links have a ``score``, and with `top` a ``rank``.
         """
         changes = {**(settings or {}), "data.skip_bad": True} if skip_bad else settings or {}
-        chunks = self.predict_chunks(data, changes, data_dir, embeddings, coverage)
+        chunks = self.predict_chunks(data, changes, data_dir, embeddings, coverage, pairs, top)
         with plain_faults():
             return pd.concat(chunks, ignore_index=True)
 
@@ -122,7 +130,9 @@ class Predictor:
         changes = grouped(settings or {})
         predictor, card = self.configured(changes), self.card
         problem = card.read(named(data), changes["data"], None if data_dir is None else Path(data_dir), "required")
-        split, dataset = split_for_scoring(card, problem), card.encode(problem)
+        split = split_for_scoring(card, problem)
+        problem = problem.for_scoring(split)
+        dataset = card.encode(problem)
         parts = {"val": split.val, **dataset.test_parts(split)}
         has_stored_val = card.cross_validated or card.val_is_held_out
         if has_stored_val:  # its own validation rows have shaped the model
@@ -153,16 +163,19 @@ class Predictor:
         data_dir: str | Path | None = None,
         embeddings: bool = False,
         coverage: float | None = None,
+        pairs: Any = None,
+        top: int | None = None,
     ) -> Iterator[pd.DataFrame]:
         """Yield the table of `predict` in parts, so that a large one need not be held whole."""
         changes = grouped(settings)
         predictor = self.configured(changes)
+        self._check_query(embeddings, coverage, pairs, top)
         limits = None
         if coverage is not None:
             if self.calibration is None:
                 raise ZooError("A coverage needs the held-out errors that zoo compare keeps. Give a model from there.")
             limits = conformal.thresholds(self.calibration, coverage, gives_sets=self.card.task != "regression")
-        query = Query(changes["data"], None if data_dir is None else Path(data_dir), embeddings, limits)
+        query = Query(changes["data"], None if data_dir is None else Path(data_dir), embeddings, limits, pairs, top)
         data = named(data)
         is_new = not (data is None or isinstance(data, str))
         with temporary_entries() if is_new else nullcontext():
@@ -223,7 +236,10 @@ class Predictor:
         dataset = self.card.encode(problem)
         marks = marks_of(self.card, problem)
         table = self.table(dataset.task, dataset.ids(), predictions, query, marks, states, problem.row_errors, dataset)
-        return table.iloc[problem.row_order].reset_index(drop=True)
+        table = table.iloc[problem.row_order].reset_index(drop=True)
+        if problem.listing is None:
+            return table
+        return pd.concat([pd.DataFrame(problem.listing.ids), table.drop(columns="id")], axis=1)
 
     # What follows differs between the kinds of model.
 
@@ -278,10 +294,28 @@ class Predictor:
         if query.embeddings and network is None:
             raise ZooError(f"Embeddings come from one network, and {self.name} is none. Give a network's checkpoint.")
         problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
+        if query.top is not None:
+            yield from top_tables(self.predictions, problem, query.top)
+            return
         labelled, split = self._with_labels(problem)
+        if query.pairs is not None:
+            yield from pair_tables(self.predictions, problem, query.pairs, split.test)
+            return
         predictions = self.predictions(labelled, split, problem.dataset.items)
         states = None if network is None else network.embeddings(labelled, split)
         yield self.whole_table(problem, predictions, query, states)
+
+    def _check_query(self, embeddings: bool, coverage: float | None, pairs: Any, top: int | None) -> None:
+        asked = [value for value in (pairs, top) if value is not None]
+        if self.card.task != "links" or not self.card.signature.row_dim:
+            if asked:
+                raise ZooError("--pairs and --top are for a model that was trained with --task links.")
+        elif len(asked) != 1 or coverage is not None:
+            raise ZooError("A model of links takes either --pairs FILE or --top K, and gives scores with no coverage.")
+        if embeddings and self.card.signature.row_dim:
+            raise ZooError(
+                "Links, labels of edges and nodes in time have no --embeddings, as each row has its own view."
+            )
 
     def _with_labels(self, problem: Problem) -> tuple[Problem, Split]:
         """Return data to predict with all the labels that may be shown, and the split that says which."""

@@ -51,7 +51,7 @@ class KnownRows:
     def of(cls, problem: Problem, dataset: Dataset, split: Split) -> Self:
         """Record the parts of `split`. `dataset` is the encoded `problem`."""
         distinct = len(pd.unique(hash_rows(dataset.node_values))) / dataset.graphs.num_nodes
-        rounds = 0 if dataset.is_one_graph and distinct >= DISTINCT_SHARE else ROUNDS
+        rounds = 0 if dataset.item_name == "node" and distinct >= DISTINCT_SHARE else ROUNDS
         parts = parts_of(split, len(dataset.items))
         return cls._of_all(problem, dataset, rounds, parts)._take(parts >= 0)
 
@@ -89,6 +89,8 @@ class KnownRows:
             return self.parts_of_molecules(problem.parents)
         new = self._of_all(problem, dataset, int(self.rounds[0]), np.full(len(dataset.items), -1))
         by_id = _look_up(new.ids, self._part_by_id)
+        if dataset.task.level == "edge":
+            return by_id if self._shares_edges_with(new) else np.full_like(by_id, -1)
         trusts_ids = self._shares_ids_with(new)
         if trusts_ids and problem.item_names is not None:
             return by_id
@@ -105,12 +107,16 @@ class KnownRows:
         is_distinctive = ~pd.Index(self.contents).duplicated(keep=False)
         by_content = _look_up(new.contents, _least_by(self.contents[is_distinctive], places[is_distinctive]))
         by_id = _look_up(new.ids, _least_by(self.ids, places))
+        if dataset.task.level == "edge":
+            return by_content if self._shares_edges_with(new) else np.full_like(by_id, -1)
         if not self._shares_ids_with(new):
             return by_content if np.isin(self.contents, new.contents).mean() >= 0.5 else np.full_like(by_id, -1)
         return by_id if problem.item_names is not None else np.where(by_content < 0, by_id, by_content)
 
     @classmethod
     def _of_all(cls, problem: Problem, dataset: Dataset, rounds: int, parts: np.ndarray) -> Self:
+        if dataset.task.level == "edge":
+            return cls._of_edges(problem.keys, dataset, parts)
         ids = hashes_of(problem.keys) if problem.parents is None else problem.parents
         contents = by_item(dataset, refine(dataset, hash_rows(dataset.node_values), rounds))
         labelling = mix(ids ^ by_item(dataset, hash_rows(dataset.labels))).sum(keepdims=True)
@@ -123,6 +129,19 @@ class KnownRows:
             labelling.view(np.int64),
             _whole(dataset),
         )
+
+    @classmethod
+    def _of_edges(cls, ids: np.ndarray, dataset: Dataset, parts: np.ndarray) -> Self:
+        """An edge's id is a hash of its ends' ids and its time. Its content adds its own features."""
+        contents = ids if dataset.edge_values is None else mix(ids ^ hash_rows(dataset.edge_values))
+        whole, surroundings = _whole(dataset), np.zeros(len(ids), np.int8)
+        return cls(
+            ids.view(np.int64), contents.view(np.int64), surroundings, parts.astype(np.int8), np.zeros(1), whole, whole
+        )
+
+    def _shares_edges_with(self, new: "KnownRows") -> bool:
+        """Two graphs whose ids count from 0 share a few edges by chance."""
+        return bool(np.isin(new.ids, self.ids).sum() >= LEAST_AGREEMENT * min(len(self.ids), len(new.ids)))
 
     @cached_property
     def _part_by_id(self) -> pd.Series:
@@ -159,7 +178,7 @@ def _agreement(old: np.ndarray, new: np.ndarray) -> float:
 
 def _surroundings(dataset: Dataset, ids: np.ndarray) -> np.ndarray:
     graphs = dataset.graphs
-    if not dataset.is_one_graph:
+    if dataset.item_name == "graph":
         return graphs.sizes
     least = np.full(len(ids), NO_NEIGHBOUR)
     sources, targets = graphs.edges()
@@ -169,6 +188,10 @@ def _surroundings(dataset: Dataset, ids: np.ndarray) -> np.ndarray:
 
 
 def _whole(dataset: Dataset) -> np.ndarray:
+    if dataset.task.level == "edge":
+        sources, targets = refine(dataset, hash_rows(dataset.node_values), 1)[np.stack(dataset.graphs.edges())]
+        labels = 0 if dataset.task.kind == "links" else hash_rows(dataset.labels)
+        return mix((sources + targets) ^ labels).sum(keepdims=True).view(np.int64)
     colours, labels = refine(dataset, hash_rows(dataset.node_values), 1), hash_rows(dataset.labels)
     if dataset.task.level == "graph":
         colours = by_item(dataset, colours)

@@ -109,6 +109,8 @@ def _figures(task: "Task", labels: np.ndarray, predictions: np.ndarray) -> Itera
     """Yield a confusion matrix for classes and for each yes-or-no label, and a scatter plot for each value."""
     from zoo.datasets.tasks.classification import Classification  # imports PyTorch
 
+    if task.kind == "links":
+        return
     if isinstance(task, Classification):
         known = labels >= 0
         yield _confusion("", labels[known], task.choices(predictions)[known], task.class_names)

@@ -22,8 +22,7 @@ def run_text(result: Result) -> str:
     lines = [f"{result.model} on {result.dataset}: {_headline(result)} ({runs})"]
     if targets := _target_scores(result):
         lines.append(f"The mean of: {listed(targets)}")
-    if decisions := _precision_and_recall(result):
-        lines.append(decisions)
+    lines += filter(None, [_precision_and_recall(result), _link_scores(result)])
     if result.protocol_changes:
         lines.append(f"Not the official protocol: {'; '.join(result.protocol_changes)}.")
     return "\n".join(map(printable, lines))
@@ -96,8 +95,7 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         yield "The models were then fitted to the validation part too."
     if columns := [name for name, loss in comparison.importance.items() if loss and loss > 0][:MOST_NAMED]:
         yield f"The validation score falls most when these are shuffled: {', '.join(columns)}."
-    if decisions := _precision_and_recall(comparison):
-        yield decisions
+    yield from filter(None, [_precision_and_recall(comparison), _link_scores(comparison)])
     if coverage := comparison.coverage:
         if comparison.metric in OF_VALUES:
             size = f"intervals are {coverage['size']:.3g} wide"
@@ -128,6 +126,18 @@ def _precision_and_recall(result: Result) -> str:
     means = {name: mean_and_deviation(scores.get(name) for scores in tested)[0] for name in ("precision", "recall")}
     found = [f"a {name} of {format_score(mean)}" for name, mean in means.items() if mean is not None]
     return f"At a threshold fitted on held-out rows, the test part has {' and '.join(found)}." if found else ""
+
+
+def _link_scores(result: Result) -> str:
+    tested = [run.scores["test"] for run in result.finished if "hits@10" in run.scores.get("test", {})]
+    means = {name: mean_and_deviation(scores[name] for scores in tested)[0] for name in next(iter(tested), ())}
+    found = {name: format_score(mean) for name, mean in means.items() if mean is not None and name != "loss"}
+    if "roc-auc" not in found:
+        return ""
+    ranks = ", ".join(f"{name} {score}" for name, score in found.items() if name != "roc-auc")
+    return (
+        f"The test links have {ranks} among a node's candidates, and roc-auc {found['roc-auc']} against random pairs."
+    )
 
 
 def _target_scores(result: Result) -> list[str]:

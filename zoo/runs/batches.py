@@ -43,7 +43,7 @@ def batches(
     Returns:
         An iterator of batches, each with ``graph``, ``x``, ``y`` and ``edge_features``.
     """
-    if not isinstance(data, Dataset) or data.is_one_graph or data.signature.config_dim:
+    if not isinstance(data, Dataset) or data.item_name != "graph" or data.signature.config_dim:
         raise ZooError(
             "zoo.batches takes a collection of labelled graphs from zoo.load_dataset. For one graph, use "
             "model.prepare(data.graph); your own graphs become a dataset with zoo.register_dataset."

@@ -17,7 +17,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import check_training_data
 from zoo.datasets.own.columns import Column, categories_first, fit_categories, fit_numbers
-from zoo.datasets.own.encoder import Encoder, encode, training_masks
+from zoo.datasets.own.encoder import Encoder, encode
 from zoo.datasets.own.leaks import is_named_id
 from zoo.datasets.own.read import read_as_given
 from zoo.datasets.own.splitters import make_splits
@@ -155,7 +155,7 @@ def _encoders(problem: Problem, release: int) -> Iterator[Encoder]:
         yield encoder
         yield encoder.model_copy(update={"double": not encoder.double})  # it looked at all rows to decide
     elif problem.nodes and problem.edges:
-        is_node, is_edge = training_masks(problem.dataset, train)
+        is_node, is_edge = problem.dataset.training_masks(train)
         nodes = _first_columns(problem, problem.nodes, is_node)
         yield Encoder(nodes=nodes, edges=_first_columns(problem, problem.edges, is_edge), weighted=encoder.weighted)
     else:

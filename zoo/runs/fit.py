@@ -47,7 +47,8 @@ def fit(
             rows=dataset.memo.get("rows", (dataset, digest(*known)), lambda: KnownRows.of(problem, dataset, known))
         )
     if card.rows is not None and learner.reads_labels and not problem.was_begun_earlier:
-        card = card.updated(reads_labels=True, rows=card.rows.with_labels(dataset, whole or split))
+        rows = card.rows if dataset.task.kind == "links" else card.rows.with_labels(dataset, whole or split)
+        card = card.updated(reads_labels=True, rows=rows)
     holds_out = (holds_out or dataset.is_own) and not problem.was_begun_earlier
     return learner.fit(split._replace(test=split.test[:0]), card, folder, callbacks, holds_out)
 

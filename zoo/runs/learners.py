@@ -38,6 +38,8 @@ from zoo.trainers.state import Position, State
 # A fit without a validation part checks on this many training items that its outputs are finite.
 CHECKED_ITEMS = 32
 MOST_TIMED_STEPS = 7
+# Validating so many links or edges takes about as long as a step.
+ROWS_PER_STEP = 15_000
 
 
 class HeldOut(NamedTuple):
@@ -109,7 +111,7 @@ class BaselineLearner(Learner):
         return [f"{self._settings.model_name} is no network, so it ignores {', '.join(unused)}."] if unused else []
 
     def fit(self, split: Split, card: Card, folder: Path, callbacks: Sequence[Callback], holds_out: bool) -> Fit:
-        started, dataset = time.monotonic(), self._dataset
+        started, dataset = time.monotonic(), self._dataset.for_training(split.train, card.seed)
         rows = dataset.label_rows(split.train)
         rows = rows[is_labelled(dataset.labels[rows])]
         truth = dataset.task.truth(dataset.labels[rows])
@@ -123,7 +125,7 @@ class NetworkLearner(Learner):
     def __init__(self, settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
         self._experiment = experiment = Experiment(settings, dataset, devices)
         self.parameters = count_parameters(experiment.blank)
-        self.reads_labels = settings.model.label_input
+        self.reads_labels = settings.model.label_input or experiment.has_rows
         start = load_network(settings.train.init_from) if settings.train.init_from else None
         self._transfer = start and Transfer(start, experiment, encoder)
         self._earlier_rows = start and start.card.rows
@@ -172,6 +174,8 @@ class NetworkLearner(Learner):
                     if len(times) > 1 and sum(times) > patience:
                         break
         validation = 0.5 if experiment.dataset.is_one_graph else 0.8 * len(split.val) / len(split.train)
+        if experiment.has_rows:
+            validation = len(experiment.dataset.label_rows(split.val)) / ROWS_PER_STEP / source.steps_per_epoch
         validation /= experiment.settings.train.eval_every
         return float(np.mean(times[1:] or times)) * source.steps_per_epoch * (1 + validation)
 

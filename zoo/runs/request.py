@@ -11,7 +11,7 @@ from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import named
 from zoo.recipes.book import is_file, read_recipe
-from zoo.recipes.settings import Plan, grouped, make_plan
+from zoo.recipes.settings import Plan, flattened, grouped, make_plan
 from zoo.registry import learner_entry, needs_direction
 from zoo.system.console import note
 
@@ -33,11 +33,17 @@ def shortcuts(**values: Any) -> dict[str, Any]:
 def kind_of_data(dataset: "Dataset") -> str:
     if dataset.smiles is not None:
         return "molecules"
+    if dataset.task.kind == "links" and dataset.is_own:
+        return "links"
+    if dataset.task.level == "edge" or (dataset.item_name == "node" and dataset.times is not None):
+        return "rows"
     return "nodes" if dataset.is_one_graph else "graphs"
 
 
 def own_recipe(problem: "Problem") -> str:
     """Name the recipe for one's own data that suits a problem. Each kind of data has a recipe of its name."""
+    if problem.was_begun_earlier and problem.dataset.item_name == "node":
+        return "nodes"
     return "known-labels" if problem.is_one_own_graph else kind_of_data(problem.dataset)
 
 
@@ -101,8 +107,8 @@ class Request:
         if not self.is_own and {"data.label", "data.task"} & set(self.overrides):
             raise ZooError("--label and --task are for your own files: give --nodes and --edges, or --smiles.")
         overrides = {**self.overrides, **(changes or {})}
-        if self.is_own and OwnOptions.read("directed", self.given("data").get("directed")) is None:
-            overrides["data.directed"] = self.problem.own_options.directed
+        if self.is_own:
+            overrides |= flattened({"data": self.problem.settled})
         start = self.given("train").get("init_from")
         plan = self._plan(OWN_DATA if self.is_own else self.data, overrides, start)
         if start is None and plan.settings.train.init_from:  # a shipped recipe names it

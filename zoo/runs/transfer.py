@@ -11,6 +11,7 @@ from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.encoder import Encoder, encode
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.nn.model import Model
 from zoo.nn.model_options import LEVEL_OF_SETTING
 from zoo.predictors.card import Card
@@ -39,6 +40,8 @@ def inherited_settings(checkpoint: NetworkPredictor, data: Problem | str | None)
         level = dataset_entry(data or card.dataset).level
         has_same_features = data in (None, card.dataset)
     dropped = {key for key, wanted in LEVEL_OF_SETTING.items() if wanted != level}
+    if isinstance(data, Problem) and isinstance(data.dataset, RowDataset):
+        dropped.add("label_input")
     if not has_same_features:
         dropped.add("scaling")
     return checkpoint.settings.model.model_dump(mode="json", exclude=dropped)
@@ -59,6 +62,7 @@ class Transfer:
             "encoder.features": _has_same_features(card, dataset.signature, encoder, "nodes"),
             "encoder.edges": _has_same_features(card, dataset.signature, encoder, "edges"),
             "head": has_same_outputs,
+            "row_head": has_same_outputs and _has_same_features(card, dataset.signature, encoder, "nodes"),
         }
         fitting = {key for key in old if key in new and old[key].shape == new[key].shape}
         mismatched = {_part(key) for key in {*old, *new} - fitting}
@@ -114,8 +118,8 @@ def _has_same_outputs(card: Card, dataset: Dataset) -> bool:
 
 def _part(key: str) -> str:
     """Name the part that a weight belongs to: the head, one encoder, or one layer of the body."""
-    if key.startswith("head."):
-        return "head"
+    if key.startswith(("head.", "row_head.")):
+        return key.partition(".")[0]
     if key.startswith("encoder.structure."):  # its scales serve the map of the features
         return "encoder.features"
     return ".".join(key.split(".")[: 4 if key.startswith("body.blocks.") else 2])

@@ -128,10 +128,13 @@ def _blend(row: Candidate, members: Sequence[Candidate], folds: Sequence[Fold]) 
     predictions = np.stack([member.held_out(run, folds)[1] for member in members])
     labels = dataset.labels_of(items)
     blocks = blocks_of(dataset, items) % FOLDS
+    is_sampled = np.arange(len(blocks)) % (1 + len(blocks) // MOST_ROWS) == 0
+    if dataset.task.kind == "links":  # an edge's rivals come with it
+        is_sampled = np.ones(len(blocks), bool)
     blended = np.empty(predictions.shape[1:])
     selected = []
     for block in np.unique(blocks):
-        others = np.flatnonzero(blocks != block)[:: 1 + len(blocks) // MOST_ROWS]
+        others = np.flatnonzero((blocks != block) & is_sampled)
         selected.append(greedy_weights(dataset.task, predictions[:, others], labels[others]))
         blended[blocks == block] = np.tensordot(selected[-1], predictions[:, blocks == block], 1)
     ends = np.cumsum([len(members[0].val[fold]) for fold in folds])

@@ -19,7 +19,7 @@ from zoo.predictors.predictor import Predictor
 from zoo.search.protocol import Protocol
 from zoo.system.deadline import OutOfTime, check_deadline, time_limit
 
-KNOWN_LABELS = "(the other nodes' labels)"
+KNOWN_LABELS = "(the other rows' labels)"
 # Of an ensemble, so many of the heaviest members are measured.
 MOST_MEMBERS = 2
 # More columns than this are shuffled together.
@@ -29,7 +29,7 @@ MANY_ROWS, SHUFFLES = 1000, 3
 
 
 def has_columns(problem: Problem) -> bool:
-    return problem.dataset.is_own and problem.dataset.smiles is None
+    return problem.dataset.is_own and problem.dataset.smiles is None and problem.dataset.task.kind != "links"
 
 
 def importance(
@@ -71,7 +71,10 @@ class _Member:
         unchanged = Encoder(double=card.encoder.double, scales=card.encoder.scales)
         self._predictor = replace(predictor, card=card.updated(encoder=unchanged))
         self._sources = np.array(list(_grouped(card.encoder.feature_sources(problem))), object)
-        self.columns = [*([KNOWN_LABELS] if predictor.label_use != "ignored" else []), *dict.fromkeys(self._sources)]
+        of_edges = card.encoder.edge_sources if self._dataset.task.level == "edge" else []
+        self._edge_sources = np.array(of_edges, object)
+        labels = [KNOWN_LABELS] if predictor.label_use != "ignored" else []
+        self.columns = list(dict.fromkeys([*labels, *of_edges, *self._sources]))
 
     def predictions(self, column: str | None, seed: int) -> np.ndarray:
         dataset = self._shuffled(column, np.random.default_rng(seed))
@@ -83,9 +86,12 @@ class _Member:
             labels = dataset.labels.copy()
             labels[train] = labels[rng.permutation(train)]
             return replace(dataset, labels=labels)
-        values, places = dataset.node_values.copy(), np.flatnonzero(self._sources == column)
+        name, sources = (
+            ("edge_values", self._edge_sources) if column in self._edge_sources else ("node_values", self._sources)
+        )
+        values, places = getattr(dataset, name).copy(), np.flatnonzero(sources == column)
         values[:, places] = values[np.ix_(rng.permutation(len(values)), places)]
-        return replace(dataset, node_values=values)
+        return replace(dataset, **{name: values})
 
 
 def _grouped(sources: list[str]) -> Iterator[str]:

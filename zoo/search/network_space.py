@@ -17,6 +17,7 @@ from zoo.core.options import Options
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.models.options import MPNNOptions
 from zoo.nn.model import count_parameters
 from zoo.predictors.loading import load_network
@@ -31,6 +32,7 @@ from zoo.search.protocol import Protocol
 from zoo.search.spaces import Space, Trial
 from zoo.system.deadline import OutOfTime
 from zoo.trainers.options import TrainOptions
+from zoo.views.descriptions import signature_of
 
 VIRTUAL_NODE = "+virtual-node"
 # Above these numbers of nodes, a graph trains in parts, and a factorisation has a low rank.
@@ -107,7 +109,7 @@ class NetworkSpace(Space):
         self._fixed = self._applicable(overrides)
         self._base = self._base_settings()
         self.is_bagged = problem.is_one_own_graph
-        self.reads_edges = _reads_edges(self.plan({}).settings.model)
+        self.reads_edges = isinstance(problem.dataset, RowDataset) or _reads_edges(self.plan({}).settings.model)
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any]:
         """Propose the listed trials, or else the recipe. Later trials draw the same changes for every network."""
@@ -203,7 +205,7 @@ class NetworkSpace(Space):
 
     def _width(self, changes: Mapping[str, Any], budget: int) -> int:
         """Find the width that comes nearest to the `budget` of parameters."""
-        signature = encode(self._problem)[1].signature
+        signature = signature_of(encode(self._problem)[1])
 
         def count(width: int) -> int:
             """Count the parameters. A width that cannot be, as one that the heads do not divide, has 0."""

@@ -194,6 +194,8 @@ class Outcome:
     def _calibration(self, row: Candidate) -> dict[str, np.ndarray]:
         """Return what a row's held-out predictions give its model: their errors, and the offsets of its choice."""
         dataset, first = self.protocol.dataset, self.protocol.runs[0]
+        if dataset.task.kind == "links":
+            return {"errors": np.zeros((0, 1))}
         items, predictions = row.held_out(first)
         errors = conformal.calibration(dataset.task, predictions, dataset.labels_of(items))
         return {"errors": errors, "offsets": np.array(getattr(row.fitted_task(first), "offsets", ()), float)}
@@ -224,13 +226,14 @@ class Outcome:
             return None
         encoder = encode(self.protocol.problem)[0]
         has_features = not self.protocol.dataset.is_own or bool(encoder.feature_sources(self.protocol.problem))
+        has_features |= self.protocol.dataset.task.level == "edge" and bool(encoder.edges)
         return best_of(rows).model if has_features else CONSTANT  # else the degrees stood in for them
 
     def _coverage(self, errors: np.ndarray, scales: np.ndarray) -> dict[str, float] | None:
         """Measure how often the chosen model's conformal answers hold the test labels, whose `scales` are given."""
         dataset = self.protocol.dataset
         items, predictions = self.chosen.tested(self.protocol.runs[0])
-        if not len(items):
+        if not len(items) or not len(errors):
             return None
         task = self.chosen.fitted_task(self.protocol.runs[0])
         try:

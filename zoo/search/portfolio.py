@@ -22,7 +22,8 @@ class Portfolio(NamedTuple):
     def of(cls, problem: Problem) -> Self:
         dataset = encode(problem)[1]
         portfolio = tomllib.loads(PORTFOLIO.read_text(encoding="utf-8"))[kind_of_data(dataset)]
-        has = {None: True, "direction": not dataset.graphs.symmetric, "edge-features": dataset.edge_values is not None}
+        is_directed = getattr(dataset, "directed", not dataset.graphs.symmetric)
+        has = {None: True, "direction": is_directed, "edge-features": dataset.edge_values is not None}
         listed = [entry["model"] for entry in portfolio["order"] if has[entry.get("needs")]]
         unsuited = [name for name in list_baselines() if baseline_entry(name).baseline.unsupported_reason(dataset)]
         others = [name for name in list_baselines() if name not in listed]

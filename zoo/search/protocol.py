@@ -65,9 +65,11 @@ class Protocol:
         divisions = {number: _divide(problem, dataset.split(number), may_fold) for number in splits}
         first = divisions[splits[0]]
         has_few_labels = len(first[0].train) + len(first[0].val) < MOST_FOR_FOLDS
-        refits = len(first) > 1 or (
-            problem.is_one_own_graph and has_few_labels and len(splits) == 1 and not is_official
+        # The validation period is the latest, and so the most like the rows to come.
+        gains = (problem.is_one_own_graph and has_few_labels) or (
+            dataset.times is not None and dataset.task.kind != "links"
         )
+        refits = len(first) > 1 or (gains and len(splits) == 1 and not is_official)
         return cls(problem, tuple(RunKey(*pair) for pair in product(splits, seeds)), divisions, not is_official, refits)
 
     @cached_property

@@ -88,7 +88,9 @@ class GridSpace(Space):
             self._fixed.setdefault("model.label_input", False)
         self.is_bagged = baseline.is_bagged and problem.is_one_own_graph
         self.reads_edges = baseline.reads_edges(self.plan({}).settings.model)
-        self._choices = {key: values for key, values in baseline_search(name).items() if key not in self._fixed}
+        self._choices = {
+            key: values for key, values in baseline_search(name, problem).items() if key not in self._fixed
+        }
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:
         combinations = product(*(range(len(values)) for values in self._choices.values()))
@@ -109,7 +111,7 @@ class SearchSpace(Space):
         self.name, self._request = request.model, request
         settings = request.plan().settings
         if not search:
-            search = NETWORK_SEARCH if settings.is_network else baseline_search(self.name)
+            search = NETWORK_SEARCH if settings.is_network else baseline_search(self.name, request.problem)
         groups = ("model.", "train.") if settings.is_network else ("model.",)
         current = {key: value for key, value in settings.deciding().items() if key.startswith(groups)}
         for key in search:
@@ -154,8 +156,8 @@ class SearchSpace(Space):
         return code(value) if hasattr(self._distributions[key], "choices") else value
 
 
-def baseline_search(name: str) -> dict[str, Sequence[Any]]:
-    return {f"model.{key}": values for key, values in baseline_entry(name).baseline.search.items()}
+def baseline_search(name: str, problem: Problem) -> dict[str, Sequence[Any]]:
+    return flattened({"model": baseline_entry(name).baseline.choices(problem.dataset)})
 
 
 def _distribution(key: str, given: str | Sequence[Any], current: Any) -> Any:

@@ -123,6 +123,12 @@ class DatasetSpectra:
             vectors = vectors / np.repeat(np.sqrt(squares).clip(SMALLEST_COLUMN_NORM), self._parts)
         return self._assemble(ids, [vectors])
 
+    def of_only_graph(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return its eigenvalues and its eigenvectors."""
+        ids = np.zeros(1, np.int64)
+        (values,) = self._values(ids)
+        return values, self._packed.get("vectors", ids)[0][:, : len(values) * self._parts]
+
     def flat(self) -> Spectrum:
         """Of all graphs, with one dense [nodes, k · parts] block in which each graph has the first columns."""
         ids, width = np.arange(len(self._sizes)), self._options.k * self._parts

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Split
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.options import OwnOptions
@@ -17,7 +18,7 @@ from zoo.datasets.own.cells import MISSING, truth_of
 from zoo.datasets.own.csv import Headerless, read_csv
 from zoo.datasets.own.splitters import TRAIN, split_of
 from zoo.datasets.own.table import Table
-from zoo.datasets.problem import Problem
+from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task
 
 # Without a setting, these roles go to a column of one of these names, if there is one.
@@ -59,6 +60,31 @@ class Adapter:
             return name if name in table else None
         taken = (*options.label, *options.ignore, *options.categorical)
         return next((name for name in USUAL_NAMES[role] if name in table and name not in taken), None)
+
+    def split_columns(self, table: Table) -> set[str | None]:
+        """Return the columns that say how the rows of `table` are split."""
+        return {self.role(table, "split"), self.role(table, "group"), *self.mask_columns(table).values()}
+
+    def features(self, table: Table, roles: set[str | None]) -> Features:
+        """Return the columns that have none of the `roles`, nor one that the settings give."""
+        options = self.options
+        ignored = tuple(f"{name}[" for name in options.ignore)  # the entries of a column of vectors
+        entries = [name for name in table.frame if name.startswith(ignored)]
+        taken = {*roles, options.time, options.known, *options.label, *options.ignore, *table.copied, *entries}
+        return Features(table, tuple(name for name in table.frame if name not in taken))
+
+    def known_times(self, table: Table, known: np.ndarray | None, has_label: np.ndarray) -> np.ndarray | None:
+        """Check when each label became `known`. A row without a label has infinity."""
+        column = self.options.known
+        if column is None:
+            return None
+        if not self.options.time:
+            raise ZooError("--column known= needs the rows' own times too. Give --column time=NAME.")
+        if known is None:
+            table.column(column)
+        assert known is not None
+        table.require(~np.isnan(known) | ~has_label, column, "is empty, but its row has a label")
+        return np.nan_to_num(known, nan=np.inf)
 
     def given_parts(self, table: Table) -> np.ndarray | None:
         """Read each row's part from the split column, or else from the columns of masks, if there are any."""

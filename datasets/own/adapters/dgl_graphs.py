@@ -6,6 +6,7 @@ from typing import Any
 
 import dgl
 import numpy as np
+import pandas as pd
 import torch
 
 from zoo.core.errors import ZooError
@@ -13,6 +14,7 @@ from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.arrays import Graphs, official_split_of
 from zoo.datasets.own.adapters.base import PART_WORDS, Adapter, parts_from_masks
+from zoo.datasets.own.files import Files, GraphTables
 from zoo.datasets.own.labels import MOST_NUMBERED_CLASSES, Level, make_task
 from zoo.datasets.own.splitters import split_of
 from zoo.datasets.problem import Problem
@@ -50,6 +52,19 @@ class DGLAdapter(Adapter):
         self.class_names = tuple(class_names)
         if not items or not all(isinstance(graph, dgl.DGLGraph) and graph.is_homogeneous for graph in self.graphs):
             raise ZooError(f"Expected {EXPECTED}, each with one type of node and edge.")
+
+    def as_tables(self) -> Files:
+        """Return the one graph as tables, with its nodes' numbers for their ids and their features as a matrix."""
+        if len(self.graphs) > 1 or self.graphs[0].batch_size > 1:
+            raise ZooError("Links are predicted in one graph. Join these with dgl.merge, or give one of them.")
+        graph, options = self.graphs[0].cpu(), self.options
+        nodes = pd.DataFrame({options.id: np.arange(graph.num_nodes())})
+        edges = pd.DataFrame(torch.stack(graph.edges(), 1).numpy(), columns=[options.source, options.target])
+        masks = {name: graph.edata[name].numpy() for names in MASK_NAMES for name in names if name in graph.edata}
+        features = (
+            graph.ndata["feat"].detach().float().reshape(len(nodes), -1).numpy() if "feat" in graph.ndata else None
+        )
+        return (Files if self.lists_edges else GraphTables)(nodes, edges.assign(**masks), features=features)
 
     def has_labels(self) -> bool:
         return self.paired_labels is not None or all("label" in graph.ndata for graph in self.graphs)

@@ -19,6 +19,7 @@ from zoo.datasets.own.adapters.sdf import is_sdf, read_sdf
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns
 from zoo.datasets.own.table import Table, lines_named
+from zoo.datasets.own.times import read_times, with_time_column
 from zoo.datasets.problem import Problem
 from zoo.datasets.scaffolds import scaffolds
 from zoo.datasets.tasks.base import Task
@@ -54,8 +55,11 @@ class SmilesAdapter(Adapter):
         warn_of_extensions(self.table, options, self.table.lines[["|" in text for text in self.smiles]].tolist())
 
     def check_roles(self) -> None:
+        self.options = with_time_column(self.options, self.table)
         options, table = self.options, self.table
-        for name in filter(None, (options.split, options.group)):
+        if options.known or options.task == "links" or options.level == "edge":
+            raise ZooError("Links, labels of edges and --column known= are for one graph, and not for molecules.")
+        for name in filter(None, (options.split, options.group, options.time)):
             table.column(name)
         if options.changed("id"):
             table.column(options.id)
@@ -69,7 +73,8 @@ class SmilesAdapter(Adapter):
         check_cells(table, labels, options)
         check_measurements(table, labels, options)
         masks = self.mask_columns(table).values()
-        roles = (options.id, options.smiles, self.role(table, "split"), *masks, options.group, *options.label)
+        roles = (options.id, options.smiles, self.role(table, "split"), *masks, options.group, options.time)
+        roles += options.label
         text = "Features: ogb's, of atoms and bonds"
         if unused := [name for name in table.frame if name not in roles]:
             text += f"; unused columns: {listed(unused)}"
@@ -99,6 +104,7 @@ class SmilesAdapter(Adapter):
             diagnostics=self.diagnostics,
             smiles=self.smiles,
             groups=molecules if groups is None else groups,
+            times=read_times((table, options.time))[0] if self.labelled else None,
             row_ids={"id": self.ids},
             **VOCABULARIES,
         )

@@ -1,6 +1,5 @@
 """The adapter of a table of nodes and a table of edges."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,16 +14,17 @@ from zoo.datasets.own.adapters.matrix_market import is_matrix_market, read_matri
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
 from zoo.datasets.own.files import Files, GraphTables
+from zoo.datasets.own.ids import find_ids, headerless_edges, ids_of, without_decimals
 from zoo.datasets.own.labels import Level, class_values, encode_labels, infer_task, label_columns
 from zoo.datasets.own.matrices import MATRIX_COLUMN, read_matrix
+from zoo.datasets.own.rows import nodes_in_time
 from zoo.datasets.own.table import Table
+from zoo.datasets.own.times import read_times, with_time_column
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task, is_labelled
 from zoo.graph.matrices import is_symmetric
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.indices import starts_of
-
-SPREADSHEET_DECIMALS = re.compile(r"^(-?\d+)[.,]00?$")
 
 
 class TablesAdapter(Adapter):
@@ -32,11 +32,17 @@ class TablesAdapter(Adapter):
 
     def __init__(self, files: Files, options: OwnOptions, labelled: bool) -> None:
         super().__init__(options, labelled)
-        (self.nodes,) = open_table(files.nodes, "id", options, self.diagnostics, self._node_columns)
+        self.has_nodes = files.nodes is not None
+        if self.has_nodes:
+            (self.nodes,) = open_table(files.nodes, "id", options, self.diagnostics, self._node_columns)
         if is_matrix_market(files.edges):
-            self.edges = read_matrix_market(Path(files.edges), self.nodes, options)
+            self.edges = read_matrix_market(
+                Path(files.edges), self.nodes if self.has_nodes else None, options, self.diagnostics
+            )
         else:
             (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+        if not self.has_nodes:
+            self.nodes = self._nodes_of_edges()
         self.matrix = None
         if files.features is not None:
             self.matrix = read_matrix(files.features, len(self.nodes), self.nodes.name)
@@ -55,10 +61,25 @@ class TablesAdapter(Adapter):
             self.matrix = None if self.matrix is None else self.matrix[order]
             self.graph_of_node = codes[order]
 
-    def check_roles(self) -> None:
+    @property
+    def predicts_edges(self) -> bool:
         options = self.options
-        for name in filter(None, (options.graph, options.split, options.group)):
-            self.nodes.column(name)
+        has_labels = bool(options.label) and all(
+            name in self.edges and name not in self.nodes for name in options.label
+        )
+        return options.task == "links" or options.level == "edge" or (options.level == "auto" and has_labels)
+
+    def check_roles(self) -> None:
+        self.options = with_time_column(self.options, self.nodes)
+        self.check_columns(self.nodes)
+
+    def check_columns(self, labelled: Table) -> None:
+        """Do what `check_roles` says, where the rows to predict are those of the `labelled` table."""
+        options = self.options
+        if options.graph:
+            self.nodes.column(options.graph)
+        for name in filter(None, (options.split, options.group)):
+            labelled.column(name)
         if options.weight:
             self.edges.column(options.weight)
         for name in (*options.ignore, *options.categorical, *options.numeric):
@@ -77,15 +98,20 @@ class TablesAdapter(Adapter):
 
     def problem(self, task: Task) -> Problem:
         nodes, options = self.nodes, self.options
-        edges, graphs = self._connect()
+        edges, graphs = self.connect()
         labels = task.no_labels(len(nodes))
         values: tuple[object, ...] = ()
         if self.labelled:
             labels = encode_labels(nodes, label_columns(nodes, options), task)
             values = class_values(nodes, options.label[0], task, labels)
         parts, groups = self.given_parts(nodes), self.given_groups(nodes)
-        names, lines = nodes.names(options.id), nodes.lines
+        names, lines, times = nodes.names(options.id), nodes.lines, None
+        if options.time and (self.labelled or len(graphs) == 1):
+            nodes.column(options.time)
+            times, edge_times, known = read_times((nodes, options.time), (edges, options.time), (nodes, options.known))
         if task.level == "graph" or len(graphs) > 1:
+            if times is not None:
+                times = pd.Series(times).groupby(self.graph_of_node).max().to_numpy()
             names, lines = self.graph_names, lines[graphs.node_starts]
             if parts is not None:
                 column = self.role(nodes, "split") or next(iter(self.mask_columns(nodes).values()))
@@ -103,22 +129,40 @@ class TablesAdapter(Adapter):
             is_own=True,
             diagnostics=self.diagnostics,
             groups=groups,
+            times=times,
             row_ids=self._row_ids(task, graphs),
         )
-        problem = Problem(
+        if dataset.is_one_graph and times is not None:
+            nodes.require(~np.isnan(times) | ~is_labelled(labels), options.id, f"has a label, but no {options.time}")
+            if edge_times is not None:
+                edges.require(~np.isnan(edge_times), options.source, f"starts an edge that has no {options.time}")
+            dataset = nodes_in_time(dataset, edge_times, self.known_times(nodes, known, is_labelled(labels)))
+        elif options.known:
+            raise ZooError("--column known= is for the nodes or the edges of one graph that have a --column time=.")
+        problem = self.problem_of(dataset, edges)
+        problem = replace(problem, item_names=names, item_keys=names, item_lines=lines, class_values=values)
+        return with_given_split(problem, parts)
+
+    def problem_of(self, dataset: Dataset, edges: Table) -> Problem:
+        return Problem(
             dataset,
-            options=options,
+            options=self.options,
             nodes=self._node_features(),
             edges=self._edge_features(edges),
             matrix=self.matrix,
             left_out=self._ignored_in_matrix(),
-            item_names=names,
-            item_keys=names,
-            item_lines=lines,
             lists_edges=self.lists_edges,
-            class_values=values,
         )
-        return with_given_split(problem, parts)
+
+    def _nodes_of_edges(self) -> Table:
+        """Make the table of the nodes that the edges name."""
+        options, columns = self.options, (self.options.source, self.options.target)
+        for column in columns:
+            self.edges.require(self.edges.names(column) != "", column, "is empty, but every edge needs two ends")
+        ids = pd.concat([self.edges.column(column).drop_duplicates() for column in columns], ignore_index=True)
+        nodes = replace(self.edges, frame=pd.DataFrame({options.id: ids}), titles={}, copied=frozenset())
+        is_repeated = pd.Index(map(without_decimals, nodes.names(options.id))).duplicated()
+        return nodes.rows(np.flatnonzero(~is_repeated))
 
     def _ignored_in_matrix(self) -> tuple[int, ...]:
         names = () if self.matrix is None else self.options.ignore
@@ -133,27 +177,17 @@ class TablesAdapter(Adapter):
         return [self.options.id, *map(str, range(2, len(first_row) + 1))]
 
     def _edge_columns(self, first_row: list[str]) -> list[str] | None:
-        """Name the columns of a file that starts with two known ids. The others go by their places."""
-        ids = set(map(_without_decimals, self.nodes.names(self.options.id)))
-        if len(first_row) < 2 or not ids.issuperset(map(_without_decimals, first_row[:2])):
-            return None
-        return [self.options.source, self.options.target, *map(str, range(3, len(first_row) + 1))]
+        """Without a table of nodes, only whole numbers are sure to be ids."""
+        ids = self.nodes.names(self.options.id) if self.has_nodes else filter(str.isdigit, first_row)
+        return headerless_edges(first_row, ids, self.options)
 
     def _node_features(self) -> Features:
-        nodes = self.nodes
-        roles = {self.options.id, self.graph_column, self.role(nodes, "split"), self.role(nodes, "group")}
-        return self._features(nodes, roles | set(self.mask_columns(nodes).values()))
+        return self.features(self.nodes, {self.options.id, self.graph_column, *self.split_columns(self.nodes)})
 
     def _edge_features(self, edges: Table) -> Features:
-        return self._features(
+        return self.features(
             edges, {self.options.source, self.options.target, self.graph_column, self.role(edges, "weight")}
         )
-
-    def _features(self, table: Table, roles: set[str | None]) -> Features:
-        ignored = tuple(f"{name}[" for name in self.options.ignore)  # the entries of a column of vectors
-        entries = [name for name in table.frame if name.startswith(ignored)]
-        taken = {*roles, *self.options.label, *self.options.ignore, *table.copied, *entries}
-        return Features(table, tuple(name for name in table.frame if name not in taken))
 
     def _row_ids(self, task: Task, graphs: PackedGraphs) -> dict[str, np.ndarray]:
         ids = {"id": self.nodes.column(self.options.id).to_numpy()}
@@ -176,7 +210,7 @@ class TablesAdapter(Adapter):
                 return "node"
         return "graph"
 
-    def _connect(self) -> tuple[Table, PackedGraphs]:
+    def connect(self, is_weighted: bool = True) -> tuple[Table, PackedGraphs]:
         """Find each edge's two nodes. Return the edges in the order of their graphs, and the graphs."""
         nodes, options, graph_of_node = self.nodes, self.options, self.graph_of_node
         nodes.require(nodes.names(options.id) != "", options.id, "is empty, but every node needs an id")
@@ -195,7 +229,8 @@ class TablesAdapter(Adapter):
         counts = np.bincount(graph_of_edge, minlength=len(sizes))
         first_node = np.repeat(starts_of(sizes), counts)
         sources, targets = ((end[order] - first_node).astype(np.int32) for end in (sources, targets))
-        graphs = PackedGraphs(sizes, starts_of(counts), counts, sources, targets, self._weights(edges))
+        weights = self._weights(edges) if is_weighted else None
+        graphs = PackedGraphs(sizes, starts_of(counts), counts, sources, targets, weights)
         return edges, replace(graphs, symmetric=is_symmetric(graphs.matrix()))
 
     def _weights(self, edges: Table) -> np.ndarray | None:
@@ -206,25 +241,15 @@ class TablesAdapter(Adapter):
         edges.require(weights >= 0, column, f"is a negative weight. Correct it, or give --column ignore={column}")
         return weights
 
-    def _ids(self, table: Table, column: str, without_decimals: bool = False) -> pd.Index:
+    def _ids(self, table: Table, column: str) -> pd.Index:
         """Return a column of node ids. If both tables name the graph, each id is paired with its graph."""
-        columns = [self.graph_column, column] if self.graph_column and self.graph_column in self.edges else [column]
-        levels = []
-        for name in columns:
-            codes, names = table.distinct(name)
-            if without_decimals:
-                names = np.array(list(map(_without_decimals, names)), object)
-            levels.append(names[codes])
-        return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0], dtype=object)
+        return ids_of(
+            table, [self.graph_column, column] if self.graph_column and self.graph_column in self.edges else [column]
+        )
 
     def _find_nodes(self, column: str) -> np.ndarray:
-        """Find the node at one end of each edge. 22.0 and 22 are the same node, unless a node has the very name."""
-        found = self._ids(self.nodes, self.options.id).get_indexer(self._ids(self.edges, column))
-        if (found < 0).any():
-            ids = self._ids(self.nodes, self.options.id, without_decimals=True)
-            unique = np.flatnonzero(~ids.duplicated(keep=False))
-            places = ids[unique].get_indexer(self._ids(self.edges, column, without_decimals=True))
-            found = np.where(found < 0, np.append(unique, -1)[places], found)
+        """Find the node at one end of each edge."""
+        found = find_ids(self._ids(self.nodes, self.options.id), self._ids(self.edges, column))
         where = "of its graph in" if self.graph_column in self.edges else "in"
         self.edges.require(found >= 0, column, f"is no id {where} {self.nodes.name}")
         return found
@@ -237,8 +262,3 @@ class TablesAdapter(Adapter):
         agrees = is_equal.reshape(len(values), -1).all(1) | ~has_value
         self.nodes.require(agrees, str(column), "differs from an earlier row of the same graph")
         return rows
-
-
-def _without_decimals(text: str) -> str:
-    """Return an id as it was before a spreadsheet gave it decimals."""
-    return SPREADSHEET_DECIMALS.sub(r"\1", text)

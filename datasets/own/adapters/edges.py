@@ -1,0 +1,96 @@
+"""The adapter of tables whose rows to predict are the edges: their labels, or the links that are missing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zoo.core.errors import ZooError
+from zoo.datasets.own.adapters.base import Adapter, with_given_split
+from zoo.datasets.own.adapters.tables import TablesAdapter
+from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns, make_task
+from zoo.datasets.own.splitters import TRAIN
+from zoo.datasets.own.times import read_times, with_time_column
+from zoo.datasets.problem import Features, Problem
+from zoo.datasets.rows.dataset import RowDataset
+from zoo.datasets.tasks.base import Task, is_labelled
+from zoo.system.console import listed
+
+
+class EdgesAdapter(Adapter):
+    """Gives each row of the table of edges an item. `zoo.datasets.own.rows` then finds those that are one edge."""
+
+    def __init__(self, tables: TablesAdapter) -> None:
+        super().__init__(tables.options.model_copy(update={"level": "edge"}), tables.labelled)
+        self._tables, self.edges, self.diagnostics = tables, tables.edges, tables.diagnostics
+        tables.options = self.options
+        if len(tables.graph_names) > 1:
+            raise ZooError(
+                f"Links and labels of edges are for one graph. To take all as one, with ids that are distinct, give "
+                f"--column ignore={tables.graph_column}."
+            )
+
+    def check_roles(self) -> None:
+        self.options = self._tables.options = with_time_column(self.options, self.edges)
+        self._tables.check_columns(self.edges)
+        if self.options.task == "links" and (unused := self._columns()):
+            self.diagnostics.note(f"{self.edges.name}: a missing link has no {listed(unused)}, so no model reads that")
+
+    def has_labels(self) -> bool:
+        return all(name in self.edges for name in self.options.label)
+
+    def infer_task(self) -> Task:
+        if self.options.task == "links":
+            return make_task("links", "edge", 1, self.options.metric)
+        return infer_task(self.edges, "edge", self.options)
+
+    def problem(self, task: Task) -> Problem:
+        tables, options, finds_links = self._tables, self.options, task.kind == "links"
+        edges, graphs = tables.connect(is_weighted=False)
+        labels = task.no_labels(len(edges))
+        values: tuple[object, ...] = ()
+        if self.labelled and not finds_links:
+            labels = encode_labels(edges, label_columns(edges, options), task)
+            values = class_values(edges, options.label[0], task, labels)
+        ends = np.column_stack(graphs.edges())
+        node_times, times, known = read_times(
+            (tables.nodes, options.time), (edges, options.time), (edges, options.known)
+        )
+        edge_times = None
+        if options.time:
+            if times is None and node_times is not None:
+                times = np.fmax(*node_times[ends.T])
+            if times is None:
+                edges.column(options.time)
+            assert times is not None
+            edges.require(~np.isnan(times), options.source, f"starts an edge that has no {options.time}")
+            edge_times = times if node_times is None else np.fmax(times, np.fmax(*node_times[ends.T]))
+        dataset = RowDataset(
+            graphs,
+            np.zeros((graphs.num_nodes, 0), np.float32),
+            labels,
+            (),
+            task,
+            is_own=True,
+            diagnostics=self.diagnostics,
+            groups=self.given_groups(edges),
+            times=times,
+            directed=True,
+            ends=ends,
+            edge_times=edge_times,
+            known=self.known_times(edges, known, is_labelled(labels)),
+            eigenpairs=options.pair_eigenpairs,
+        )
+        problem = replace(
+            tables.problem_of(dataset, edges),
+            edges=Features(edges, () if finds_links else self._columns()),
+            item_lines=edges.lines,
+            class_values=values,
+        )
+        parts = self.given_parts(edges)
+        return with_given_split(problem, np.maximum(parts, TRAIN) if finds_links and parts is not None else parts)
+
+    def _columns(self) -> tuple[str, ...]:
+        """List the columns of the edges that have no role. A weight is one like any other."""
+        options, edges = self.options, self.edges
+        roles = {options.source, options.target, self._tables.graph_column, *self.split_columns(edges)}
+        return self.features(edges, roles).columns

@@ -1,0 +1,44 @@
+"""Finding nodes by their ids."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.table import Table
+
+SPREADSHEET_DECIMALS = re.compile(r"^(-?\d+)[.,]00?$")
+
+
+def without_decimals(text: str) -> str:
+    """Return an id as it was before a spreadsheet gave it decimals."""
+    return SPREADSHEET_DECIMALS.sub(r"\1", text)
+
+
+def ids_of(table: Table, columns: Sequence[str]) -> pd.Index:
+    levels = [table.names(name) for name in columns]
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0], dtype=object)
+
+
+def find_ids(ids: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """Return the place of each `wanted` id, or −1. 22.0 and 22 are the same node, unless a node has the very name."""
+    found = ids.get_indexer(wanted)
+    if (found < 0).any():
+        bare = _bare(ids)
+        unique = np.flatnonzero(~bare.duplicated(keep=False))
+        found[found < 0] = np.append(unique, -1)[bare[unique].get_indexer(_bare(wanted[found < 0]))]
+    return found
+
+
+def headerless_edges(first_row: list[str], ids: Iterable[str], options: OwnOptions) -> list[str] | None:
+    """Name the columns of a file that starts with two of the `ids`. The others go by their places."""
+    if len(first_row) < 2 or not set(map(without_decimals, ids)).issuperset(map(without_decimals, first_row[:2])):
+        return None
+    return [options.source, options.target, *map(str, range(3, len(first_row) + 1))]
+
+
+def _bare(ids: pd.Index) -> pd.Index:
+    levels = [ids.get_level_values(level).map(without_decimals).astype(object) for level in range(ids.nlevels)]
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]

@@ -1,0 +1,87 @@
+"""One graph whose rows are each described from a view of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from zoo.datasets.dataset import Dataset, Split
+from zoo.storage.cache import digest
+from zoo.system.console import counted
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RowDataset(Dataset):
+    """Its items are edges, or nodes that have a time. `graphs` lists each edge once, and no model reads it whole.
+
+    `zoo.views` says which edges and labels describe a row. `groups` holds 64-bit hashes.
+    """
+
+    directed: bool
+    ends: np.ndarray
+    """[rows of labels, 2]: the two nodes that each row is about. A node's row names it twice."""
+    edge_times: np.ndarray | None = None
+    """Each edge describes the rows that are later than this."""
+    known: np.ndarray | None = None
+    """When each item's label became known, if the data says so."""
+    eigenpairs: int = 0
+    """Of the spectrum that describes a pair."""
+    shown: np.ndarray | None = None
+    """Marks the items that a model may be shown: their labels, or for links the edges themselves."""
+
+    def __repr__(self) -> str:
+        return f"1 graph, {counted(self.graphs.num_nodes, 'node')}, {counted(len(self.graphs.sources), 'edge')}"
+
+    @property
+    def is_one_graph(self) -> bool:
+        return False
+
+    @property
+    def items(self) -> np.ndarray:
+        return np.arange(len(self.ends))
+
+    @property
+    def item_name(self) -> str:
+        return self.task.level
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return self.items
+
+    def ids(self) -> dict[str, np.ndarray]:
+        return dict(self.row_ids or {"id": self.items})
+
+    def label_rows(self, part: np.ndarray) -> np.ndarray:
+        return part
+
+    def nodes_of(self, part: np.ndarray) -> np.ndarray:
+        if self.task.level == "node":
+            return part
+        return np.unique([end[part] for end in self.graphs.edges()])
+
+    def training_masks(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_node = np.isin(np.arange(self.graphs.num_nodes), self.nodes_of(train))
+        if self.task.level == "edge":
+            return is_node, np.isin(np.arange(len(self.graphs.sources)), train)
+        assert self.times is not None and self.edge_times is not None
+        return is_node, self.edge_times < self.times[train].max(initial=-np.inf)
+
+    def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
+        is_node, is_edge = self.training_masks(split.train)
+        edges = [] if self.edge_values is None else [self.edge_values[is_edge]]
+        return {"features": [self.node_values[is_node]], "edges": edges}
+
+    def stand_in_features(self) -> np.ndarray:
+        """Degrees would count the edges that a row must not see."""
+        return np.ones((self.graphs.num_nodes, 1), np.float32)
+
+    def showing(self, items: np.ndarray) -> Self:
+        return replace(self, shown=np.isin(self.items, items, kind="table"))
+
+    def for_training(self, train: np.ndarray, seed: int) -> Self:
+        return self.showing(train)
+
+    def digest(self) -> str:
+        return digest(super().digest(), self.directed, self.edge_times, self.known, self.eigenpairs)

@@ -1,0 +1,67 @@
+"""Finding the missing links of one graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+from torch.nn import functional
+
+from zoo.datasets.tasks import metrics
+from zoo.datasets.tasks.base import Scores, Task, masked_mean
+from zoo.storage.cache import Arrays
+
+IS_LINK, LOSS_WEIGHT, STANDS_FOR = range(3)
+"""The columns of the labels. An edge's row comes first, and then those of its non-edges."""
+HITS = {"hits@1": 1, "hits@10": 10, "hits@100": 100}
+METRICS = ("mrr", *HITS, "roc-auc")
+
+
+@dataclass(frozen=True)
+class NewLinks(Task):
+    """Each edge is scored against a random non-edge, and is ranked among its rivals: other links of one of its ends.
+
+    A rival may stand for several candidates. A random non-edge stands for none, and so does an edge that is not ranked.
+    """
+
+    kind = "links"
+    losses = ("bce",)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return ("score",)
+
+    def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+        is_link, weights = targets[:, IS_LINK].to(outputs.dtype), targets[:, LOSS_WEIGHT].to(outputs.dtype)
+        terms = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_link, reduction="none")
+        return masked_mean(terms, weights), weights.sum()
+
+    def scores(self, collected: Arrays) -> Scores:
+        """A tie counts as half a loss."""
+        scores, labels = collected["outputs"][:, 0], collected["labels"]
+        is_link, counts = labels[:, IS_LINK] == 1, labels[:, STANDS_FOR]
+        edges = np.cumsum(is_link) - 1
+        losses = np.heaviside(scores - scores[is_link][edges], 0.5) * np.where(is_link, 0, counts)
+        ranks = 1 + np.bincount(edges, losses)[counts[is_link] > 0]
+        is_plain = is_link | (counts == 0)
+        return {
+            "mrr": metrics.mean_or_none(1 / ranks),
+            **{name: metrics.mean_or_none(ranks <= most) for name, most in HITS.items()},
+            "roc-auc": metrics.roc_auc(labels[is_plain, IS_LINK], scores[is_plain]),
+        }
+
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
+
+    def predictions(self, outputs: Tensor) -> np.ndarray:
+        return special.expit(outputs.double().numpy())
+
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        return torch.from_numpy(predictions.astype(np.float64))  # every metric goes by their order alone
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, [IS_LINK]].astype(np.float64)
+
+    def no_labels(self, count: int) -> np.ndarray:
+        return np.zeros((count, 3), np.float32)

@@ -1,0 +1,59 @@
+"""The classical scores of a missing link, none of which learns anything."""
+
+from typing import Any, ClassVar, Literal, get_args
+
+import numpy as np
+
+from zoo.baselines.base import Baseline
+from zoo.core.errors import ZooError
+from zoo.core.options import Options
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.rows.links import LinksDataset
+from zoo.storage.cache import Arrays
+from zoo.views.descriptions import describe
+
+Index = Literal["common-neighbors", "resource-allocation", "jaccard", "three-steps", "degrees", "repeats"]
+INDICES = get_args(Index)
+"""Stored models hold a place in this list."""
+
+
+class HeuristicOptions(Options):
+    index: Literal["auto", Index] = "auto"
+    """What is counted: common neighbours, as they are or weighted; paths of three edges; the product of the degrees; or
+    how recently the same pair was linked. auto is common-neighbors, and in a bipartite graph three-steps."""
+
+
+class CommonNeighbors(Baseline):
+    options = HeuristicOptions
+    search: ClassVar = {"index": ("auto", "resource-allocation", "repeats", "three-steps", "degrees", "jaccard")}
+
+    @classmethod
+    def unsupported_reason(cls, dataset: Dataset) -> str | None:
+        return None if isinstance(dataset, LinksDataset) else "is for --task links"
+
+    @classmethod
+    def reads_labels(cls, options: Any, dataset: Dataset) -> bool:
+        return True
+
+    @classmethod
+    def choices(cls, dataset: Dataset) -> dict[str, tuple[Any, ...]]:
+        return {
+            "index": tuple(index for index in cls.search["index"] if index != "repeats" or dataset.times is not None)
+        }
+
+    def fit(self, rows: np.ndarray, truth: np.ndarray, options: HeuristicOptions, seed: int) -> Arrays:
+        assert isinstance(self.dataset, LinksDataset)
+        if options.index == "repeats" and self.dataset.times is None:
+            raise ZooError("model.index=repeats needs edges that have a time.")
+        usual = "three-steps" if (self.dataset.sides >= 0).any() else "common-neighbors"
+        return {"index": np.array([INDICES.index(usual if options.index == "auto" else options.index)])}
+
+    def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        assert isinstance(self.dataset, LinksDataset)
+        scores = np.empty((len(rows), 1))
+        for places, found in describe(self.dataset, rows):
+            # In single precision, scores that are equal but for the order of their sums tie.
+            scores[places] = (
+                found.features[INDICES[arrays["index"][0]]].reshape(len(places), -1)[:, :1].astype(np.float32)
+            )
+        return scores / (1 + scores)

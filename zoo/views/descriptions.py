@@ -1,0 +1,211 @@
+"""The features of rows, from what they may see."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from zoo.core.signature import Signature
+from zoo.datasets.dataset import Dataset, one_hot
+from zoo.datasets.rows.dataset import RowDataset
+from zoo.datasets.rows.links import LinksDataset
+from zoo.graph.matrices import inverse_power, scaled
+from zoo.graph.spreading import spread_labels
+from zoo.system.deadline import check_deadline
+from zoo.views.history import Timeline
+from zoo.views.sights import Sight, blind, sights
+from zoo.views.view import View
+
+CHUNK_ROWS = 65_536
+LABEL_HOPS = 10
+# Links have hundreds of rows for each edge, which hold only the first so many of their nodes' features.
+MOST_LINK_FEATURES = 32
+OWN = "own"
+"""The features that owe nothing to the edges."""
+
+
+class Description(NamedTuple):
+    view: View
+    features: dict[str, np.ndarray]
+    """Named groups of columns. Stored models read them in this order."""
+    left: sparse.csr_array
+    right: sparse.csr_array
+    """[rows, the view's nodes]: the two means over nodes that a network reads. For a pair, they are its ends."""
+
+    def table(self) -> np.ndarray:
+        return np.concatenate([np.atleast_2d(group.T).T for group in self.features.values()], 1, dtype=np.float32)
+
+
+def describe(dataset: RowDataset, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Description]]:
+    """Describe some rows of the labels in chunks. Yield each chunk's places among the `rows`, and its description."""
+    for sight, places in sights(dataset, rows):
+        describer = _describer(sight)
+        for chunk in np.array_split(places, -(-len(places) // CHUNK_ROWS)):
+            check_deadline()
+            yield chunk, describer(rows[chunk])
+
+
+def signature_of(dataset: Dataset) -> Signature:
+    """Return a dataset's signature, with the number of features that describe a row if it has such rows."""
+    signature = dataset.signature
+    if not isinstance(dataset, RowDataset):
+        return signature
+
+    def count() -> int:
+        return _describer(blind(dataset))(np.zeros(0, np.int64)).table().shape[1]
+
+    return signature.model_copy(update={"row_dim": dataset.memo.get("row features", signature, count)})
+
+
+def _describer(sight: Sight) -> "_Nodes | _Pairs":
+    return _Nodes(sight) if sight.dataset.task.level == "node" else _Pairs(sight)
+
+
+class _Pairs:
+    """Without a direction, the end of lower degree comes first, so that the order of the two makes no difference."""
+
+    def __init__(self, sight: Sight) -> None:
+        self._sight, self._dataset, self._view = sight, sight.dataset, sight.view
+        self._finds_links = isinstance(sight.dataset, LinksDataset)
+
+    def __call__(self, rows: np.ndarray) -> Description:
+        dataset, view = self._dataset, self._view
+        items, ends = dataset.owners[rows], dataset.ends[rows]
+        if not dataset.directed:
+            ends = self._in_order(ends)
+        sources, targets = view.places[ends.T]
+        features = {OWN: self._own(ends, items), "ends": np.hstack(view.node_features[view.places[ends.T]])}
+        features |= view.pair_features(*view.places[dataset.ends[rows].T])  # as drawn, many rows share their source
+        if dataset.eigenpairs:
+            features["spectrum"] = view.spectral_features(sources, targets, dataset.eigenpairs)
+        if dataset.times is not None:
+            found = [timeline.activity(keys, dataset.times[items]) for timeline, keys in self._asked(self._edges, ends)]
+            features |= {"repeats": found[0], "history": np.hstack(found[1:])}
+        if not self._finds_links:
+            times, are_in_order = self._sight.horizons(items), dataset.times is not None
+            asked = self._asked(self._labels, ends)
+            features["labels"] = np.hstack([timeline.labels(keys, times, are_in_order) for timeline, keys in asked])
+        return Description(view, features, _picking(sources, view), _picking(targets, view))
+
+    def _in_order(self, ends: np.ndarray) -> np.ndarray:
+        """Order each pair by the degrees, then by the other features of its ends, and last by their numbers."""
+        places, own = self._view.places[ends], self._dataset.node_values[:, :MOST_LINK_FEATURES][ends]
+        structure = self._view.node_features[places]
+        signs = np.sign(ends[:, 0] - ends[:, 1])
+        for key in structure.sum(2), own.sum(2), structure[:, :, 0]:
+            signs = np.where(key[:, 0] == key[:, 1], signs, np.sign(key[:, 0] - key[:, 1]))
+        return np.where(signs[:, None] > 0, ends[:, ::-1], ends)
+
+    def _own(self, ends: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Join both ends' features, how alike they are, and an edge's own."""
+        dataset, count = self._dataset, len(self._dataset.categories)
+        left, right = dataset.node_values[ends.T]
+        most = MOST_LINK_FEATURES if self._finds_links else None
+        lengths = np.linalg.norm(left[:, count:], axis=1) * np.linalg.norm(right[:, count:], axis=1)
+        groups = [
+            *(one_hot(end, dataset.categories)[:, :most] for end in (left, right)),
+            (left[:, :count] == right[:, :count]) & (left[:, :count] > 0),
+            np.abs(left[:, count:][:, :MOST_LINK_FEATURES] - right[:, count:][:, :MOST_LINK_FEATURES]),
+            np.einsum("ij,ij->i", left[:, count:], right[:, count:]) / lengths.clip(1e-30),
+        ]
+        if dataset.edge_values is not None:
+            groups.append(one_hot(dataset.edge_values[items], dataset.edge_categories))
+        return np.column_stack(groups)
+
+    def _asked(self, timelines: list[Timeline], ends: np.ndarray) -> list[tuple[Timeline, np.ndarray]]:
+        """List what is asked of `_timelines`: about the pair, with a direction its reverse, and about each end."""
+        of_pairs, *of_nodes = timelines
+        ways = [ends, ends[:, ::-1]] if self._dataset.directed else [ends]
+        pairs = [(of_pairs, self._pair_keys(way)) for way in ways]
+        return pairs + [(timeline, end) for timeline in of_nodes for end in ends.T]
+
+    @property
+    def _edges(self) -> list[Timeline]:
+        dataset = self._dataset
+
+        def build() -> list[Timeline]:
+            assert dataset.edge_times is not None
+            return self._timelines(np.column_stack(dataset.graphs.edges()), dataset.edge_times, None)
+
+        return dataset.memo.get("timelines", dataset.graphs, build)
+
+    @cached_property
+    def _labels(self) -> list[Timeline]:
+        dataset, items = self._dataset, self._sight.labelled
+        return self._timelines(dataset.ends[items], self._sight.label_times, dataset.task.truth(dataset.labels[items]))
+
+    def _timelines(self, ends: np.ndarray, times: np.ndarray, truth: np.ndarray | None) -> list[Timeline]:
+        """Make the timelines of some edges: by their pairs, and by their sources and their targets, or by both."""
+        of_pairs = Timeline(self._pair_keys(ends), times, truth)
+        if self._dataset.directed:
+            return [of_pairs, *(Timeline(end, times, truth) for end in ends.T)]
+        return [of_pairs, Timeline(ends.ravel(), times.repeat(2), None if truth is None else truth.repeat(2, 0))]
+
+    def _pair_keys(self, ends: np.ndarray) -> np.ndarray:
+        sources, targets = (ends if self._dataset.directed else np.sort(ends, 1)).T
+        return sources.astype(np.int64) * self._dataset.graphs.num_nodes + targets
+
+
+class _Nodes:
+    """A node is mostly newer than its snapshot. It is described by its neighbours at its own time, and by theirs."""
+
+    def __init__(self, sight: Sight) -> None:
+        self._sight, self._dataset, self._view = sight, sight.dataset, sight.view
+        self._own = one_hot(self._dataset.node_values, self._dataset.categories)
+        self._truth = np.full((len(self._own), self._dataset.task.out_dim), np.nan)
+        self._truth[sight.labelled] = self._dataset.task.truth(self._dataset.labels[sight.labelled])
+        self._label_times = np.full(len(self._own), np.inf)
+        self._label_times[sight.labelled] = sight.label_times
+
+    def __call__(self, nodes: np.ndarray) -> Description:
+        view, features = self._view, {OWN: self._own[nodes]}
+        means = [] if self._dataset.directed else [_picking(view.places[nodes], view)]
+        for way, matrix in enumerate(self._earlier_neighbours):
+            links = matrix[nodes]
+            degrees = links.sum(axis=1)
+            averaging = scaled(links, inverse_power(degrees, 1))
+            means.append(averaging @ _picking(view.places, view))
+            features[f"neighbours {way}"] = np.column_stack(
+                [np.log1p(degrees), averaging @ self._own, self._labels(links, nodes), means[-1] @ self._in_view]
+            )
+        return Description(view, features, means[0].astype(np.float32), means[1].astype(np.float32))
+
+    def _labels(self, links: sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
+        """Return the number and the mean of the labels that each node's neighbours are known to have."""
+        known = links.copy()
+        known.data[self._label_times[links.indices] >= self._sight.horizons(nodes).repeat(np.diff(links.indptr))] = 0
+        counts = known @ np.where(np.isnan(self._truth), 0.0, 1.0)
+        return np.column_stack([np.log1p(known.sum(axis=1)), known @ np.nan_to_num(self._truth) / counts.clip(1e-30)])
+
+    @cached_property
+    def _in_view(self) -> np.ndarray:
+        """For each node of the view: its place in it, its neighbours' mean features, and the labels around it."""
+        view, is_known = self._view, self._label_times <= self._sight.last_time
+        truth = np.where(view.rows_of(is_known[:, None]), view.rows_of(self._truth), np.nan)
+        spread = spread_labels(view.walk, truth, self._dataset.task.kind == "classification", LABEL_HOPS)
+        return np.hstack([view.node_features, view.walk @ view.rows_of(self._own), spread])
+
+    @property
+    def _earlier_neighbours(self) -> list[sparse.csr_array]:
+        """[nodes, nodes]: the edges of each node before its own time. With a direction, in and out are two matrices."""
+        dataset, graphs = self._dataset, self._dataset.graphs
+
+        def matrix(rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+            assert dataset.edge_times is not None and dataset.times is not None
+            kept = (dataset.edge_times < dataset.times[rows]) & (rows != columns)
+            weights = np.ones(len(rows)) if graphs.weights is None else graphs.weights
+            return sparse.csr_array((weights[kept], (rows[kept], columns[kept])), shape=(graphs.num_nodes,) * 2)
+
+        def build() -> list[sparse.csr_array]:
+            incoming, outgoing = matrix(*graphs.edges()[::-1]), matrix(*graphs.edges())
+            return [incoming, outgoing] if dataset.directed else [incoming + outgoing]
+
+        return dataset.memo.get("earlier neighbours", graphs, build)
+
+
+def _picking(places: np.ndarray, view: View) -> sparse.csr_array:
+    """Return the matrix whose rows each pick one node of the view."""
+    entries = np.ones(len(places), np.float32), places, np.arange(len(places) + 1)
+    return sparse.csr_array(entries, shape=(len(places), view.graphs.num_nodes))

@@ -1,0 +1,89 @@
+"""Which edges and labels each row may see. No other module decides that.
+
+Without time, a row that may be shown to others is described in a pass that hides it, together with a tenth of the
+others. With time, a row sees the latest snapshot before it, and the history up to its own time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.datasets.rows.dataset import RowDataset
+from zoo.datasets.rows.links import LinksDataset, passes_of
+from zoo.datasets.tasks.base import is_labelled
+from zoo.views.view import View, view_of
+
+# The snapshots hold the first so many edges, with all others of the last one's time. Later edges do not move them.
+SNAPSHOT_SIZES = np.concatenate([[0], (32 * 1.25 ** np.arange(90)).astype(np.int64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """All that some rows of a dataset may see."""
+
+    dataset: RowDataset
+    view: View
+    labelled: np.ndarray
+    """The items whose labels may be read, once they are known."""
+    last_time: float = 0.0
+    """Of the view's edges."""
+
+    @property
+    def label_times(self) -> np.ndarray:
+        """When each of those labels became known."""
+        dataset = self.dataset
+        if dataset.times is None:
+            return np.zeros(len(self.labelled))
+        return (dataset.times if dataset.known is None else np.maximum(dataset.times, dataset.known))[self.labelled]
+
+    def horizons(self, items: np.ndarray) -> np.ndarray:
+        """Return for each item the time before which a label must be known to describe it.
+
+        Unless the data says when labels became known, held-out rows have only the older ones of the training period.
+        So a training row goes without those since its snapshot, or a model would learn to count on them.
+        """
+        dataset = self.dataset
+        if dataset.times is None or dataset.shown is None:
+            return np.ones(len(items))
+        if dataset.known is not None:
+            return dataset.times[items]
+        return np.where(dataset.shown[items], np.nextafter(self.last_time, np.inf), dataset.times[items])
+
+
+def sights(dataset: RowDataset, rows: np.ndarray) -> Iterator[tuple[Sight, np.ndarray]]:
+    """Yield each sight that some `rows` of the labels have, with the places of those rows."""
+    assert dataset.shown is not None
+    items = dataset.owners[rows]
+    if dataset.times is None or dataset.edge_times is None:
+        yield from _in_passes(dataset, dataset.shown, items)
+        return
+    times = np.concatenate([[-np.inf], np.sort(dataset.edge_times)])
+    earlier = np.searchsorted(times[1:], dataset.times[items])
+    last_times = times[SNAPSHOT_SIZES[np.searchsorted(SNAPSHOT_SIZES, earlier, "right") - 1]]
+    labelled = _labelled(dataset, dataset.shown if dataset.known is None else np.ones_like(dataset.shown))
+    for last_time in np.unique(last_times):
+        view = view_of(dataset, np.flatnonzero(dataset.edge_times <= last_time))
+        yield Sight(dataset, view, labelled, last_time), np.flatnonzero(last_times == last_time)
+
+
+def blind(dataset: RowDataset) -> Sight:
+    """Return the sight of no edge and no label."""
+    nothing = np.zeros(0, np.int64)
+    return Sight(dataset.showing(nothing), View(dataset.graphs, nothing, dataset.directed), nothing)
+
+
+def _in_passes(dataset: RowDataset, shown: np.ndarray, items: np.ndarray) -> Iterator[tuple[Sight, np.ndarray]]:
+    assert dataset.groups is not None
+    passes = passes_of(dataset.groups)
+    own = np.where(np.isin(dataset.groups[items], dataset.groups[shown]), passes[items], -1)
+    for number in np.unique(own):
+        is_seen = shown & (passes != number)
+        edges = np.flatnonzero(is_seen) if isinstance(dataset, LinksDataset) else dataset.items
+        yield Sight(dataset, view_of(dataset, edges), _labelled(dataset, is_seen)), np.flatnonzero(own == number)
+
+
+def _labelled(dataset: RowDataset, is_usable: np.ndarray) -> np.ndarray:
+    if isinstance(dataset, LinksDataset):
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(is_usable & is_labelled(dataset.labels))
