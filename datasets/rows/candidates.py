@@ -59,6 +59,7 @@ class Candidates:
         pieces = [Drawn(*np.zeros((3, 0), np.int64))]
         for side in np.unique(self.sides[sources]):
             pool, own = rng.permutation(self.pool(side)), np.flatnonzero(self.sides[sources] == side)
+            own = own[np.argsort(sources[own], kind="stable")]  # so that a chunk walks from few distinct nodes
             step = min(CHUNK_SOURCES, 1 + CHUNK_PAIRS // (sampling.listed + min(sampling.far, len(pool))))
             for places in np.split(own, range(step, len(own), step)):
                 for drawn in self._draw_from(pool, sources[places], sampling, rng):
@@ -97,10 +98,11 @@ class Candidates:
         yield Drawn(far_owners[is_far], far[is_far], np.full(is_far.sum(), len(pool) / max(count, 1)))
 
     def _nearest(self, pool: np.ndarray, sources: np.ndarray, count: int) -> sparse.csr_array:
-        visits = largest_in_rows(self._walks.visits(sources, pool, count), 4 * count + 256)  # fewer to look up
-        visits.data[~self._are_open(sources[entry_rows(visits)], visits.indices)] = 0
+        distinct, places = np.unique(sources, return_inverse=True)
+        visits = self._walks.visits(distinct, pool, count)
+        visits.data[~self._are_open(distinct[entry_rows(visits)], visits.indices)] = 0
         visits.eliminate_zeros()
-        return largest_in_rows(visits, count)
+        return largest_in_rows(visits, count)[places]
 
     def _are_open(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         is_other = sources != targets

@@ -24,9 +24,9 @@ MOST_SCORED = 50_000
 ENOUGH_TRAINED, MOST_TRAINED = 15_000, 25_000
 # Of edges that have a time, training takes this share, the latest. The earliest have next to no past.
 LATEST_SHARE = 0.7
-IN_TRAINING, RANDOM_PAIRS = Sampling(sure=1, listed=128, far=2), 2
+IN_TRAINING, RANDOM_PAIRS = Sampling(sure=1, listed=128, far=2), 6
 # In the loss, the non-edges together weigh so many times as much as the edges.
-NON_EDGES_WEIGHT = 30.0
+NON_EDGES_WEIGHT = 5.0
 
 
 def passes_of(groups: np.ndarray) -> np.ndarray:
@@ -84,11 +84,14 @@ class LinksDataset(RowDataset):
         return self.labels[rows, LOSS_WEIGHT]
 
     def candidates(self, edges: np.ndarray | slice = slice(None), may_repeat: bool | None = None) -> Candidates:
-        """Return those that are left by some `edges`. By default a link may repeat if the edges have times."""
+        """Return those that are left by some `edges`. By default a link may repeat if the edges have times.
+
+        Without times, a link is hidden in both directions. No model can then judge the reverse of an edge.
+        """
         sources, targets = self.graphs.edges()
         graphs = PackedGraphs.single(self.graphs.num_nodes, sources[edges], targets[edges])
         repeats = self.times is not None if may_repeat is None else may_repeat
-        return Candidates(graphs, self.directed, self.sides, repeats)
+        return Candidates(graphs, self.directed and self.times is not None, self.sides, repeats)
 
     def for_scoring(self, parts: Iterable[np.ndarray]) -> Self:
         """Draw the rows of the edges in these parts. A part gets the same ones whichever others there are."""

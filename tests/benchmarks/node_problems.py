@@ -41,19 +41,18 @@ def measure(problem, data, out, seed, command):
     }
     if (data / "features.npz").exists():
         flags["features"] = data / "features.npz"
-    arguments = [
-        sys.executable,
-        "-m",
-        "zoo",
-        *command,
-        *(f"--{flag}={value}" for flag, value in flags.items()),
-        "--json",
-    ]
+    return run_zoo(out, [*command, "--json"], flags)
+
+
+def run_zoo(out, command, flags):
+    """Return the JSON that a command prints, and its seconds. Its log and its cache go to `out`."""
+    out.mkdir(parents=True, exist_ok=True)
+    arguments = [sys.executable, "-m", "zoo", *command, *(f"--{flag}={value}" for flag, value in flags.items())]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "ZOO_CACHE_DIR": str(out / "cache")}
     started = time.monotonic()
-    with (out / "log.txt").open("w") as log:
+    with (out / "log.txt").open("a") as log:
         printed = subprocess.run(arguments, env=environment, stdout=subprocess.PIPE, stderr=log, check=True).stdout
-    return json.loads(printed) | {"wall_seconds": time.monotonic() - started}
+    return json.loads(printed or "{}") | {"wall_seconds": time.monotonic() - started}
 
 
 def main():

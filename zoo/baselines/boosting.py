@@ -12,6 +12,7 @@ from zoo.baselines.base import moments, sample_rows
 from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, prefixed, under
 from zoo.core.options import Count, Share
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.storage.cache import Arrays
 from zoo.system.deadline import check_deadline
 
@@ -32,17 +33,22 @@ class BoostingOptions(ForestOptions):
     """The share of the features that each tree draws."""
     leaf: Count = 10
     """The fewest rows in a leaf."""
-    random_splits: bool = False
-    """Try one random threshold for each feature, which is faster and smoother than trying all."""
+    random_splits: bool | None = None
+    """Try one random threshold for each feature, which is faster and smoother than trying all; none means for links
+    and for rows in time."""
 
 
 class BoostedTrees(ForestBaseline):
     """Classes share one model, and each target has its own."""
 
     options = BoostingOptions
-    search: ClassVar = {"random_splits": (False, True), "leaves": (15, 5, 50), "rate": (0.1, 0.04)}
+    search: ClassVar = {"random_splits": (None, True), "leaves": (15, 5, 50), "rate": (0.1, 0.04)}
     is_bagged = True
     chunk_rows = 100_000
+
+    @classmethod
+    def choices(cls, dataset: Dataset) -> dict[str, tuple[Any, ...]]:
+        return cls.search | {"random_splits": (None, not _needs_smoothness(dataset))}
 
     def grow(
         self, table: Any, rows: np.ndarray, truth: np.ndarray, options: BoostingOptions, seed: int, is_small: bool
@@ -52,13 +58,14 @@ class BoostedTrees(ForestBaseline):
         if sparse.issparse(table):
             columns = commonest_columns(table, FINGERPRINT_COLUMNS)
             table = table[:, columns].toarray()
-        stops = self.dataset.deal(rows[sample], STOPPING_FOLDS, np.random.default_rng(seed)) == 0
+        stops = self._stopping_rows(rows[sample], seed)
         mean, deviation = moments(truth)
         targets = (truth - mean) / deviation if self.regresses else truth
         if self.task.kind == "classification":
             targets = truth.argmax(1)[:, None].astype(float)
         settings = self._settings(options, seed, is_small)
-        refits = not is_small and table.size * truth.shape[1] <= MOST_REFITTED
+        needs_latest = self.dataset.times is not None and self.task.kind != "links"
+        refits = needs_latest or (not is_small and table.size * truth.shape[1] <= MOST_REFITTED)
         arrays, weights = {"mean": mean, "deviation": deviation}, self.dataset.weights_of(rows[sample])
         for number, target in enumerate(targets.T):
             known = ~np.isnan(target)
@@ -80,14 +87,23 @@ class BoostedTrees(ForestBaseline):
                 sums[:, [number]] = leaf_sums(forest, table)
         return arrays["mean"] + arrays["deviation"] * sums if self.regresses else special.expit(sums)
 
+    def _stopping_rows(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Mark those that decide the number of rounds. In time they are the latest, like the rows to come."""
+        dataset = self.dataset
+        if dataset.times is None:
+            return dataset.deal(rows, STOPPING_FOLDS, np.random.default_rng(seed)) == 0
+        times = dataset.times[dataset.owners[rows]]
+        return times > np.quantile(times, 1 - 1 / STOPPING_FOLDS)
+
     def _settings(self, options: BoostingOptions, seed: int, is_small: bool) -> dict[str, Any]:
+        is_random = _needs_smoothness(self.dataset) if options.random_splits is None else options.random_splits
         settings = {
             "objective": "binary",
             "learning_rate": min(1, 3 * options.rate) if is_small else options.rate,
             "num_leaves": max(2, options.leaves),
             "feature_fraction": options.share,
             "min_data_in_leaf": options.leaf,
-            "extra_trees": options.random_splits or is_small,
+            "extra_trees": is_random or is_small,
             "seed": seed % 2**31,
         }
         if self.regresses:
@@ -105,6 +121,11 @@ class WithoutEdges(BoostedTrees):
         if dataset.task.kind == "links":
             return "is for labels, and not for links"
         return None if dataset.smiles is None else "is not for molecules, whose fingerprints hold their bonds"
+
+
+def _needs_smoothness(dataset: Dataset) -> bool:
+    """Many such rows share a node, which sharp thresholds on its features would single out."""
+    return isinstance(dataset, RowDataset) and (dataset.task.kind == "links" or dataset.times is not None)
 
 
 def boost(
