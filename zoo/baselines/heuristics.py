@@ -1,5 +1,6 @@
 """The classical scores of a missing link, none of which learns anything."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -9,7 +10,7 @@ from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.links import LinksDataset
-from zoo.storage.cache import Arrays
+from zoo.storage.cache import Arrays, digest
 from zoo.views.descriptions import describe
 
 Index = Literal["common-neighbors", "resource-allocation", "jaccard", "three-steps", "degrees", "repeats"]
@@ -49,11 +50,19 @@ class CommonNeighbors(Baseline):
         return {"index": np.array([INDICES.index(usual if options.index == "auto" else options.index)])}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
-        assert isinstance(self.dataset, LinksDataset)
-        scores = np.empty((len(rows), 1))
-        for places, found in describe(self.dataset, rows):
-            # In single precision, scores that are equal but for the order of their sums tie.
-            scores[places] = (
-                found.features[INDICES[arrays["index"][0]]].reshape(len(places), -1)[:, :1].astype(np.float32)
-            )
+        dataset = self.dataset
+        assert isinstance(dataset, LinksDataset)
+        key = dataset.graphs, digest(dataset.shown, dataset.times, dataset.owners[rows], dataset.ends[rows])
+        indices = dataset.memo.get("indices of links", key, lambda: _all_indices(dataset, rows), keeps=2)
+        scores = indices[:, arrays["index"]].astype(np.float64)
         return scores / (1 + scores)
+
+
+def _all_indices(dataset: LinksDataset, rows: np.ndarray) -> np.ndarray:
+    """Return [rows, indices]. In single precision, scores tie that are equal but for the order of their sums."""
+    indices = np.zeros((len(rows), len(INDICES)), np.float32)
+    for places, found in describe(replace(dataset, eigenpairs=0), rows):
+        for number, name in enumerate(INDICES):
+            if name in found.features:
+                indices[places, number] = found.features[name].reshape(len(places), -1)[:, 0]
+    return indices
