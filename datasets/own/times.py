@@ -17,14 +17,20 @@ def with_time_column(options: OwnOptions, table: Table) -> OwnOptions:
     """Give the role to a column of dates that is named ``time``, unless the settings say what it is."""
     taken = (*options.label, *options.ignore, *options.categorical, *options.numeric)
     roles = (options.id, options.source, options.target, options.weight, options.split, options.graph, options.group)
-    if options.time or USUAL_NAME not in table or USUAL_NAME in (*taken, *roles):
+    free = [name for name in table.frame if name not in (*taken, *roles, options.smiles, options.known, *table.copied)]
+    if options.time:
         return options
-    if table.holds_numbers(USUAL_NAME) and _read(table, USUAL_NAME)[1]:
+    if USUAL_NAME not in free and options.known != USUAL_NAME:
+        for name in filter(table.holds_dates, free):
+            table.note(name, f"if these dates say when each row came, --column time={name} tests on the latest rows")
+        return options
+    if USUAL_NAME in table and table.holds_numbers(USUAL_NAME) and _read(table, USUAL_NAME)[1]:
         return options.model_copy(update={"time": USUAL_NAME})
     if options.task == "links" or options.known:
         raise table.refusal(
             USUAL_NAME, "it holds no dates. If it says when an edge came, give --column time=time, and else ignore=time"
         )
+    table.note(USUAL_NAME, "it holds no dates, so it is a feature. If it says when a row came, give --column time=time")
     return options
 
 

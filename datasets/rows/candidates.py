@@ -13,7 +13,7 @@ from zoo.graph.packed import PackedGraphs
 from zoo.graph.proximity import Walks, largest_in_rows
 
 NO_SIDE = -1
-CHUNK_SOURCES, CHUNK_PAIRS = 2000, 1_000_000
+CHUNK_PAIRS = 3_000_000
 MOST_REDRAWS = 20
 
 
@@ -45,6 +45,8 @@ class Candidates:
     directed: bool
     sides: np.ndarray
     may_repeat: bool
+    sources: int
+    """About how many nodes' candidates will be drawn."""
 
     def are_edges(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         keys, wanted = self._edge_keys, self._keys(sources, targets)
@@ -60,7 +62,7 @@ class Candidates:
         for side in np.unique(self.sides[sources]):
             pool, own = rng.permutation(self.pool(side)), np.flatnonzero(self.sides[sources] == side)
             own = own[np.argsort(sources[own], kind="stable")]  # so that a chunk walks from few distinct nodes
-            step = min(CHUNK_SOURCES, 1 + CHUNK_PAIRS // (sampling.listed + min(sampling.far, len(pool))))
+            step = 1 + CHUNK_PAIRS // max(self._walks.reach, min(sampling.listed + sampling.far, len(pool)))
             for places in np.split(own, range(step, len(own), step)):
                 for drawn in self._draw_from(pool, sources[places], sampling, rng):
                     pieces.append(drawn._replace(owners=places[drawn.owners]))
@@ -119,4 +121,4 @@ class Candidates:
 
     @cached_property
     def _walks(self) -> Walks:
-        return Walks(self.graphs.matrix(np.float32))
+        return Walks(self.graphs.matrix(np.float32), self.sources)

@@ -83,19 +83,21 @@ class LinksDataset(RowDataset):
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         return self.labels[rows, LOSS_WEIGHT]
 
-    def candidates(self, edges: np.ndarray | slice = slice(None), may_repeat: bool | None = None) -> Candidates:
-        """Return those that are left by some `edges`. By default a link may repeat if the edges have times.
+    def candidates(
+        self, sources: int, edges: np.ndarray | slice = slice(None), may_repeat: bool | None = None
+    ) -> Candidates:
+        """Return those that some `edges` leave, for so many `sources`. By default a link with a time may repeat.
 
         Without times, a link is hidden in both directions. No model can then judge the reverse of an edge.
         """
-        sources, targets = self.graphs.edges()
-        graphs = PackedGraphs.single(self.graphs.num_nodes, sources[edges], targets[edges])
+        starts, ends = self.graphs.edges()
+        graphs = PackedGraphs.single(self.graphs.num_nodes, starts[edges], ends[edges])
         repeats = self.times is not None if may_repeat is None else may_repeat
-        return Candidates(graphs, self.directed and self.times is not None, self.sides, repeats)
+        return Candidates(graphs, self.directed and self.times is not None, self.sides, repeats, sources)
 
     def for_scoring(self, parts: Iterable[np.ndarray]) -> Self:
         """Draw the rows of the edges in these parts. A part gets the same ones whichever others there are."""
-        candidates, pieces = self.candidates(), [_Rows(self.owners[:0], self.ends[:0], self.labels[:0])]
+        candidates, pieces = self.candidates(MOST_RANKED), [_Rows(self.owners[:0], self.ends[:0], self.labels[:0])]
         for part in {digest(np.sort(part)): np.sort(part) for part in parts if len(part)}.values():
             rng = np.random.default_rng((self.seed, part[0], len(part)))
             part = rng.permutation(part)[:MOST_SCORED]
@@ -111,7 +113,7 @@ class LinksDataset(RowDataset):
         def draw() -> _Rows:
             rng = np.random.default_rng(seed)
             edges = rng.permutation(self._trained(train, rng))[:MOST_TRAINED]
-            return self._draw(edges, len(edges), self.candidates(train), IN_TRAINING, RANDOM_PAIRS, rng)
+            return self._draw(edges, len(edges), self.candidates(len(edges), train), IN_TRAINING, RANDOM_PAIRS, rng)
 
         rows = self.memo.get("training rows", (self.graphs, digest(train), seed), draw)
         return self._with_rows(rows).showing(train)

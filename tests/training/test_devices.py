@@ -13,6 +13,7 @@ import zoo
 from tests import upstream
 from tests.graphs import assert_close, random_graph, randomise
 from tests.own_files import read_own, tables
+from tests.rows.graphs import payments
 from tests.runs import MODES, SMALL, data_for, history_of, supports
 from tests.training.second_device import second_device
 from zoo.assembly import Devices, Experiment
@@ -76,6 +77,14 @@ def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path
     update_on_meta(
         make_plan(model, OWN_DATA, overrides=settings).settings, read_own(data_for(mode), OwnOptions()), tmp_path
     )
+
+
+@pytest.mark.usefixtures("edge_products_on_meta")
+@pytest.mark.parametrize("model", ["s2gcn", "gine"])
+@pytest.mark.parametrize("data", [{"task": "links"}, {"label": "bad"}], ids=["links", "edges"])
+def test_a_step_on_rows_does_too(model, data, tmp_path):
+    settings = make_plan(model, OWN_DATA, "rows", SMALL).settings
+    update_on_meta(settings, read_own(payments(200), OwnOptions.parse(data)), tmp_path)
 
 
 @pytest.mark.usefixtures("edge_products_on_meta")

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from zoo.graph.matrices import entry_rows, inverse_power, scaled, split_loops, with_data
+from zoo.graph.matrices import entry_rows, inverse_power, scaled, split_loops
 from zoo.ops.indices import ranges
 from zoo.system.deadline import check_deadline
 
-# A walk goes on from so many of the nodes that it has reached, and to so many of a hub's neighbours.
-HOPS, MOST_PUSHED, MOST_NEIGHBOURS = 6, 32, 256
+HOPS, MOST_NEIGHBOURS = 6, 10_000
+# The walks from all sources follow about so many edges in each of their first three hops. Each goes on from the nodes
+# where it is likeliest, but from no fewer than the fewest.
+FOLLOWED_EDGES, FEWEST_PUSHED = 200_000_000, 32
 SCRATCH_ENTRIES, MOST_GATHERED = 4_000_000, 2_000_000
 
 
@@ -22,13 +24,18 @@ def largest_in_rows(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
 
 
 class Walks:
-    """Random walks on a graph, whatever its edges' direction."""
+    """Random walks on a graph, whatever its edges' direction. The fewer `sources`, the more exact they are."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(self, matrix: sparse.csr_array, sources: int) -> None:
         links = split_loops((matrix + matrix.T).tocsr())[0].astype(np.float32)
         self._degrees = links.sum(axis=1)
-        towards_hubs = with_data(links, links.data * (1 + 1e-3 * np.log1p(self._degrees[links.indices])))
-        self._step = largest_in_rows(scaled(towards_hubs, inverse_power(self._degrees, 1)), MOST_NEIGHBOURS)
+        self._step = scaled(links, inverse_power(self._degrees, 1))
+        if np.diff(links.indptr).max() > MOST_NEIGHBOURS:
+            self._step = largest_in_rows(self._step, MOST_NEIGHBOURS)
+        fanout = 1 + np.diff(self._step.indptr)[self._step.indices].sum() // max(1, self._step.nnz)
+        self._pushed = max(FEWEST_PUSHED, FOLLOWED_EDGES // (max(1, sources) * fanout))
+        self.reach = min(len(self._degrees), self._pushed * fanout)
+        """About the most nodes that one walk visits."""
 
     def visits(self, sources: np.ndarray, pool: np.ndarray, count: int) -> sparse.csr_array:
         """Return [sources, nodes]: about how often short walks from each source visit the nodes in `pool`.
@@ -40,9 +47,9 @@ class Walks:
         entries = np.tile(shares, len(sources)), np.tile(hubs, len(sources)), len(hubs) * np.arange(len(sources) + 1)
         reached = self._step[sources]
         total = reached + sparse.csr_array(entries, shape=reached.shape)
-        for _ in range(HOPS - 1):
+        for hop in range(2, HOPS + 1):
             check_deadline()
-            reached = largest_in_rows(reached, MOST_PUSHED) @ self._step
+            reached = largest_in_rows(reached, self._pushed if hop <= 3 else FEWEST_PUSHED) @ self._step
             total += reached
         total.data[~np.isin(total.indices, pool, kind="table")] = 0
         total.eliminate_zeros()

@@ -54,7 +54,8 @@ def top_tables(predict: Predict, problem: Problem, count: int) -> Iterator[pd.Da
     sampling = Sampling(scored, scored, size if scored == size else 0)
     if scored < size:
         note(f"Of each node's candidates, the {scored:,} nearest are scored. --set data.rivals= changes their number.")
-    candidates, chunks = dataset.candidates(may_repeat=False), np.array_split(nodes, 1 + size * scored // CHUNK_PAIRS)
+    candidates = dataset.candidates(size, may_repeat=False)
+    chunks = np.array_split(nodes, 1 + size * scored // CHUNK_PAIRS)
     for sources in track(chunks, "Proposing links", len(chunks)):
         owners, targets, _ = candidates.draw(sources, sampling, rng)
         scores = _scores(predict, problem, dataset.items, np.column_stack([sources[owners], targets]), None)

@@ -65,6 +65,8 @@ def ensemble(name: str, study: Study, rows: Sequence[Candidate], folder: Path) -
     members = [member for member in [*rows[1:], *study.runners_up()] if len(member.test) == len(protocol.runs)]
     folds = _common_folds(members, study)
     members = [member for member in members if set(folds) <= set(member.val)]
+    # One that is no better than the constant would leave a ranking as it is, and only flatten the probabilities.
+    members = [member for member in members if member.selection_score(folds) > rows[0].selection_score(folds)]
     if len({member.model for member in members}) < 2:
         return None
     members = _most_promising(members, folds)
