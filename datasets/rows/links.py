@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from zoo.datasets.dataset import Split
 from zoo.datasets.own.identity import mix
 from zoo.datasets.rows.candidates import Candidates, Sampling
 from zoo.datasets.rows.dataset import RowDataset
@@ -82,6 +83,15 @@ class LinksDataset(RowDataset):
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         return self.labels[rows, LOSS_WEIGHT]
+
+    def chance(self, rows: np.ndarray) -> np.ndarray:
+        """Return [rows, 1] random scores. They stand for a constant answer, whose ties would rank worse than chance."""
+        hashes = pair_hashes(mix(self.names), self.ends[rows, 0], self.ends[rows, 1], self.directed)
+        return hashes[:, None] / 2.0**64
+
+    def constant_score(self, split: Split, part: np.ndarray) -> float | None:
+        rows = self.label_rows(part)
+        return self.task.score_predictions(self.chance(rows), self.labels[rows])[self.metric]
 
     def candidates(
         self, sources: int, edges: np.ndarray | slice = slice(None), may_repeat: bool | None = None

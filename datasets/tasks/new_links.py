@@ -51,9 +51,6 @@ class NewLinks(Task):
             "roc-auc": metrics.roc_auc(labels[is_plain, IS_LINK], scores[is_plain]),
         }
 
-    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
-        return np.zeros(1)
-
     def predictions(self, outputs: Tensor) -> np.ndarray:
         return special.expit(outputs.double().numpy())
 

@@ -87,11 +87,19 @@ def test_every_model_of_a_suite_has_valid_settings(name, member):
         assert all(first != second for first, second in combinations(trials, 2))
 
 
+@pytest.mark.parametrize("name", SUITES)
+def test_a_shipped_suite_favours_no_model(name):
+    for member in SUITES[name]["datasets"]:
+        assert set(member.get("start", {})) <= {"all"}
+    assert not re.search(r"'(pe|rwse_dim)'", str(SUITES[name]))
+
+
 def test_the_shipped_results_keep_their_suites_protocol():
     records = [record for record in shipped_results() if record.suite]
-    assert {record.suite for record in records} == {"long-range", "heterophily"}
+    assert {record.suite for record in records} == {"long-range-v2", "heterophily-v2"}
     for record in records:
-        (member,) = (SUITES[record.suite] | m for m in SUITES[record.suite]["datasets"] if m["name"] == record.dataset)
+        suite = SUITES[record.suite.removesuffix("-v2")]
+        (member,) = (suite | m for m in suite["datasets"] if m["name"] == record.dataset)
         runs = [(split, seed) for split in member.get("splits", [0]) for seed in member.get("seeds", [0])]
         assert [(run.split, run.seed) for run in record.finished] == runs
         assert record.recipe == f"{member['trials']} trials"

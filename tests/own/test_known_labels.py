@@ -158,7 +158,7 @@ def test_a_stored_model_holds_its_labels_and_uses_new_ones(model, capsys):
     assert (found["prediction"] == other["kind"])[~is_given].mean() > 0.9
     assert "No node" not in capsys.readouterr().err
     predictor.predict((other[["id"]], links))
-    assert "No node of this graph has a known label" in capsys.readouterr().err
+    assert "No row of this graph has a known label" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("model", ["gcn", "boosted-trees"])

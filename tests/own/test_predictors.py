@@ -34,11 +34,14 @@ def with_split(size=60):
 
 @pytest.mark.parametrize("model", [*registry.list_baselines(), "gcn", "s2gcn", "flode-heat"])
 def test_a_saved_model_predicts_and_scores_as_the_fitted_one(model):
-    data = MOLECULES if model == "fingerprint-kernel" else tables()
-    result = fit(model, data)
+    data, query = MOLECULES if model == "fingerprint-kernel" else tables(), {}
+    if model == "common-neighbors":
+        result, query = zoo.train(model, data, task="links"), {"top": 2}
+    else:
+        result = fit(model, data)
     result.predictor.save("one.safetensors")
     loaded = zoo.load("one.safetensors")
-    pd.testing.assert_frame_equal(loaded.predict(data), result.predictor.predict(data))
+    pd.testing.assert_frame_equal(loaded.predict(data, **query), result.predictor.predict(data, **query))
     assert loaded.evaluate(data)["test"] == pytest.approx(result["test_mean"])
 
 

@@ -61,7 +61,7 @@ def test_new_edges_are_predicted_from_the_stored_labels():
     assert (found["split"][:-100].all(), found["split"][-100:].any()) == (True, False)
 
 
-@pytest.mark.parametrize("edges", [ratings(), payments()], ids=["plain", "in time"])
+@pytest.mark.parametrize("edges", [ratings(400), payments(500)], ids=["plain", "in time"])
 def test_a_comparison_regresses_with_intervals(edges):
     edges = edges.assign(cost=100 + 10 * edges["amount"] + (edges["bad"] == "yes")).drop(columns="bad")
     settings = QUICK | {"data.pair_eigenpairs": 0}

@@ -26,13 +26,16 @@ def on_test(result):
     return result["runs"][0]["scores"]["test"]
 
 
-@pytest.mark.parametrize("model", ["common-neighbors", "boosted-trees", "s2gcn"])
-def test_on_a_random_graph_every_model_scores_chance(model):
+def test_on_a_random_graph_every_model_scores_chance_and_a_warning_says_so():
     """Half of the pairs are edges, so that the one edge that a held-out pair's ends lack tells nothing."""
     edges = table(np.argwhere(np.triu(np.random.default_rng(0).random((90, 90)) < 0.5, 1)))
-    scores = on_test(fit(model, edges, **LINKS))
-    assert abs(scores["roc-auc"] - 0.5) < 0.09  # three standard errors
-    assert scores["mrr"] < 0.14  # by chance, 0.097 ± 0.012
+    models = ["constant", "common-neighbors", "boosted-trees", "s2gcn"]
+    result = zoo.compare(edges, task="links", models=models, trials=1, settings=QUICK, out="c")
+    assert "No model is better than a constant answer" in result["warnings"][0]
+    for model in models:
+        scores = on_test(json.loads(Path("c", model, "result.json").read_text()))
+        assert abs(scores["roc-auc"] - 0.5) < 0.09  # three standard errors
+        assert 0.06 < scores["mrr"] < 0.14  # by chance, 0.097 ± 0.012
 
 
 @pytest.mark.parametrize("model", ["common-neighbors", "boosted-trees", *zoo.list_models()])
@@ -132,6 +135,7 @@ def test_a_comparison_predicts_from_the_command_line(command, monkeypatch):
     models = "--models=common-neighbors,boosted-trees,gcn,ensemble"
     printed = command("compare", "--task=links", "--edges=edges.csv", models, "--trials=1", "--out=c", *quick)
     assert "against random pairs" in printed
+    assert "The chosen model on" not in Path("c/report.html").read_text()
     result = json.loads(Path("c/result.json").read_text())
     assert json.loads(command("eval", "c", "--json"))["test"] == pytest.approx(result["test_mean"])
     zoo.load("c/ensemble").save("one.safetensors")

@@ -10,7 +10,14 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.read import read_problem
 
 BAD, KNOWN = {"data.label": "bad"}, {"data.known": "time"}
-MODELS = ["boosted-trees", "s2gcn", "gps", "flode-heat"]
+# These networks read all nodes of a snapshot: by its spectrum, by attention, and by its singular vectors.
+CASES = [
+    ("boosted-trees", {"data.directed": False}),
+    ("boosted-trees", KNOWN | {"data.directed": True}),
+    ("s2gcn", KNOWN),
+    ("gps", {}),
+    ("flode-heat", {"data.directed": True}),
+]
 CUT = "2024-09-01"
 
 
@@ -22,8 +29,7 @@ def scrambled(rows, is_later, columns):
     return rows
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("settings", [{}, KNOWN, {"data.directed": False}], ids=["plain", "known", "undirected"])
+@pytest.mark.parametrize(("model", "settings"), CASES)
 def test_what_comes_later_leaves_an_edges_prediction_alone(model, settings):
     edges = payments(400)
     is_later = edges["time"] > CUT
@@ -36,8 +42,7 @@ def test_what_comes_later_leaves_an_edges_prediction_alone(model, settings):
     assert not np.allclose(after, before)
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("settings", [{}, KNOWN | {"data.directed": True}], ids=["plain", "known and directed"])
+@pytest.mark.parametrize(("model", "settings"), CASES)
 def test_what_comes_later_leaves_a_nodes_prediction_alone(model, settings):
     nodes, edges = accounts(200)
     late = table(np.random.default_rng(0).integers(200, size=(100, 2))).assign(time="2025-01-01")

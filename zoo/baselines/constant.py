@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from zoo.baselines.base import Baseline, moments
+from zoo.datasets.rows.links import LinksDataset
 from zoo.storage.cache import Arrays
 
 
 class Constant(Baseline):
-    """Predicts the classes' shares, or the median for MAE, or else the mean."""
+    """Predicts the classes' shares, or the median for MAE, or else the mean. It ranks links by chance."""
 
     ignores_data = True
 
@@ -17,4 +18,6 @@ class Constant(Baseline):
         return {"value": self.task.constant_answer(truth) if self.regresses else moments(truth)[0]}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+        if isinstance(self.dataset, LinksDataset):
+            return self.dataset.chance(rows)
         return np.repeat(arrays["value"][None], len(rows), 0)

@@ -36,7 +36,7 @@ def comparison_page(
         rows=text.comparison_cells(comparison),
         remarks=text.remarks(comparison),
         part=part,
-        figures=_figures(task, labels, predictions),
+        figures=list(_figures(task, labels, predictions)),
     )
 
 

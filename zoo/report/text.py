@@ -63,6 +63,10 @@ def verdict(comparison: Comparison) -> list[str]:
     if chosen.model == CONSTANT:
         return [f"{first}.", "No model that reads the data validates better."]
     first += f", where a constant answer has {score(rows[CONSTANT])}."
+    classical = rows.get("common-neighbors", chosen)
+    if classical is not chosen and classical.within_noise is not None:
+        size = "within" if classical.within_noise else "beyond"
+        return [first, f"The best classical score has {score(classical)}, and in validation trails {size} the noise."]
     if comparison.without_edges is None:
         size = "within" if plain.within_noise else "beyond"
         return [first, f"In validation, its lead over that answer is {size} the noise."]
