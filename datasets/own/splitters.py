@@ -96,7 +96,7 @@ def _with_validation(problem: Problem, split: Split) -> Split:
     if len(set(groups[train])) < 2:
         return split
     if dataset.times is not None and is_chronological(problem):
-        is_val, how = dataset.times[train] > np.quantile(dataset.times[train], 0.75), "the latest quarter"
+        is_val, how = dataset.times[train] > np.nanquantile(dataset.times[train], 0.75), "the latest quarter"
     else:
         is_val = (
             assign_groups(groups[train], _shares(problem)[:2], problem.own_options.seed, problem.strata[train]) == VAL

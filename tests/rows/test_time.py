@@ -82,6 +82,7 @@ def test_labels_count_from_when_they_are_known():
     never = fit("boosted-trees", edges.drop(columns="seen"), "c", **BAD)
     assert at_once["test_mean"] > delayed["test_mean"] + 0.03 > never["test_mean"] + 0.06
     assert "training labels are not used, as they became known only after" in delayed["warnings"][0]
+    assert delayed.predictor.evaluate(edges)["test"] == delayed["test_mean"]
     is_recent = edges["seen"] >= edges["time"].max()
     before = delayed.predictor.predict(edges)["p_yes"]
     assert before.equals(delayed.predictor.predict(scrambled(edges, is_recent, ["bad"]))["p_yes"])

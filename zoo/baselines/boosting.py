@@ -93,7 +93,7 @@ class BoostedTrees(ForestBaseline):
         if dataset.times is None:
             return dataset.deal(rows, STOPPING_FOLDS, np.random.default_rng(seed)) == 0
         times = dataset.times[dataset.owners[rows]]
-        return times > np.quantile(times, 1 - 1 / STOPPING_FOLDS)
+        return times > np.nanquantile(times, 1 - 1 / STOPPING_FOLDS)
 
     def _settings(self, options: BoostingOptions, seed: int, is_small: bool) -> dict[str, Any]:
         is_random = _needs_smoothness(self.dataset) if options.random_splits is None else options.random_splits

@@ -11,8 +11,9 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.csv import read_csv
 from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.splitters import TEST, TRAIN, VAL, make_splits, parts_of, split_of
+from zoo.datasets.own.splitters import TEST, TRAIN, VAL, is_chronological, make_splits, parts_of, split_of
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.predictors.card import Card
 
 
@@ -44,6 +45,8 @@ def split_for_scoring(card: Card, problem: Problem) -> Split:
     if known is None and dataset.smiles is not None and card.dataset != OWN_DATA:
         dataset.diagnostics.warn(f"All rows count as new. The model does not know which of them are in {card.dataset}.")
     parts = _parts(card, problem, known, TEST)
+    if isinstance(dataset, RowDataset) and is_chronological(problem) and known is not None and not dataset.splits:
+        parts = _without_early_rows(dataset, known, parts)
     if dataset.task.kind == "links" and dataset.times is None and (parts == TEST).all():
         raise ZooError(
             "The model knows none of these edges, and a link is scored from the others. Give its training edges too, "
@@ -136,6 +139,18 @@ def _parts(card: Card, problem: Problem, known: np.ndarray | None, of_new_rows: 
     else:
         parts = np.where(known >= 0, known, of_new_rows)
     return np.where(problem.strata >= 0, parts, -1)
+
+
+def _without_early_rows(dataset: RowDataset, known: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Do not score the new rows from before the test period, as the model has learned from their future."""
+    assert dataset.times is not None
+    start = (
+        dataset.times[known == TEST].min() if (known == TEST).any() else dataset.times[known >= 0].max(initial=-np.inf)
+    )
+    is_early = (known < 0) & (parts == TEST) & (dataset.times < start)
+    if is_early.any():
+        dataset.diagnostics.note(f"{is_early.sum():,} rows are not scored, as they are from before the test period")
+    return np.where(is_early, TRAIN, parts)
 
 
 def _given_split(card: Card, problem: Problem) -> Split:

@@ -105,13 +105,8 @@ class TablesAdapter(Adapter):
             labels = encode_labels(nodes, label_columns(nodes, options), task)
             values = class_values(nodes, options.label[0], task, labels)
         parts, groups = self.given_parts(nodes), self.given_groups(nodes)
-        names, lines, times = nodes.names(options.id), nodes.lines, None
-        if options.time and (self.labelled or len(graphs) == 1):
-            nodes.column(options.time)
-            times, edge_times, known = read_times((nodes, options.time), (edges, options.time), (nodes, options.known))
+        names, lines = nodes.names(options.id), nodes.lines
         if task.level == "graph" or len(graphs) > 1:
-            if times is not None:
-                times = pd.Series(times).groupby(self.graph_of_node).max().to_numpy()
             names, lines = self.graph_names, lines[graphs.node_starts]
             if parts is not None:
                 column = self.role(nodes, "split") or next(iter(self.mask_columns(nodes).values()))
@@ -129,17 +124,9 @@ class TablesAdapter(Adapter):
             is_own=True,
             diagnostics=self.diagnostics,
             groups=groups,
-            times=times,
             row_ids=self._row_ids(task, graphs),
         )
-        if dataset.is_one_graph and times is not None:
-            nodes.require(~np.isnan(times) | ~is_labelled(labels), options.id, f"has a label, but no {options.time}")
-            if edge_times is not None:
-                edges.require(~np.isnan(edge_times), options.source, f"starts an edge that has no {options.time}")
-            dataset = nodes_in_time(dataset, edge_times, self.known_times(nodes, known, is_labelled(labels)))
-        elif options.known:
-            raise ZooError("--column known= is for the nodes or the edges of one graph that have a --column time=.")
-        problem = self.problem_of(dataset, edges)
+        problem = self.problem_of(self._in_time(dataset, edges), edges)
         problem = replace(problem, item_names=names, item_keys=names, item_lines=lines, class_values=values)
         return with_given_split(problem, parts)
 
@@ -153,6 +140,24 @@ class TablesAdapter(Adapter):
             left_out=self._ignored_in_matrix(),
             lists_edges=self.lists_edges,
         )
+
+    def _in_time(self, dataset: Dataset, edges: Table) -> Dataset:
+        """Add the times, if there are any. A whole graph has that of its latest node, which only a split needs."""
+        nodes, options = self.nodes, self.options
+        if options.known and not (options.time and dataset.is_one_graph):
+            raise ZooError("--column known= is for the nodes or the edges of one graph that have a --column time=.")
+        if not options.time or not (self.labelled or dataset.is_one_graph):
+            return dataset
+        nodes.column(options.time)
+        times, edge_times, known = read_times((nodes, options.time), (edges, options.time), (nodes, options.known))
+        assert times is not None
+        if not dataset.is_one_graph:
+            return replace(dataset, times=pd.Series(times).groupby(self.graph_of_node).max().to_numpy())
+        has_label = is_labelled(dataset.labels)
+        nodes.require(~np.isnan(times) | ~has_label, options.id, f"has a label, but no {options.time}")
+        if edge_times is not None:
+            edges.require(~np.isnan(edge_times), options.source, f"starts an edge that has no {options.time}")
+        return nodes_in_time(replace(dataset, times=times), edge_times, self.known_times(nodes, known, has_label))
 
     def _nodes_of_edges(self) -> Table:
         """Make the table of the nodes that the edges name."""
