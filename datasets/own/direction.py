@@ -140,7 +140,7 @@ def _pairs(graphs: PackedGraphs) -> np.ndarray:
 def _listing(graphs: PackedGraphs, keys: np.ndarray) -> PairCounts:
     sources, targets = graphs.edges()
     ways = 2 * _pairs(graphs) + np.where(sources < targets, 0, 1)
-    rows = np.flatnonzero((sources != targets) & ~_repeats(ways, keys))
+    rows = np.flatnonzero((sources != targets) & ~repeated_rows(ways, keys))
     rows = rows[np.argsort(ways[rows])]
     starts = np.flatnonzero(np.diff(ways[rows], prepend=-1))
     pairs, contents = ways[rows[starts]] // 2, np.add.reduceat(mix(keys[rows]), starts)
@@ -152,10 +152,10 @@ def _listing(graphs: PackedGraphs, keys: np.ndarray) -> PairCounts:
 
 def _distinct_edges(graphs: PackedGraphs, keys: np.ndarray) -> np.ndarray:
     """Find the first row of each edge. Rows are one edge if they join the same two nodes and hold the same."""
-    return np.flatnonzero(~_repeats(_pairs(graphs), keys))
+    return np.flatnonzero(~repeated_rows(_pairs(graphs), keys))
 
 
-def _repeats(numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def repeated_rows(numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Mark the rows that have an earlier row's number and key."""
     return pd.Index(mix(numbers.astype(np.uint64)) ^ keys).duplicated()
 
@@ -166,7 +166,7 @@ def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
     if _is_undirected(graphs, keys):
         return problem
     sources, targets = graphs.edges()
-    if repeats := _repeats(sources.astype(np.int64) * graphs.num_nodes + targets, keys).sum():
+    if repeats := repeated_rows(sources.astype(np.int64) * graphs.num_nodes + targets, keys).sum():
         dataset.diagnostics.note(f"{repeats:,} rows repeat an edge, and count once; a weight can give their number")
     forward = _distinct_edges(graphs, keys)
     backward = forward[sources[forward] != targets[forward]]

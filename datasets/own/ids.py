@@ -40,5 +40,7 @@ def headerless_edges(first_row: list[str], ids: Iterable[str], options: OwnOptio
 
 
 def _bare(ids: pd.Index) -> pd.Index:
-    levels = [ids.get_level_values(level).map(without_decimals).astype(object) for level in range(ids.nlevels)]
+    """Take the decimals off each distinct name once, as many edges share it."""
+    distinct = (ids.get_level_values(level).factorize() for level in range(ids.nlevels))
+    levels = [names.map(without_decimals).astype(object)[codes] for codes, names in distinct]
     return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]

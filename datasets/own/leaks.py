@@ -13,7 +13,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import labels_by_target
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.matrices import MATRIX, MATRIX_COLUMN
+from zoo.datasets.own.matrices import MATRIX, matrix_columns
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
 from zoo.graph.packed import PackedGraphs
@@ -111,7 +111,7 @@ def without_label_copies(problem: Problem) -> Problem:
     if problem.nodes is None:
         return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, copies)])))
     kept = tuple(name for name in problem.nodes.columns if name not in copies)
-    in_matrix = [int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, copies) if found]
+    in_matrix = matrix_columns(copies)
     return replace(problem, nodes=problem.nodes._replace(columns=kept), left_out=(*problem.left_out, *in_matrix))
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -25,6 +25,11 @@ COMPONENTS, TELLING_WORDS, COMMONEST_WORDS = 64, 64, 20_000
 FEWEST_HOLDERS, LEAST_EVIDENCE = 5, 5.0
 
 Matrix: TypeAlias = sparse.csr_array
+
+
+def matrix_columns(names: Iterable[str]) -> tuple[int, ...]:
+    """Return the numbers of those `names` that are columns of the matrix."""
+    return tuple(int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, names) if found)
 
 
 def read_matrix(source: Any, rows: int, table_name: str) -> Matrix:

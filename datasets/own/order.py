@@ -45,6 +45,10 @@ def in_canonical_order(problem: Problem) -> Problem:
     return _sorted_tables(_sorted_items(problem, items), dataset, items, nodes)
 
 
+def take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]
+
+
 def _hash_ranks(values: np.ndarray) -> np.ndarray:
     """Hash each row by its ranks in the columns, so that a change of units leaves the order as it is."""
     return hash_rows(pd.DataFrame(values).rank(method="dense").to_numpy())
@@ -52,18 +56,14 @@ def _hash_ranks(values: np.ndarray) -> np.ndarray:
 
 def _sorted_items(problem: Problem, items: np.ndarray) -> Problem:
     """Sort all that has an entry for each item, other than the graphs and the labels."""
-
-    def take(values: np.ndarray | None) -> np.ndarray | None:
-        return None if values is None else values[items]
-
     dataset, new_number = problem.dataset, np.argsort(items)
     splits = tuple(Split(*(np.sort(new_number[part]) for part in split)) for split in dataset.splits)
     return replace(
-        problem.with_dataset(splits=splits, **{name: take(getattr(dataset, name)) for name in PER_ITEM}),
-        item_names=take(problem.item_names),
-        item_keys=take(problem.item_keys),
-        item_lines=take(problem.item_lines),
-        parents=take(problem.parents),
+        problem.with_dataset(splits=splits, **{name: take(getattr(dataset, name), items) for name in PER_ITEM}),
+        item_names=take(problem.item_names, items),
+        item_keys=take(problem.item_keys, items),
+        item_lines=take(problem.item_lines, items),
+        parents=take(problem.parents, items),
     )
 
 

@@ -37,7 +37,7 @@ def group_relatives(problem: Problem) -> Problem:
             "The molecules have too few scaffolds to hold whole ones out, so they are split at random. The score is "
             "that on more molecules of these scaffolds, and says nothing of new ones."
         )
-    return replace(problem.with_dataset(groups=keys), options=options.model_copy(update={"split_by": "random"}))
+    return problem.with_dataset(groups=keys).with_options(split_by="random")
 
 
 def without_seen_molecules(problem: Problem) -> Problem:

@@ -14,8 +14,9 @@ import pandas as pd
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.own.columns import Column
-from zoo.datasets.own.direction import edge_keys, with_direction
+from zoo.datasets.own.direction import edge_keys, repeated_rows, with_direction
 from zoo.datasets.own.identity import edge_order, hash_rows, mix
+from zoo.datasets.own.order import take
 from zoo.datasets.own.splitters import parts_of, split_of
 from zoo.datasets.problem import Listing, Problem
 from zoo.datasets.rows.candidates import NO_SIDE
@@ -92,9 +93,7 @@ def _sorted_graph(problem: Problem, nodes: np.ndarray, keys: np.ndarray) -> tupl
     finds_links, order = dataset.task.kind == "links", edge_order(sources, targets, keys)
     is_first = np.ones(len(order), bool)
     if finds_links or not directed:
-        is_first = (
-            ~pd.DataFrame({"ends": sources * len(nodes) + targets, "key": keys}).iloc[order].duplicated().to_numpy()
-        )
+        is_first = ~repeated_rows((sources * len(nodes) + targets)[order], keys[order])
     if finds_links:
         is_link = (sources != targets)[order]
         order, is_first = order[is_link], is_first[is_link]
@@ -104,9 +103,9 @@ def _sorted_graph(problem: Problem, nodes: np.ndarray, keys: np.ndarray) -> tupl
     edge_of_row[order] = np.cumsum(is_first) - 1
     graphs = PackedGraphs.single(len(nodes), sources[edges], targets[edges])
     problem = problem.with_dataset(
-        graphs=replace(graphs, weights=_take(dataset.graphs.weights, edges)),
+        graphs=replace(graphs, weights=take(dataset.graphs.weights, edges)),
         directed=directed,
-        edge_times=_take(dataset.edge_times, edges),
+        edge_times=take(dataset.edge_times, edges),
     )
     assert problem.nodes and problem.edges
     problem = replace(
@@ -126,9 +125,9 @@ def _sorted_items(problem: Problem, rows: np.ndarray, item_of_row: np.ndarray) -
     for split in dataset.splits:
         parts = pd.Series(parts_of(split, len(item_of_row))).groupby(item_of_row).max().drop(-1, errors="ignore")
         splits.append(split_of(parts.to_numpy()))
-    per_item = {name: _take(getattr(dataset, name), rows) for name in ("labels", "groups", "times", "known")}
+    per_item = {name: take(getattr(dataset, name), rows) for name in ("labels", "groups", "times", "known")}
     row_ids = dataset.row_ids and {name: ids[rows] for name, ids in dataset.row_ids.items()}
-    named = {name: _take(getattr(problem, name), rows) for name in ("item_names", "item_keys", "item_lines")}
+    named = {name: take(getattr(problem, name), rows) for name in ("item_names", "item_keys", "item_lines")}
     return replace(problem.with_dataset(splits=tuple(splits), row_ids=row_ids, **per_item), **named)  # type: ignore[arg-type]
 
 
@@ -163,10 +162,6 @@ def _of_links(problem: Problem, names: np.ndarray, sides: np.ndarray) -> Problem
 
 def _fields(dataset: Dataset, **changes: Any) -> dict[str, Any]:
     return {field.name: getattr(dataset, field.name) for field in fields(dataset)} | changes
-
-
-def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if values is None else values[rows]
 
 
 def _hash_times(times: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def summary(problem: Problem) -> Iterator[str]:
     yield from _structure(dataset)
     if not dataset.ranks:
         yield from _links(dataset) if isinstance(dataset, LinksDataset) else _task(dataset)
-        yield _split(problem)
+        yield _split(dataset)
     if dataset.times is not None:
         yield _time(problem)
 
@@ -119,8 +119,7 @@ def _homophily(dataset: Dataset, chance: float) -> Iterator[str]:
         yield f"Homophily: {share:.0%} of the edges join equal labels, against {chance:.0%} by chance"
 
 
-def _split(problem: Problem) -> str:
-    dataset = problem.dataset
+def _split(dataset: Dataset) -> str:
     train, val, test = dataset.splits[0]
     text = f"Split: {len(train):,} {dataset.item_name}s to train, {len(val):,} to validate, {len(test):,} to test"
     used = is_labelled(dataset.labels_of(np.concatenate([train, val, test]))).sum()

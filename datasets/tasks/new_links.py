@@ -28,10 +28,6 @@ class NewLinks(Task):
     kind = "links"
     losses = ("bce",)
 
-    @property
-    def target_names(self) -> tuple[str, ...]:
-        return ("score",)
-
     def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         is_link, weights = targets[:, IS_LINK].to(outputs.dtype), targets[:, LOSS_WEIGHT].to(outputs.dtype)
         terms = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_link, reduction="none")

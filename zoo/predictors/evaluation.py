@@ -4,6 +4,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import oriented
@@ -11,6 +14,11 @@ from zoo.system.console import format_score, warn
 
 PartScores = Mapping[str, float | None]
 """The official score under ``val`` and ``test``."""
+
+
+def check_finite(predictions: np.ndarray) -> None:
+    if not np.isfinite(predictions).all():
+        raise ZooError("The model's outputs on this data are not finite. Check the features' sizes and its status.")
 
 
 def constant_scores(dataset: Dataset, split: Split) -> dict[str, float | None] | None:

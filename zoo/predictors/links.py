@@ -13,6 +13,7 @@ from zoo.datasets.own.adapters.pairs import read_pairs
 from zoo.datasets.problem import Problem
 from zoo.datasets.rows.candidates import Sampling
 from zoo.datasets.rows.links import LinksDataset
+from zoo.predictors.evaluation import check_finite
 from zoo.system.console import counted, note, track
 
 CHUNK_PAIRS = 1_000_000
@@ -73,8 +74,7 @@ def _scores(
     if not len(items):
         return np.zeros(0)
     scores = predict(replace(problem, dataset=asked), Split(shown, shown[:0], shown[:0]), items)[:, 0]
-    if not np.isfinite(scores).all():
-        raise ZooError("The model's outputs on this data are not finite. Check the features' sizes and its status.")
+    check_finite(scores)
     return scores
 
 

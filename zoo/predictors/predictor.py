@@ -23,7 +23,7 @@ from zoo.datasets.tasks.classification import Classification
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
 from zoo.predictors.error_scale import scale_inputs, scales_of
-from zoo.predictors.evaluation import make_report
+from zoo.predictors.evaluation import check_finite, make_report
 from zoo.predictors.known_labels import shown_to, with_stored_labels
 from zoo.predictors.links import pair_tables, top_tables
 from zoo.predictors.marks import marks_of
@@ -210,8 +210,7 @@ class Predictor:
 
         Predictions for nodes come with their encoded `dataset`.
         """
-        if not np.isfinite(predictions).all():
-            raise ZooError("The model's outputs on this data are not finite. Check the features' sizes and its status.")
+        check_finite(predictions)
         columns = task.columns(predictions)
         if self.card.class_values and isinstance(task, Classification):
             columns["prediction"] = np.array(self.card.class_values)[task.choices(predictions)]

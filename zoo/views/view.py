@@ -10,9 +10,10 @@ from scipy.sparse import csgraph
 
 from zoo.core.memo import Memo
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.graph.matrices import inverse_power, normalised, pattern, scaled, split_loops, with_data
+from zoo.graph.matrices import inverse_power, normalised, pattern, split_loops, with_data
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.proximity import path_sums
+from zoo.graph.spreading import random_walk
 from zoo.graph.structure import structure_of
 from zoo.spectral.eigen import whole_count
 from zoo.spectral.options import SpectrumOptions
@@ -130,7 +131,7 @@ class View:
 
     @cached_property
     def walk(self) -> sparse.csr_array:
-        return scaled(self._links.astype(np.float64), inverse_power(self._degrees.astype(np.float64), 1))
+        return random_walk(self._links)
 
     @cached_property
     def _components(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.frames import table_of
 from zoo.datasets.own.cells import MISSING, truth_of
 from zoo.datasets.own.csv import Headerless, read_csv
+from zoo.datasets.own.labels import class_values, encode_labels, label_columns
 from zoo.datasets.own.splitters import TRAIN, split_of
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
@@ -85,6 +86,13 @@ class Adapter:
         assert known is not None
         table.require(~np.isnan(known) | ~has_label, column, "is empty, but its row has a label")
         return np.nan_to_num(known, nan=np.inf)
+
+    def given_labels(self, table: Table, task: Task) -> tuple[np.ndarray, tuple[Any, ...]]:
+        """Read each row's label, if the task has any and they are wanted, and the `class_values`."""
+        if not self.labelled or task.kind == "links":
+            return task.no_labels(len(table)), ()
+        labels = encode_labels(table, label_columns(table, self.options), task)
+        return labels, class_values(table, self.options.label[0], task, labels)
 
     def given_parts(self, table: Table) -> np.ndarray | None:
         """Read each row's part from the split column, or else from the columns of masks, if there are any."""

@@ -7,7 +7,7 @@ import numpy as np
 from zoo.core.errors import ZooError
 from zoo.datasets.own.adapters.base import Adapter, with_given_split
 from zoo.datasets.own.adapters.tables import TablesAdapter
-from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns, make_task
+from zoo.datasets.own.labels import infer_task, make_task
 from zoo.datasets.own.splitters import TRAIN
 from zoo.datasets.own.times import read_times, with_time_column
 from zoo.datasets.problem import Features, Problem
@@ -46,11 +46,7 @@ class EdgesAdapter(Adapter):
     def problem(self, task: Task) -> Problem:
         tables, options, finds_links = self._tables, self.options, task.kind == "links"
         edges, graphs = tables.connect(is_weighted=False)
-        labels = task.no_labels(len(edges))
-        values: tuple[object, ...] = ()
-        if self.labelled and not finds_links:
-            labels = encode_labels(edges, label_columns(edges, options), task)
-            values = class_values(edges, options.label[0], task, labels)
+        labels, values = self.given_labels(edges, task)
         ends = np.column_stack(graphs.edges())
         node_times, times, known = read_times(
             (tables.nodes, options.time), (edges, options.time), (edges, options.known)

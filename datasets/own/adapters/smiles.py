@@ -17,7 +17,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
 from zoo.datasets.own.adapters.sdf import is_sdf, read_sdf
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
-from zoo.datasets.own.labels import class_values, encode_labels, infer_task, label_columns
+from zoo.datasets.own.labels import infer_task
 from zoo.datasets.own.table import Table, lines_named
 from zoo.datasets.own.times import read_times, with_time_column
 from zoo.datasets.problem import Problem
@@ -86,12 +86,9 @@ class SmilesAdapter(Adapter):
     def problem(self, task: Task) -> Problem:
         table, options = self.table, self.options
         molecules = np.array([f"{key:016x}" for key in self.arrays["molecule"]], object)
-        labels = task.no_labels(len(table))
-        values: tuple[object, ...] = ()
         groups, parts = self.given_groups(table), self.given_parts(table)
+        labels, values = self.given_labels(table, task)
         if self.labelled:
-            labels = encode_labels(table, label_columns(table, options), task)
-            values = class_values(table, options.label[0], task, labels)
             self._check_repeats(molecules, labels, task)
             if options.split_by == "scaffold":
                 groups = scaffolds(self.smiles)

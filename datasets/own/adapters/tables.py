@@ -15,8 +15,8 @@ from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
 from zoo.datasets.own.files import Files, GraphTables
 from zoo.datasets.own.ids import find_ids, headerless_edges, ids_of, without_decimals
-from zoo.datasets.own.labels import Level, class_values, encode_labels, infer_task, label_columns
-from zoo.datasets.own.matrices import MATRIX_COLUMN, read_matrix
+from zoo.datasets.own.labels import Level, infer_task
+from zoo.datasets.own.matrices import MATRIX_COLUMN, matrix_columns, read_matrix
 from zoo.datasets.own.rows import nodes_in_time
 from zoo.datasets.own.table import Table
 from zoo.datasets.own.times import read_times, with_time_column
@@ -99,11 +99,7 @@ class TablesAdapter(Adapter):
     def problem(self, task: Task) -> Problem:
         nodes, options = self.nodes, self.options
         edges, graphs = self.connect()
-        labels = task.no_labels(len(nodes))
-        values: tuple[object, ...] = ()
-        if self.labelled:
-            labels = encode_labels(nodes, label_columns(nodes, options), task)
-            values = class_values(nodes, options.label[0], task, labels)
+        labels, values = self.given_labels(nodes, task)
         parts, groups = self.given_parts(nodes), self.given_groups(nodes)
         names, lines = nodes.names(options.id), nodes.lines
         if task.level == "graph" or len(graphs) > 1:
@@ -137,7 +133,7 @@ class TablesAdapter(Adapter):
             nodes=self._node_features(),
             edges=self._edge_features(edges),
             matrix=self.matrix,
-            left_out=self._ignored_in_matrix(),
+            left_out=() if self.matrix is None else matrix_columns(self.options.ignore),
             lists_edges=self.lists_edges,
         )
 
@@ -168,10 +164,6 @@ class TablesAdapter(Adapter):
         nodes = replace(self.edges, frame=pd.DataFrame({options.id: ids}), titles={}, copied=frozenset())
         is_repeated = pd.Index(map(without_decimals, nodes.names(options.id))).duplicated()
         return nodes.rows(np.flatnonzero(~is_repeated))
-
-    def _ignored_in_matrix(self) -> tuple[int, ...]:
-        names = () if self.matrix is None else self.options.ignore
-        return tuple(int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, names) if found)
 
     def _node_columns(self, first_row: list[str]) -> list[str] | None:
         """Name the columns of a file that starts with a number, its id. A lone second column is the label."""
