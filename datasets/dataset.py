@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from zoo.core.errors import ZooError
@@ -18,24 +17,13 @@ from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
-from zoo.graph.spreading import random_walk
+from zoo.graph.spreading import LabelWalks
 from zoo.ops.containers import TensorContainer
 from zoo.ops.indices import ranges
 from zoo.storage.cache import Arrays, digest
 from zoo.system.console import counted
 
 CHUNK_ROWS = 65_536
-# A column with more categories stays one column of codes.
-MOST_ONE_HOT = 128
-
-
-def one_hot(values: np.ndarray, categories: tuple[int, ...]) -> np.ndarray:
-    """Replace the leading columns, which hold the numbers of categories, by one-hot columns."""
-    codes = [
-        values[:, [place]] == np.arange(size) if size <= MOST_ONE_HOT else values[:, [place]]
-        for place, size in enumerate(categories)
-    ]
-    return np.hstack([*codes, values[:, len(categories) :]], dtype=np.float32)
 
 
 class Split(NamedTuple):
@@ -78,6 +66,10 @@ class Dataset(torch.utils.data.Dataset):
     categories: tuple[int, ...] = ()
     edge_values: np.ndarray | None = None
     edge_categories: tuple[int, ...] = ()
+    column_types: np.ndarray | None = None
+    """Where the nodes have several types, the one that each column of `node_values` describes, or −1 for all."""
+    summaries: int = 0
+    """The groups of each node's edges that models read a summary of."""
     symbols: int = 0
     """If not 0, `node_values` holds one symbol per node, and the features are its one-hot form."""
     protocol_changes: tuple[str, ...] = ()
@@ -204,6 +196,7 @@ class Dataset(torch.utils.data.Dataset):
 
     @property
     def signature(self) -> Signature:
+        types = self.graphs.types
         return Signature(
             in_dim=self.symbols or self.node_values.shape[1],
             out_dim=self.task.out_dim,
@@ -211,6 +204,9 @@ class Dataset(torch.utils.data.Dataset):
             categories=self.categories,
             edge_dim=0 if self.edge_values is None else self.edge_values.shape[1],
             edge_categories=self.edge_categories,
+            slots=types.schema.slots if types else 0,
+            label_paths=len(types.schema.label_paths) if types and self.is_one_graph else 1,
+            summaries=self.summaries,
             marked=self.graphs.marked is not None,
             signed=self.task.signed,
             any_units=isinstance(self.task, Regression) and self.task.any_units,
@@ -275,6 +271,8 @@ class Dataset(torch.utils.data.Dataset):
 
     def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
         """Lazy chunks of what feature scaling is fitted to. `whole_graph` takes all nodes of a lone graph."""
+        if self.column_types is not None:
+            return self._masked_rows(*self.training_masks(split.train))
         if self.is_one_graph:
             nodes = np.arange(self.graphs.num_nodes) if whole_graph else split.train
             features = (
@@ -288,6 +286,33 @@ class Dataset(torch.utils.data.Dataset):
                 yield self.inputs(split.train[start : start + step])[name].numpy()
 
         return {"features": chunks("x"), "edges": chunks("edge_features")}
+
+    def _masked_rows(self, is_node: np.ndarray, is_edge: np.ndarray) -> dict[str, Iterable[np.ndarray]]:
+        """Return the `training_rows` of these masks. A column of one type has values of that type's nodes alone."""
+        edges = [] if self.edge_values is None else [self.edge_values[is_edge]]
+        if self.graphs.types is None or self.column_types is None:
+            return {"features": [self.node_values[is_node]], "edges": edges}
+        types, count = self.graphs.types.of_nodes, min(CHUNK_ROWS, is_node.sum())
+        features = np.zeros((count, len(self.column_types)), self.node_values.dtype)
+        for kind in np.unique(types[is_node]):
+            rows, columns = np.flatnonzero(is_node & (types == kind)), np.flatnonzero(self.column_types == kind)
+            features[:, columns] = self.node_values[np.ix_(rows[np.arange(count) * len(rows) // count], columns)]
+        return {"features": [features], "edges": edges}
+
+    def columns_of(self, kind: int) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Return the columns of `node_values` that describe the nodes of one type, and their `categories`."""
+        columns = np.arange(self.node_values.shape[1])
+        if self.column_types is not None:
+            columns = columns[self.column_types == kind]
+        return columns, tuple(self.categories[column] for column in columns if column < len(self.categories))
+
+    @property
+    def is_predicted(self) -> np.ndarray:
+        """Marks the items of the type or the relation that is predicted. The others only describe those."""
+        types = self.graphs.types
+        if types is None or self.item_name == "graph":
+            return np.ones(len(self.items), bool)
+        return (types.of_nodes if self.item_name == "node" else types.of_edges) == types.schema.predicted
 
     def split(self, number: int) -> Split:
         if not 0 <= number < len(self.splits):
@@ -310,8 +335,8 @@ class Dataset(torch.utils.data.Dataset):
         return part if self.is_one_graph else self.graphs.node_rows(part)
 
     def training_masks(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the nodes of the items `train`, and the edges that leave them."""
-        is_node = np.zeros(len(self.items), bool)
+        """Mark the nodes of the items `train` and of the types without labels, and the edges that leave them."""
+        is_node = ~self.is_predicted
         is_node[train] = True
         if not self.is_one_graph:
             is_node = np.repeat(is_node, self.graphs.sizes)
@@ -329,9 +354,8 @@ class Dataset(torch.utils.data.Dataset):
         return rng.permutation(len(distinct))[codes] % folds
 
     @property
-    def walk(self) -> sparse.csr_array:
-        """The matrix that spreads known labels."""
-        return self.memo.get("walk", self.graphs, lambda: random_walk(self.graphs.matrix()))
+    def walk(self) -> LabelWalks:
+        return self.memo.get("walk", self.graphs, lambda: LabelWalks(self.graphs))
 
     def labels_of(self, part: np.ndarray) -> np.ndarray:
         return self.labels[self.label_rows(part)]
@@ -340,7 +364,8 @@ class Dataset(torch.utils.data.Dataset):
         """A key for the content."""
         splits = (part for split in self.splits for part in split)
         values = self.node_values, self.edge_values, self.labels, self.graphs.marked
-        return digest(*self.graphs.content(), *values, *splits, self.metric)
+        types = (repr(self.graphs.types.schema), *self.graphs.types[1:]) if self.graphs.types else ()
+        return digest(*self.graphs.content(), *values, *splits, self.metric, *types)
 
     def check(self) -> None:
         """Name what would otherwise turn into a NaN loss or an index error, far from its cause."""

@@ -69,10 +69,17 @@ class OwnOptions(DataOptions):
     """The column of when a row's label became known; none means that only the training period's labels are."""
     categorical: ColumnNames = ()
     """Columns whose values are names of categories, just as they are spelt."""
+    text: ColumnNames = ()
+    """Columns of free text, whose words become features."""
     ignore: ColumnNames = ()
     """Columns to leave out."""
     numeric: ColumnNames = ()
-    """Columns to take as they are, though they look like an id, count the rows or copy the label."""
+    """Columns to take as they are, though they look like an id, count the rows or copy the label. Beside
+    a SMILES, this and `categorical` name the columns that are features."""
+    keys: dict[ColumnName, ColumnName] = Field(default_factory=dict)
+    """With several tables: for each column of ids, such as orders.customer, the type that it points to."""
+    relation: ColumnName | None = None
+    """With several relations, the one whose links are predicted, such as customer:product."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark, for a file whose numbers, such as 1.250, leave it open."""
     dates: Literal["auto", "day-first", "month-first"] = "auto"
@@ -90,6 +97,8 @@ class OwnOptions(DataOptions):
     def _check(self) -> Self:
         if self.group and self.split_by == "scaffold":
             raise ValueError("Split by a group column or by scaffold, not by both.")
+        if both := set(self.text) & {*self.categorical, *self.numeric, *self.label}:
+            raise ValueError(f"The column {min(both)} cannot be text and have another role. Leave one out.")
         if self.task == "links" and (self.label or self.known or self.level in ("node", "graph")):
             raise ValueError("--task links tells edges from other pairs, and takes no label. Leave one of them out.")
         return self

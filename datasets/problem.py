@@ -13,6 +13,7 @@ from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.columns import Column
+from zoo.datasets.own.matrices import Block
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import is_labelled
 from zoo.storage.cache import digest, hashes_of
@@ -49,6 +50,10 @@ class Problem:
     """The features that came in tables, with a row for each node or edge of the graphs."""
     matrix: sparse.csr_array | None = None
     """More features beside the table of nodes, with a row for each."""
+    blocks: tuple[Block, ...] = ()
+    """Which of its columns belong to which table."""
+    conditions: Features | None = None
+    """The columns beside the SMILES that are features, with a row for each molecule."""
     item_names: np.ndarray | None = None
     """The user's name of each item. Items are what a split divides: the nodes of one graph, or else the graphs."""
     item_keys: np.ndarray | None = None
@@ -96,7 +101,9 @@ class Problem:
     @property
     def settled(self) -> dict[str, Any]:
         """The settings that reading has decided, and that a model must store to read other data alike."""
-        names = ("directed",) if self.was_begun_earlier else ("directed", "level", "time", "bipartite")
+        names: tuple[str, ...] = ("directed",) if self.was_begun_earlier else ("directed", "level", "time", "bipartite")
+        if self.dataset.graphs.types is not None:
+            names += ("label", "relation")
         return {name: getattr(self.options, name) for name in names}
 
     @property
@@ -110,7 +117,7 @@ class Problem:
         if getattr(self.options, "task", None) == "links":
             return ("links",)
         labelled = self.edges if self.dataset.task.level == "edge" else self.nodes
-        titles = labelled.table.titles if labelled else {}
+        titles = labelled.table.predicted.table.titles if labelled else {}
         return tuple(str(titles.get(name, name)) for name in getattr(self.options, "label", ()))
 
     @property
@@ -120,7 +127,8 @@ class Problem:
             return self.listing.items
         if self.nodes is None or self.dataset.task.level != "node":
             return slice(None)
-        return np.argsort(self.nodes.table.lines)
+        order = np.argsort(self.nodes.table.lines)
+        return order[self.nodes.table.predicted.is_own[order]]
 
     @property
     def keys(self) -> np.ndarray:
@@ -131,7 +139,7 @@ class Problem:
         """Each item's class, or 0 where labels are no classes of items, or −1 if it has no label."""
         dataset = self.dataset
         if dataset.task.kind == "links":
-            return np.zeros(len(dataset.items), np.int64)
+            return np.where(dataset.is_predicted, 0, -1)
         has_label = is_labelled(dataset.labels)
         if len(has_label) > len(dataset.items):  # the labels belong to the nodes of several graphs
             has_label = np.bincount(dataset.owners, has_label, len(dataset)) > 0
@@ -163,18 +171,20 @@ class Problem:
             parts.append(self.item_keys.tolist())
         if dataset.times is not None:
             parts.append(dataset.times)
+        if text := getattr(self.options, "text", ()):
+            parts.append(text)
         if self.left_out:
             parts.append(self.left_out)
         if self.matrix is not None:
             parts += [self.matrix.indptr.astype(np.int64), self.matrix.indices.astype(np.int64), self.matrix.data]
-        for table, columns in filter(None, (self.nodes, self.edges)):
+        for table, columns in filter(None, (self.nodes, self.edges, self.conditions)):
             for name in columns:
-                parts += [name, *self._content(table, name)]
+                parts += [name, *self._content(table.part_with(name).table, name)]
         return digest(*parts)
 
     def _content(self, table: Table, column: str) -> list[Any]:
         """Return what a column means, however it was written."""
-        if column in self.own_options.categorical or not table.holds_numbers(column):
+        if column in (*self.own_options.categorical, *self.own_options.text) or not table.holds_numbers(column):
             codes, names = table.distinct(column)
             return [hashes_of(names)[codes]]
         values = Column.numeric(table, column).values(table)

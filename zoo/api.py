@@ -65,6 +65,7 @@ def train(
     *,
     label: str | Sequence[str] | None = None,
     task: str | None = None,
+    keys: Mapping[str, str] | None = None,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -81,11 +82,12 @@ def train(
 
     Args:
         model: The name of a network from `list_models`, or of a baseline such as ``trees``.
-        dataset: A dataset's name, or your own data: `Files`, a pair of pandas tables (nodes, edges), a pandas table
-            of molecules or of edges, arrays (adjacency, x, y), the result of `load_dataset`, a TU folder, or graphs of
-            DGL, NetworkX or PyG. By default the model's quick start runs.
+        dataset: A dataset's name, or your own data: `Files`, a pair (nodes, edges) of tables or of dictionaries
+            of tables, a table of molecules or of edges, arrays (adjacency, x, y), the result of `load_dataset`, a TU
+            folder, or graphs of DGL, NetworkX or PyG. By default the model's quick start runs.
         label: The column to predict, or several.
         task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
+        keys: With several tables, the columns of ids and their types, such as ``{"orders.customer": "customers"}``.
         recipe: A shipped recipe's name, or a TOML file.
         settings: Settings by their full keys, such as ``{"model.hidden": 32}``. They lie over the recipe's.
         epochs: Short for the setting ``train.epochs``.
@@ -102,7 +104,9 @@ def train(
         A dictionary with the keys of ``result.json``, such as ``test_mean`` and ``runs``, and the ``folder``. Its
         ``.predictor`` is the model of the run with the best validation score.
     """
-    short = shortcuts(label=label, task=task, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body)
+    short = shortcuts(
+        label=label, task=task, keys=keys, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body
+    )
     request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds, data_dir=_path(data_dir))
     return _fitted(*run_request(request, device, _path(out)), device)
 
@@ -112,6 +116,7 @@ def compare(
     *,
     label: str | Sequence[str] | None = None,
     task: str | None = None,
+    keys: Mapping[str, str] | None = None,
     models: Sequence[str] | None = None,
     minutes: float | None = None,
     trials: int | None = None,
@@ -129,6 +134,7 @@ def compare(
         dataset: A dataset's name or your own data, as in `train`.
         label: The column to predict, or several.
         task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
+        keys: With several tables, the columns of ids and their types, such as ``{"orders.customer": "customers"}``.
         models: The rows to try; by default all that suit the data.
         minutes: The time of the whole call; 5 by default.
         trials: In place of `minutes`, the number of trials for each model. The result then repeats exactly.
@@ -147,7 +153,7 @@ def compare(
     started = time.monotonic()
     from zoo.search.compare import ComparisonRequest, run_comparison
 
-    overrides = {**(settings or {}), **shortcuts(label=label, task=task)}
+    overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
     asked = ComparisonRequest(
         dataset, models, minutes, trials, parameters, overrides, splits, seeds, data_dir=_path(data_dir)
     )
@@ -163,6 +169,7 @@ def sweep(
     trials: int = 20,
     label: str | Sequence[str] | None = None,
     task: str | None = None,
+    keys: Mapping[str, str] | None = None,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     splits: Sequence[int] | str | None = None,
@@ -181,6 +188,7 @@ def sweep(
         trials: The number of trials, those of an earlier call included.
         label: The column to predict, or several.
         task: ``links``, to predict the missing edges. The kind of a label is inferred, unless this names it.
+        keys: With several tables, the columns of ids and their types, such as ``{"orders.customer": "customers"}``.
         recipe: The recipe that the trials start from: a shipped one's name, or a TOML file.
         settings: Settings by their full keys, which lie over the recipe's.
         splits: The splits that trials are validated on; by default the first three.
@@ -194,7 +202,7 @@ def sweep(
     """
     from zoo.search.sweep import run_sweep
 
-    overrides = {**(settings or {}), **shortcuts(label=label, task=task)}
+    overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
     request = Request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
     return _fitted(*run_sweep(request, search, trials, splits, device, _path(out)), device)
 

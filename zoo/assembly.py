@@ -12,7 +12,6 @@ import torch
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.graph.structure import STRUCTURE
 from zoo.nn.model import Model, fit_scaling, split_pass
 from zoo.prepared.affine import AffineSums
 from zoo.prepared.buckets import check_pairs_fit
@@ -24,7 +23,7 @@ from zoo.prepared.resident import ResidentGraphs, resident_bytes
 from zoo.recipes.settings import Settings
 from zoo.registry import build_model
 from zoo.spectral.placement import Placement
-from zoo.storage.cache import Arrays, cached
+from zoo.storage.cache import Arrays, cached, digest
 from zoo.storage.folders import cache_folder
 from zoo.system.devices import check_dgl_on, free_on
 from zoo.system.memory import free_memory
@@ -94,8 +93,10 @@ class Experiment:
     @cached_property
     def preprocessed(self) -> Preprocessed:
         """The graphs with their operators and spectra, which all splits and seeds share."""
-        key = self.dataset.graphs, self.needs, Placement.of(self.blank, cache_folder())
-        return self.dataset.memo.get("preprocessed", key, lambda: Preprocessed(*key))
+        inputs = self.dataset.graphs, self.needs, Placement.of(self.blank, cache_folder())
+        summarised = self.dataset.edge_values if self.needs.summaries else None
+        key = inputs, digest(summarised)
+        return self.dataset.memo.get("preprocessed", key, lambda: Preprocessed(*inputs, summarised))
 
     @cached_property
     def _supply(self) -> RowSupply:
@@ -109,10 +110,11 @@ class Experiment:
         if model.row_head is not None:
             lessons = self._supply.lessons(split.train, seed)
             model.row_head.scaler.fit(sheet.features for sheet in lessons)
-            if model.encoder.structure is not None:
-                model.encoder.structure.fit([lessons[-1].view.node_features[:, : len(STRUCTURE)]])
-        elif model.encoder.structure is not None and self.preprocessed.structure is not None:
-            model.encoder.structure.fit([self.preprocessed.structure[self.dataset.nodes_of(split.train)]])
+            if lessons[-1].graph.structure is not None:
+                model.encoder.fit_structure(lessons[-1].graph.structure.cpu().numpy())
+        elif self.needs.structure or self.needs.summaries:
+            assert self.preprocessed.structure is not None
+            model.encoder.fit_structure(self.preprocessed.structure[self.dataset.training_masks(split.train)[0]])
         if (units := (model.row_head or model.head).units) is not None:
             units.fit(self.dataset.labels_of(split.train))
         return model

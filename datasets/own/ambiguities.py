@@ -9,6 +9,7 @@ import pandas as pd
 
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, Written
+from zoo.datasets.own.columns import Column
 from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Problem
 from zoo.system.console import listed
@@ -32,7 +33,11 @@ FEWEST_SEPARATE_GRAPHS = 5
 def check_cells(table: Table, columns: Sequence[str], options: OwnOptions) -> None:
     """Refuse a column of text that holds vectors or amounts with units, which would be taken for names."""
     for column in columns:
-        if column in options.categorical or table.is_typed(column) or table.column(column).dtype == "category":
+        if (
+            column in (*options.categorical, *options.text)
+            or table.is_plain(column)
+            or table.column(column).dtype == "category"
+        ):
             continue
         names = table.distinct(column)[1]
         if len(names) < FEWEST_QUANTITIES:
@@ -70,13 +75,19 @@ def check_one_graph(problem: Problem) -> None:
     dataset, options = problem.dataset, problem.own_options
     if problem.nodes is None or not dataset.is_one_graph or not problem.has_drawn_split or options.group:
         return
+    if dataset.graphs.types is not None:
+        return
     table, columns = problem.nodes
     sources, targets = dataset.graphs.edges()
     for column in (name for name in columns if name not in (*options.categorical, *options.numeric)):
-        if table.is_typed(column) and table.column(column).dtype.kind == "f":
+        if table.column(column).dtype.kind == "f":
             continue
+        if table.is_plain(column) and not table.holds_dates(column):
+            values = Column.numeric(table, column).values(table)
+            if not np.array_equal(values[sources[:1000]], values[targets[:1000]], equal_nan=True):
+                continue
         codes, names = table.distinct(column)
-        if (codes[sources[:1000]] != codes[targets[:1000]]).any() or (codes[sources] != codes[targets]).any():
+        if (codes[sources] != codes[targets]).any():
             continue
         if len(np.unique(codes[sources[sources != targets]])) >= max(FEWEST_SEPARATE_GRAPHS, len(names) / 2):
             raise table.refusal(

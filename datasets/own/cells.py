@@ -31,6 +31,23 @@ _CLEAR_DATE = re.compile(
 _NUMBERED_DATE = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d){_TIME}", re.IGNORECASE)
 
 
+_SHOWS_POINT = re.compile(r"(?<![0-9])0?\.|\.[0-9]{0,2}(?![0-9])|\.[0-9]{4}")
+
+
+def plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+    """Read cells as Python does, with NaN for an empty one. Return None if any needs the care of `Written`."""
+    listed = cells.tolist()
+    text = "\n".join(listed)
+    if text.encode(errors="replace").translate(None, b"-+0123456789.eE\n") or (
+        "." in text and not _SHOWS_POINT.search(text)
+    ):
+        return None
+    try:
+        return np.array([float(cell) if cell else np.nan for cell in listed], float)
+    except ValueError:
+        return None
+
+
 class Written(NamedTuple):
     """A number taken apart. `digits` still has its points and commas."""
 

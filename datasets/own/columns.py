@@ -6,16 +6,25 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from zoo.core.options import Options
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, TRUTH, truth_of
+from zoo.datasets.own.matrices import Matrix
 from zoo.datasets.own.table import Table
+from zoo.datasets.own.text import weighting
+from zoo.storage.cache import hashes_of
 from zoo.system.console import listed
+
+MOST_WORDS = 10_000
 
 
 class Column(Options):
-    """How one column becomes features: a category's number, or a value and perhaps a mark that it is missing."""
+    """How one column becomes features: a category's number, or a value and perhaps a mark that it is missing.
+
+    Text becomes a matrix, of which a `Projection` makes the features.
+    """
 
     name: str
     categories: tuple[str, ...] | None = None
@@ -28,6 +37,11 @@ class Column(Options):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, if the numbers had thousands separators; fewer rows may not show it."""
     percent: bool = False
+    deviation: float | None = None
+    """If given, the values are standardised with `fill` and this."""
+    words: tuple[str, ...] | None = None
+    idf: tuple[float, ...] = ()
+    """The vocabulary of free text, and each word's weight."""
 
     @classmethod
     def numeric(cls, table: Table, name: str) -> Self:
@@ -43,6 +57,8 @@ class Column(Options):
 
     @property
     def feature_names(self) -> list[str]:
+        if self.words is not None:
+            return []
         return [self.name, f"{self.name} (missing or not)"] if self.marks_missing else [self.name]
 
     def values(self, table: Table, hint: str | None = None) -> np.ndarray:
@@ -58,12 +74,24 @@ class Column(Options):
         categories = pd.Index(self.categories)
         return 1 + categories.get_indexer(merge_truths(names, categories))[rows]
 
+    def matrix(self, table: Table) -> Matrix:
+        """Read free text as TF-IDF weights, [rows, words]."""
+        counts, words = table.word_counts(self.name)
+        places = pd.Index(words, dtype=object).get_indexer(list(self.words or ()))
+        unseen = sparse.csr_array((counts.shape[0], 1), dtype=np.float32)
+        transformer = weighting()
+        transformer.idf_ = np.array(self.idf, np.float32)
+        weights = transformer.transform(sparse.hstack([counts, unseen], "csr")[:, places])
+        return sparse.csr_array(weights)[table.distinct(self.name)[0]]
+
 
 def merge_truths(names: np.ndarray, known: Iterable[str] | None = None) -> np.ndarray:
     """Give true and false one spelling each, if all `names` are truth values.
 
     That spelling is the one among the `known` names, or else the commonest. Other columns are returned as they are.
     """
+    if len(names) and names[0].lower() not in (*MISSING, *TRUTH, "0", "1"):
+        return names
     spellings = [name for name, _ in Counter(names).most_common() if name.lower() not in MISSING]
     preferred = spellings if known is None else list(known)
     everything = [*preferred, *spellings]
@@ -98,17 +126,46 @@ def fit_numbers(table: Table, name: str, is_training: np.ndarray) -> Column | No
     return column.model_copy(update={"fill": float(values[is_known].mean()), "marks_missing": not is_known.all()})
 
 
+def fit_words(table: Table, name: str, is_training: np.ndarray) -> Column | None:
+    """Fit the vocabulary of free text: the commonest of the words that two or more training rows have."""
+    counts, words = table.word_counts(name)
+    counts = counts[table.distinct(name)[0][is_training]]
+    holders = np.bincount(counts.indices, minlength=len(words))
+    kept = np.sort(np.argsort(-holders, kind="stable")[: min(MOST_WORDS, (holders > 1).sum())])
+    if not len(kept):
+        return None
+    idf = weighting().fit(counts[:, kept]).idf_.astype(float).round(3)
+    return Column(name=name, words=tuple(words[kept]), idf=tuple(idf.tolist()))
+
+
+def is_text(table: Table, name: str, options: OwnOptions) -> bool:
+    return name in options.text or (name not in options.categorical and table.part_with(name).table.holds_text(name))
+
+
+def text_hashes(table: Table, names: Iterable[str]) -> np.ndarray:
+    """Hash each row's cells in some columns."""
+    hashes = np.zeros(len(table), np.uint64)
+    for seed, name in enumerate(names):
+        part = table.part_with(name)
+        codes, cells = part.table.distinct(name)
+        hashes += part.spread(hashes_of(cells, seed)[codes], 0)
+    return hashes
+
+
 def fit_columns(table: Table, names: Iterable[str], is_training: np.ndarray, options: OwnOptions) -> tuple[Column, ...]:
     """Fit the encoding of each column that is of use to the rows for which `is_training` is true."""
     fitted: dict[str, Column | None] = {}
     for name in names:
-        if name in options.categorical or not table.holds_numbers(name):
-            values = merge_truths(table.names(name))
-            fitted[name] = fit_categories(name, values[is_training])
+        own, is_own = table.part_with(name)
+        if is_text(own, name, options):
+            fitted[name] = fit_words(own, name, is_training[is_own])
+        elif name in options.categorical or not own.holds_numbers(name):
+            values = merge_truths(own.names(name))
+            fitted[name] = fit_categories(name, values[is_training[is_own]])
             if fitted[name] and (doubtful := spelt_alike(values)):
-                table.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
+                own.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
         else:
-            fitted[name] = fit_numbers(table, name, is_training)
+            fitted[name] = fit_numbers(own, name, is_training[is_own])
     if useless := [name for name, column in fitted.items() if column is None]:
         reason = "left out, as the training rows have no number and no repeated text"
         table.diagnostics.note(f"{table.name}: {reason}: {listed(useless)}")
@@ -120,28 +177,31 @@ def categories_first(columns: Iterable[Column | None]) -> tuple[Column, ...]:
     return tuple(sorted(filter(None, columns), key=lambda column: column.categories is None))
 
 
-def encode_columns(table: Table, columns: Sequence[Column]) -> np.ndarray:
-    """Return the features, [rows, features], in double precision."""
-    features = []
+def encode_columns(table: Table, columns: Sequence[Column], dtype: type = np.float64) -> np.ndarray:
+    """Return the features, [rows, features]. A row of another part has a column's usual value."""
+    features = np.empty((sum(len(column.feature_names) for column in columns), len(table)), dtype)
+    waiting = iter(features)
     missing: dict[str, int] = {}
     others: dict[str, int] = {}
-    for column in columns:
+    for column in (column for column in columns if column.words is None):
+        part = table.part_with(column.name)
         if column.categories is not None:
-            codes = column.codes(table)
-            features.append(codes)
+            codes = column.codes(part.table)
+            next(waiting)[:] = part.spread(codes, 0)
             others[column.name] = (codes == 0).sum()
             continue
-        values = column.values(table)
+        values = column.values(part.table)
         is_missing = np.isnan(values)
-        features.append(np.where(is_missing, column.fill, values))
+        filled = part.spread(np.where(is_missing, column.fill, values), column.fill)
+        next(waiting)[:] = filled if column.deviation is None else (filled - column.fill) / column.deviation
         if column.marks_missing:
-            features.append(is_missing)
+            next(waiting)[:] = part.spread(is_missing, False)
         missing[column.name] = is_missing.sum()
-        if column.percent and not any(number.unit == "%" for number in table.written(column.name)):
-            _check_shares(table, column.name, values[~is_missing])
+        if column.percent and not any(number.unit == "%" for number in part.table.written(column.name)):
+            _check_shares(part.table, column.name, values[~is_missing])
     _note_counts(table, missing, "missing numbers become the mean")
     _note_counts(table, others, 'empty, rare or new text becomes "other"')
-    return np.stack(features, 1, dtype=np.float64)
+    return features.T
 
 
 def _check_shares(table: Table, name: str, values: np.ndarray) -> None:

@@ -6,9 +6,10 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.table import Table, lines_named
 from zoo.storage.spreadsheets import unescaped
+from zoo.system.console import listed
 from zoo.system.memory import free_memory, gigabytes
 
 SEPARATORS = ",;\t|"
@@ -55,7 +57,7 @@ class _Lines(Sequence[str]):
 
 def read_csv(
     path: Path,
-    key: str,
+    keys: Sequence[str],
     diagnostics: Diagnostics,
     hint: str = "",
     headerless: Headerless | None = None,
@@ -63,16 +65,16 @@ def read_csv(
 ) -> Iterator[Table]:
     """Read a file as one table, or in tables of `chunk_rows` rows.
 
-    The header is the first line with a column named `key`; `hint` says what to do if there is none. What stands above
-    the header is skipped, and so are empty rows.
+    The header is the first line with a column named as one of the `keys`; `hint` says what to do if there is none.
+    What stands above the header is skipped, and so are empty rows.
     """
     lines = _lines(path, diagnostics, MEMORY_PER_BYTE if chunk_rows is None else MEMORY_PER_BYTE_IN_CHUNKS)
     try:
-        layout = _header(lines, key)
+        layout = _header(lines, keys)
         if layout is None and headerless is not None:
             layout = _first_row(lines, headerless)
         if layout is None:
-            raise ZooError(f"{path} has no header with a column named {key}. {hint}".strip())
+            raise ZooError(f"{path} has no header with a column named {keys[0]}. {hint}".strip())
         if not layout.has_header:
             diagnostics.note(f"{path} has no header, so its columns are read as {', '.join(layout.header)}")
         for cells in _chunks(path, lines, layout, diagnostics, chunk_rows):
@@ -86,8 +88,9 @@ def _lines(path: Path, diagnostics: Diagnostics, memory_per_byte: int) -> _Lines
     from bs4.dammit import UnicodeDammit
 
     most = free_memory() // memory_per_byte
+    is_zip = path.suffix.lower() == ".zip"
     try:
-        with fsspec.filesystem("file").open(str(path), compression="infer") as file:
+        with _only_table(path) if is_zip else fsspec.filesystem("file").open(str(path), compression="infer") as file:
             content = file.read(most + 1)
     except (OSError, EOFError, IndexError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise ZooError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
@@ -101,7 +104,7 @@ def _lines(path: Path, diagnostics: Diagnostics, memory_per_byte: int) -> _Lines
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text:
-        raise ZooError(f"{path} is not a text file. Save it as CSV; a compressed one needs its ending, such as .gz.")
+        raise ZooError(f"{path} is not a text file. Give it the ending of its format, such as .gz, .parquet or .xlsx.")
     if text.startswith("%%MatrixMarket"):
         raise ZooError(f"{path} is a Matrix Market file. Such a file can be the edges, if its name ends in .mtx.")
     if re.search(r"^M  END\s*$", text[:100_000], re.MULTILINE):
@@ -109,6 +112,17 @@ def _lines(path: Path, diagnostics: Diagnostics, memory_per_byte: int) -> _Lines
     if decoded.original_encoding not in ("utf-8", None):
         diagnostics.note(f"{path} is read as {decoded.original_encoding}")
     return _Lines(text)
+
+
+@contextmanager
+def _only_table(path: Path) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)(__MACOSX|\.)|/$", name)]
+        tables = [name for name in names if name.lower().endswith((".csv", ".tsv"))] or names
+        if len(tables) != 1:
+            raise ZooError(f"{path} holds {listed(tables) or 'no file'}, and not one table. Unpack the one you mean.")
+        with archive.open(tables[0]) as file:
+            yield file
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -125,15 +139,14 @@ def _data_lines(lines: Sequence[str], start: int = 0) -> Iterator[int]:
     return (index for index in range(start, len(lines)) if lines[index].strip() and not COMMENT.match(lines[index]))
 
 
-def _header(lines: Sequence[str], key: str) -> _Layout | None:
+def _header(lines: Sequence[str], keys: Sequence[str]) -> _Layout | None:
     """Find the header. Words of a title or of a comment count as one only if the next row has as many cells."""
-    candidates = [index for index, line in enumerate(lines) if key in line.lower()]
     for separators in (SEPARATORS, " "):
-        for index in candidates:
+        for index in (index for index, line in enumerate(lines) if any(map(line.lower().__contains__, keys))):
             uncommented = re.sub(r"^\s*#\s*(?=\w)", "", lines[index])
             for separator in separators:
                 header = [cell.lower() for cell in _split(uncommented, separator)]
-                if key not in header:
+                if set(keys).isdisjoint(header):
                     continue
                 following = next(_data_lines(lines, index + 1), index)
                 sure = separator != " " and uncommented == lines[index]
@@ -179,7 +192,9 @@ def _rows(
     for row in _reader(without_comments(), separator):
         if position > line or (row and row[-1].endswith("\n")):
             _check_quotes(f"{path}, line {line}", row, separator, width, at_end=position == len(lines))
-        cells = [unescaped(cell.strip()) for cell in row]
+        cells = list(map(str.strip, row))
+        if "'" in "".join(cells):
+            cells = list(map(unescaped, cells))
         if any(cells[width:]):
             hint = " With decimal commas, separate the columns by semicolons." if separator == "," else ""
             raise ZooError(f"{path}, line {line}: it has more cells than the header.{hint}")
@@ -209,7 +224,7 @@ def _chunks(
     while chunk:
         if any(row[place] for place in unnamed for row in chunk.values()):
             diagnostics.note(f"{path}: a column without a name is left out")
-        yield pd.DataFrame(list(chunk.values()), list(chunk), layout.header, dtype=object)[named]
+        yield pd.DataFrame(np.array(list(chunk.values()), object), list(chunk), layout.header, dtype=object)[named]
         chunk = dict(islice(rows, chunk_rows))
 
 

@@ -9,14 +9,17 @@ import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
-from zoo.datasets.own.columns import Column, encode_columns, fit_columns
+from zoo.datasets.own.columns import Column, encode_columns, fit_columns, text_hashes
 from zoo.datasets.own.identity import edge_order, hash_edges, mix
 from zoo.datasets.own.leaks import without_row_numbers
 from zoo.datasets.problem import Features, Problem
 from zoo.graph.packed import PackedGraphs
+from zoo.graph.schema import Types
 
 # "Many" pairs of nodes are at least this share of all pairs, and at least this number.
 MANY_SHARE, MANY_PAIRS = 0.05, 5
+# A column shows a direction if the `_likeness` at one end is so much greater than at the other.
+ONE_SIDED, FEWEST_EDGES = 0.4, 200
 
 
 class PairCounts(NamedTuple):
@@ -52,11 +55,17 @@ def decide_direction(problem: Problem, needed_by: str | None) -> Problem:
 def with_direction(problem: Problem, keys: np.ndarray, needed_by: str | None) -> Problem:
     """Settle the setting alone. `keys` are hashes of what each edge holds."""
     directed, reason = problem.own_options.directed, "as you have said"
-    if directed is None and problem.lists_edges:
+    types = problem.dataset.graphs.types
+    if directed is None and types is not None:
+        directed, reason = _direction_of_relations(problem, types, keys, needed_by)
+    elif directed is None and problem.lists_edges:
         directed, reason = _direction_of_list(problem, keys, needed_by)
     elif directed is None:
         directed, reason = _direction_of_object(problem.dataset.graphs, keys)
     problem.dataset.diagnostics.note(f"Direction: the edges are {'' if directed else 'un'}directed, {reason}")
+    if types is not None:
+        types = types._replace(schema=replace(types.schema, directed=directed))
+        problem = problem.with_dataset(graphs=replace(problem.dataset.graphs, types=types))
     return problem.with_options(directed=directed)
 
 
@@ -65,6 +74,23 @@ def follow_direction(problem: Problem, edge_columns: Sequence[Column]) -> Proble
     if problem.dataset.smiles is not None or problem.own_options.directed is not False:
         return problem
     return _undirected(problem, edge_keys(problem, edge_columns))
+
+
+def _direction_of_relations(
+    problem: Problem, types: Types, keys: np.ndarray, needed_by: str | None
+) -> tuple[bool, str]:
+    """Go by the relations within one type. Between two types, both ways are told apart anyway."""
+    within = {number: found for number, found in enumerate(types.schema.relations) if found.source == found.target}
+    if not within:
+        return False, "as the types tell the two ends of each apart"
+    if all(relation.is_key for relation in within.values()):
+        return True, "as a key points from one row to another; --undirected joins them"
+    graphs = problem.dataset.graphs
+    rows = np.flatnonzero(np.isin(types.of_edges, [number for number in within if not within[number].is_key]))
+    sources, targets = graphs.edges()
+    graphs = graphs.with_edges(sources[rows], targets[rows], rows)
+    edges = problem.edges and problem.edges._replace(table=problem.edges.table.rows(rows))
+    return _direction_of_list(replace(problem.with_dataset(graphs=graphs), edges=edges), keys[rows], needed_by)
 
 
 def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None) -> tuple[bool, str]:
@@ -76,6 +102,8 @@ def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None
         return True, "as the two ways of a pair differ in weight or features; --undirected joins them"
     if not listing.one_way:
         return False, "as each is listed both ways"
+    if (column := _one_sided_column(problem)) and not _runs_in_order_of_ids(problem):
+        return True, f"as their {column} goes with one of the two ends; --undirected joins them"
     if needed_by is None:
         return False, "as their list shows no direction; --directed follows them from source to target"
     if _runs_in_order_of_ids(problem):
@@ -84,6 +112,33 @@ def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None
             "undirected graph that lists each edge once. Give --directed or --undirected, or set data.directed."
         )
     return True, f"as {needed_by} follows their direction; --undirected joins them"
+
+
+def _one_sided_column(problem: Problem) -> str | None:
+    """Name a column of the edges that their source foretells far better than their target does, or the reverse."""
+    if problem.edges is None or len(problem.edges.table) < FEWEST_EDGES or problem.dataset.task.level == "edge":
+        return None
+    table = problem.edges.table.telling(Diagnostics())
+    for column in (column for column in _edge_columns(problem, table.diagnostics) if column.words is None):
+        is_own = table.part_with(column.name).is_own
+        values = encode_columns(table, [column])[is_own, 0]
+        by_end = [_likeness(values, end[is_own], bool(column.categories)) for end in problem.dataset.graphs.edges()]
+        if abs(by_end[0] - by_end[1]) > ONE_SIDED:
+            return column.name
+    return None
+
+
+def _likeness(values: np.ndarray, nodes: np.ndarray, are_categories: bool) -> float:
+    """Measure how alike two edges of one node are: 1 for equal values, 0 for chance, and NaN for too few to tell."""
+    ranks = pd.Series(values).rank().to_numpy()
+    order = np.lexsort((mix(np.arange(len(nodes), dtype=np.uint64)), nodes))
+    is_pair = np.diff(nodes[order]) == 0
+    if is_pair.sum() < FEWEST_EDGES / 2 or not np.ptp(ranks):
+        return np.nan
+    first, second = ranks[order[:-1]][is_pair], ranks[order[1:]][is_pair]
+    if are_categories:
+        return 1 - np.mean(first != second) / (1 - np.square(pd.Series(ranks).value_counts(normalize=True)).sum())
+    return 1 - np.square(first - second).mean() / (2 * ranks.var())
 
 
 def _direction_of_object(graphs: PackedGraphs, keys: np.ndarray) -> tuple[bool, str]:
@@ -126,9 +181,11 @@ def edge_keys(problem: Problem, columns: Sequence[Column] | None = None) -> np.n
     """Hash what each edge holds beside its ends, in these `columns` or in all that a model could read."""
     columns = _edge_columns(problem, Diagnostics()) if columns is None else columns
     features = problem.dataset.edge_values
-    if problem.edges is not None and columns:
-        features = encode_columns(problem.edges.table.telling(Diagnostics()), columns)
-    return hash_edges(problem.dataset.graphs, features)
+    if problem.edges is None or not columns:
+        return hash_edges(problem.dataset.graphs, features)
+    table = problem.edges.table.telling(Diagnostics())
+    texts = text_hashes(table, [column.name for column in columns if column.words is not None])
+    return hash_edges(problem.dataset.graphs, encode_columns(table, columns)) + texts
 
 
 def _pairs(graphs: PackedGraphs) -> np.ndarray:
@@ -177,7 +234,7 @@ def _undirected(problem: Problem, keys: np.ndarray) -> Problem:
     )
     order = edge_order(sources, targets, keys[rows])
     rows = rows[order]
-    graphs = graphs.with_edges(sources[order], targets[order], None if graphs.weights is None else graphs.weights[rows])
+    graphs = graphs.with_edges(sources[order], targets[order], rows)
     problem = problem.with_dataset(
         graphs=replace(graphs, symmetric=True),
         edge_values=None if dataset.edge_values is None else dataset.edge_values[rows],

@@ -9,13 +9,16 @@ from pydantic import Field, InstanceOf
 from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.own.bags import Side, bags_of
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns, vocabulary_sizes
-from zoo.datasets.own.matrices import MATRIX, Projection
+from zoo.datasets.own.joined import JoinedTable
+from zoo.datasets.own.matrices import Projection
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.matrices import is_symmetric
 from zoo.graph.packed import PackedGraphs
 from zoo.storage.cache import digest
+from zoo.system.console import listed
 
 # Single precision loses the differences among values whose size is more than this many times their deviation.
 MOST_OFFSET = 1000
@@ -39,8 +42,14 @@ class Encoder(Options):
     """The columns of features that came as numbers and are not used."""
     elements: tuple[int, ...] = ()
     """The codes of the elements that the training molecules have."""
-    projection: InstanceOf[Projection] | None = Field(default=None, exclude=True, repr=False)
-    """Of the matrix beside the table of nodes. A checkpoint holds it as tensors."""
+    conditions: tuple[Column, ...] = ()
+    """The columns beside the SMILES. Each atom gets those of its molecule."""
+    tables: tuple[str, ...] = ()
+    """The names of the types and the relations, if there are several."""
+    summaries: int = 0
+    """The groups of each node's edges that models read a summary of."""
+    projections: dict[str, InstanceOf[Projection]] = Field(default_factory=dict, exclude=True, repr=False)
+    """Of each matrix and column of text, under a name such as ``nodes about``. A checkpoint holds their tensors."""
 
     @classmethod
     def fit(cls, problem: Problem, train: np.ndarray) -> Self:
@@ -51,7 +60,8 @@ class Encoder(Options):
         is_node, is_edge = dataset.training_masks(train)
         encoder = cls(left_out=problem.left_out)
         if problem.parents is not None:
-            encoder = cls(elements=tuple(np.unique(dataset.node_values[is_node, 0]).tolist()))
+            elements = tuple(np.unique(dataset.node_values[is_node, 0]).tolist())
+            encoder = cls(elements=elements, conditions=_fit_conditions(problem, train))
         if problem.nodes and problem.edges:
             if not is_node.any():
                 name = problem.nodes.table.name
@@ -60,8 +70,16 @@ class Encoder(Options):
                 nodes=fit_columns(*problem.nodes, is_node, problem.own_options),
                 edges=fit_columns(*problem.edges, is_edge, problem.own_options),
                 weighted=dataset.graphs.weights is not None,
-                projection=_fit_projection(problem, is_node),
+                tables=_tables_of(dataset),
             )
+            masks: dict[Side, np.ndarray] = {"nodes": is_node, "edges": is_edge}
+            projections = {
+                f"{side} {bag.name}": bag.fit(problem, is_training, side)
+                for side, is_training in masks.items()
+                for bag in bags_of(problem, side, getattr(encoder, side))
+            }
+            encoder = encoder.model_copy(update={"projections": projections})
+        encoder = encoder.model_copy(update={"summaries": _count_summaries(problem, encoder)})
         dataset = encoder._with_features(problem)
         labels = dataset.labels_of(train)
         double = _has_large_offset(dataset.node_values, is_node) or _has_large_offset(dataset.edge_values, is_edge)
@@ -75,14 +93,32 @@ class Encoder(Options):
         """Name for each encoded feature of the nodes the column that it comes from. Degrees that stand in have none."""
         if self.nodes is None:
             return [str(index) for index in range(problem.dataset.node_values.shape[1]) if index not in self.left_out]
-        names = [column.name for column in self.nodes for _ in column.feature_names]
-        sources = self.projection.sources if self.projection else []
-        return names + [MATRIX if source is None else f"{MATRIX}[{source}]" for source in sources]
+        return self._sources("nodes")
 
     @property
     def edge_sources(self) -> list[str]:
         """Name for each encoded feature of the edges the column that it comes from."""
-        return [column.name for column in self.edges for _ in column.feature_names]
+        return self._sources("edges")
+
+    @property
+    def texts(self) -> list[str]:
+        """The names of the columns of free text."""
+        return [column.name for column in (*(self.nodes or ()), *self.edges) if column.words is not None]
+
+    def projections_of(self, side: Side) -> dict[str, Projection]:
+        """Return the projections of the nodes or the edges by their own names, in the order of their features."""
+        keys = sorted(key for key in self.projections if key.startswith(f"{side} "))
+        return {key.removeprefix(f"{side} "): self.projections[key] for key in keys}
+
+    def _sources(self, side: Side) -> list[str]:
+        """A column of a matrix is named as ``matrix[3]``, a word as ``about[great]``, and a topic as ``about[]``."""
+        columns = getattr(self, side)
+        names = [column.name for column in columns for _ in column.feature_names]
+        words = {column.name: column.words for column in columns}
+        for name, projection in self.projections_of(side).items():
+            entries = words.get(name) or range(projection.width[0])
+            names += [f"{name}[{'' if source is None else entries[source]}]" for source in projection.sources]
+        return names
 
     def transform(self, problem: Problem) -> Dataset:
         """Encode the training data, or new data with the same columns."""
@@ -104,24 +140,24 @@ class Encoder(Options):
     def _transform(self, problem: Problem) -> Dataset:
         if not problem.dataset.is_own:
             return problem.dataset
-        dataset = self._with_features(problem)
         dtype = np.float64 if self.double else np.float32
-        changes: dict[str, Any] = {"double": self.double}
+        dataset = self._with_features(problem, dtype)
+        changes: dict[str, Any] = {"double": self.double, "summaries": self.summaries}
         if dataset.smiles is None:  # the features of atoms and bonds are small whole numbers
-            changes["node_values"] = dataset.node_values.astype(dtype, copy=False)
+            changes["node_values"] = np.ascontiguousarray(dataset.node_values, dtype)
             if dataset.edge_values is not None:
-                changes["edge_values"] = dataset.edge_values.astype(dtype, copy=False)
+                changes["edge_values"] = np.ascontiguousarray(dataset.edge_values, dtype)
         if dataset.labels.ndim == 2:
             changes["labels"] = dataset.labels.astype(dtype, copy=False)
         if isinstance(dataset.task, Regression):
             changes["task"] = replace(dataset.task, scales=self.scales)
         return replace(dataset, **changes)
 
-    def _with_features(self, problem: Problem) -> Dataset:
+    def _with_features(self, problem: Problem, dtype: type = np.float64) -> Dataset:
         """Fill in the features that come from tables."""
         dataset = problem.dataset
         if problem.nodes is None or problem.edges is None:
-            return self._without_left_out(dataset)
+            return self._with_conditions(problem) if self.conditions else self._without_left_out(dataset)
         if self.nodes is None:
             raise ZooError("This checkpoint was not trained on tables of nodes. Fine-tune it on them with --init-from.")
         graphs = dataset.graphs
@@ -129,18 +165,42 @@ class Encoder(Options):
             problem.edges.table.column(getattr(problem.options, "weight", None) or "weight")
         if not self.weighted:
             graphs = without_weights(graphs)
-        if problem.matrix is not None and self.projection is None:
-            raise ZooError("This model was trained without a matrix of features. Leave out --features.")
-        features = encode_columns(problem.nodes.table, self.nodes) if self.nodes else np.zeros((graphs.num_nodes, 0))
-        if self.projection is not None:
-            features = np.hstack([features, self.projection(problem.matrix)])
+        if _tables_of(dataset) != self.tables:
+            had, has = (listed(names, 30) or "one table of each" for names in (self.tables, _tables_of(dataset)))
+            raise ZooError(f"This model was trained on {had}, and this data has {has}. Give the same tables.")
+        features, column_types = self._encoded(problem, "nodes", dtype), None
+        if isinstance(problem.nodes.table, JoinedTable) and features.shape[1]:
+            column_types = np.array(list(map(problem.nodes.table.kind_of, self._sources("nodes"))))
         return replace(
             dataset,
             graphs=graphs,
             node_values=features if features.shape[1] else dataset.stand_in_features(),
             categories=vocabulary_sizes(self.nodes),
-            edge_values=encode_columns(problem.edges.table, self.edges) if self.edges else None,
+            column_types=column_types,
+            edge_values=self._encoded(problem, "edges", dtype) if self.edges else None,
             edge_categories=vocabulary_sizes(self.edges),
+        )
+
+    def _encoded(self, problem: Problem, side: Side, dtype: type) -> np.ndarray:
+        columns, projections = getattr(self, side), self.projections_of(side)
+        features = encode_columns(getattr(problem, side).table, columns, dtype)
+        bags = {bag.name: bag for bag in bags_of(problem, side, columns)}
+        if set(bags) - set(projections):
+            raise ZooError("This model was trained without such a matrix of features. Leave out --features.")
+        if set(projections) - set(bags):
+            raise ZooError("This model was trained with a matrix of features. Give that of this data with --features.")
+        projected = [bags[name].part.spread(found(bags[name].matrix), 0) for name, found in projections.items()]
+        return np.hstack([features, *projected]) if projected else features
+
+    def _with_conditions(self, problem: Problem) -> Dataset:
+        dataset = problem.dataset
+        if problem.conditions is None:
+            raise ZooError(f"This model reads {listed([column.name for column in self.conditions])} beside a SMILES.")
+        values = encode_columns(problem.conditions.table, self.conditions).repeat(dataset.graphs.sizes, 0)
+        return replace(
+            dataset,
+            node_values=np.hstack([dataset.node_values, values], dtype=np.float32),
+            categories=(*dataset.categories, *vocabulary_sizes(self.conditions)),
         )
 
     def _without_left_out(self, dataset: Dataset) -> Dataset:
@@ -160,14 +220,30 @@ def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Encoder, 
     return encoder, encoder.transform(problem)
 
 
-def _fit_projection(problem: Problem, is_training: np.ndarray) -> Projection | None:
-    if problem.matrix is None:
-        return None
+def _tables_of(dataset: Dataset) -> tuple[str, ...]:
+    types = dataset.graphs.types
+    return () if types is None else (*types.schema.types, *(relation.name for relation in types.schema.relations))
+
+
+def _count_summaries(problem: Problem, encoder: Encoder) -> int:
     dataset = problem.dataset
-    if dataset.task.level == "edge":  # whose labels say nothing of one node's words
-        return Projection.fit(problem.matrix[is_training], np.zeros((is_training.sum(), 0)), problem.left_out)
-    labels = dataset.labels if dataset.task.level == "node" else np.repeat(dataset.labels, dataset.graphs.sizes, 0)
-    return Projection.fit(problem.matrix[is_training], dataset.task.truth(labels[is_training]), problem.left_out)
+    if dataset.graphs.types is not None:
+        return dataset.graphs.types.schema.slots
+    has_columns = dataset.edge_values is not None or encoder.edges
+    if dataset.smiles is not None or dataset.task.level == "edge" or not has_columns:  # an edge's row has its own
+        return 0
+    return 1 if getattr(problem.options, "directed", None) is False else 2
+
+
+def _fit_conditions(problem: Problem, train: np.ndarray) -> tuple[Column, ...]:
+    """Fit the columns beside the SMILES. Models of molecules scale nothing, so the numbers are standardised here."""
+    if problem.conditions is None:
+        return ()
+    table, columns = problem.conditions.table, []
+    for column in fit_columns(*problem.conditions, np.isin(problem.dataset.items, train), problem.own_options):
+        deviation = None if column.categories else float(np.nanstd(column.values(table)[train])) or 1.0
+        columns.append(column.model_copy(update={"deviation": deviation}))
+    return tuple(columns)
 
 
 def _described(column: Column) -> dict[str, Any]:
@@ -186,7 +262,7 @@ def _has_large_offset(table: np.ndarray | None, is_training: np.ndarray) -> bool
     if table is None or table.dtype.itemsize < 4 or table.dtype == np.float32 or not is_training.any():
         return False
     rows = np.flatnonzero(is_training)
-    sample = np.ma.masked_invalid(table[rows[:: 1 + len(rows) // 100_000]].astype(np.float64))
+    sample = np.ma.masked_invalid(table[rows[:: 1 + len(rows) // 100_000]].astype(np.float64, copy=False), copy=False)
     varies = sample.max(0) > sample.min(0)
     is_large = abs(sample.mean(0)) > MOST_OFFSET * sample.std(0)
     return bool((varies & is_large).filled(False).any())

@@ -31,9 +31,9 @@ def hash_rows(values: np.ndarray) -> np.ndarray:
 
 
 def hash_edges(graphs: PackedGraphs, features: np.ndarray | None) -> np.ndarray:
-    """Hash each edge's weight and its row of `features`."""
+    """Hash each edge's weight, its relation and its row of `features`."""
     keys = np.zeros(len(graphs.sources), np.uint64)
-    for values in graphs.weights, features:
+    for values in graphs.weights, features, graphs.types and graphs.types.of_edges:
         if values is not None:
             keys = mix(keys + hash_rows(values))
     return keys

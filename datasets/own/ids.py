@@ -32,6 +32,15 @@ def find_ids(ids: pd.Index, wanted: pd.Index) -> np.ndarray:
     return found
 
 
+def find_rows(nodes: Table, id_column: str, table: Table, column: str) -> np.ndarray:
+    """Return for each row of `table` the row of `nodes` that its `column` names, or −1. The ids are distinct."""
+    ids, wanted = nodes.column(id_column), table.column(column)
+    if ids.dtype == wanted.dtype == np.int64:
+        return pd.Index(ids).get_indexer(wanted)
+    codes, names = table.distinct(column)
+    return find_ids(ids_of(nodes, [id_column]), pd.Index(names, dtype=object))[codes]
+
+
 def headerless_edges(first_row: list[str], ids: Iterable[str], options: OwnOptions) -> list[str] | None:
     """Name the columns of a file that starts with two of the `ids`. The others go by their places."""
     if len(first_row) < 2 or not set(map(without_decimals, ids)).issuperset(map(without_decimals, first_row[:2])):

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from zoo.core.errors import ZooError
 PREFIX = "projection/"
 MATRIX = "matrix"
 """What the matrix is called among the columns. Its own are matrix[0], matrix[1] and so on."""
-MATRIX_COLUMN = re.compile(r"matrix\[(\d+)\]")
+MATRIX_COLUMN = re.compile(r"((?:.*\.)?matrix)\[(\d+)\]")
 # A matrix with more columns than this is a bag of words if at most this share of its entries is not 0.
 MOST_PLAIN_COLUMNS, MOST_DENSITY = 128, 0.2
 COMPONENTS, TELLING_WORDS, COMMONEST_WORDS = 64, 64, 20_000
@@ -27,9 +27,18 @@ FEWEST_HOLDERS, LEAST_EVIDENCE = 5, 5.0
 Matrix: TypeAlias = sparse.csr_array
 
 
-def matrix_columns(names: Iterable[str]) -> tuple[int, ...]:
+class Block(NamedTuple):
+    """The columns of a problem's matrix that came with one table of nodes."""
+
+    name: str
+    start: int
+    stop: int
+
+
+def matrix_columns(names: Iterable[str], blocks: Iterable[Block]) -> tuple[int, ...]:
     """Return the numbers of those `names` that are columns of the matrix."""
-    return tuple(int(found[1]) for found in map(MATRIX_COLUMN.fullmatch, names) if found)
+    starts, matches = {block.name: block.start for block in blocks}, map(MATRIX_COLUMN.fullmatch, names)
+    return tuple(starts[found[1]] + int(found[2]) for found in matches if found and found[1] in starts)
 
 
 def read_matrix(source: Any, rows: int, table_name: str) -> Matrix:
@@ -76,12 +85,16 @@ class Projection:
     """[words, topics]: what each of the columns `words` adds to each topic."""
 
     @classmethod
-    def fit(cls, matrix: Matrix, truth: np.ndarray, left_out: Sequence[int]) -> Self:
-        """Fit to the training rows of a matrix. `truth` is [rows, outputs], with NaN for no label."""
+    def fit(cls, matrix: Matrix, truth: np.ndarray, left_out: Sequence[int], is_weighted: bool = False) -> Self:
+        """Fit to the training rows of a matrix, which may hold TF-IDF weights already.
+
+        `truth` is [rows, outputs], with NaN for no label.
+        """
         from sklearn.utils.extmath import randomized_svd
 
         width = np.array(matrix.shape[1:])
-        if width[0] <= MOST_PLAIN_COLUMNS or matrix.nnz > MOST_DENSITY * matrix.shape[0] * width[0]:
+        is_dense = matrix.nnz > MOST_DENSITY * matrix.shape[0] * width[0] and not is_weighted
+        if width[0] <= MOST_PLAIN_COLUMNS or is_dense:
             return cls(width, np.setdiff1d(np.arange(width[0]), left_out), width[:0], np.zeros((0, 0), np.float16))
         columns, holders = np.unique(matrix.indices, return_counts=True)
         is_usable = ~np.isin(columns, left_out)
@@ -93,28 +106,32 @@ class Projection:
         if not len(words):
             return cls(width, kept, words, np.zeros((0, 0), np.float16))
         weights = (1 + np.log((1 + matrix.shape[0]) / (1 + holders[commonest]))).astype(np.float32)
+        weights = np.ones_like(weights) if is_weighted else weights
         weighted = matrix[:, words] @ sparse.diags_array(weights)
         _, sizes, vectors = randomized_svd(weighted, min(COMPONENTS, *weighted.shape), n_iter=3, random_state=0)
         topics = weights[:, None] * vectors[sizes > 1e-4 * sizes[0]].T
         return cls(width, kept, words, topics.astype(np.float16, order="C"))
 
     @classmethod
-    def restore(cls, tensors: Mapping[str, Tensor]) -> Self | None:
-        names = [PREFIX + field.name for field in fields(cls)]
-        return cls(*(tensors[name].numpy() for name in names)) if all(name in tensors for name in names) else None
+    def restore(cls, tensors: Mapping[str, Tensor]) -> dict[str, Self]:
+        """Return the projections among some `tensors`, by their names."""
+        found: dict[str, dict[str, np.ndarray]] = {}
+        for key in sorted(key for key in tensors if key.startswith(PREFIX)):
+            name, _, field = key.removeprefix(PREFIX).rpartition("/")
+            found.setdefault(name, {})[field] = tensors[key].numpy()
+        wanted = {field.name for field in fields(cls)}
+        return {name: cls(**arrays) for name, arrays in found.items() if set(arrays) == wanted}
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {PREFIX + name: torch.tensor(array) for name, array in vars(self).items()}
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        return {f"{PREFIX}{name}/{field}": torch.tensor(array) for field, array in vars(self).items()}
 
     @property
     def sources(self) -> list[int | None]:
         """For each column that it gives, the matrix's column that it is, or None for a topic."""
         return [*self.kept.tolist(), *[None] * self.topics.shape[1]]
 
-    def __call__(self, matrix: Matrix | None) -> np.ndarray:
+    def __call__(self, matrix: Matrix) -> np.ndarray:
         """Return [rows, kept columns + topics]."""
-        if matrix is None:
-            raise ZooError("This model was trained with a matrix of features. Give that of this data with --features.")
         if matrix.shape[1] != self.width[0]:
             raise ZooError(
                 f"The matrix of features has {matrix.shape[1]:,} columns, and the model's had {self.width[0]:,}."

@@ -15,8 +15,10 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array, official_split_of
 from zoo.datasets.own.adapters.base import Adapter, LabelUse
+from zoo.datasets.own.adapters.database import DatabaseAdapter
 from zoo.datasets.own.adapters.edges import EdgesAdapter
-from zoo.datasets.own.adapters.frames import column_name
+from zoo.datasets.own.adapters.frames import as_pandas, column_name
+from zoo.datasets.own.adapters.heterographs import from_heterographs, is_heterograph
 from zoo.datasets.own.adapters.networkx_graphs import from_networkx, is_networkx
 from zoo.datasets.own.adapters.tables import TablesAdapter
 from zoo.datasets.own.adapters.tu import from_tu
@@ -52,9 +54,8 @@ def read_problem(
     else:
         problem = with_splits(group_relatives(decide_direction(problem, direction_needed_by)))
         problem = in_canonical_order(without_seen_molecules(problem))
-    problem = without_label_copies(problem)
+    problem = without_label_copies(_for_rare_classes(problem))
     check_one_graph(problem)
-    problem = _for_rare_classes(problem)
     check_training_data(problem)
     return problem
 
@@ -98,6 +99,9 @@ def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
     """Turn any kind of data into tables or DGL graphs. Molecules become ``Files(smiles=...)``."""
     if isinstance(data, Files | Graphs):
         return data
+    data = as_pandas(data)
+    if is_heterograph(data):
+        return from_heterographs([(data, None)])
     if isinstance(data, pd.DataFrame):
         if options.smiles in map(column_name, data):
             return Files(smiles=data)
@@ -112,6 +116,8 @@ def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
             return from_arrays(**data)
         if data and set(data) <= {"nodes", "edges", "features", "smiles"}:
             return Files(**data)
+        if data and options.keys:
+            return Files(nodes=data)
         raise ZooError(
             f"A dictionary has the keys nodes, edges and perhaps features, or smiles, or {', '.join(ARRAYS)}."
         )
@@ -124,18 +130,20 @@ def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
 
 
 def _standard_sequence(data: Any, options: OwnOptions) -> Files | Graphs:
-    items = list(data)
+    items = list(map(as_pandas, data)) if len(data) == 2 else list(data)
     if all(isinstance(item, str) for item in items):
         return Files(smiles=items)
     if isinstance(data, pd.Series):  # SMILES, of which some are missing
         return Files(smiles=pd.DataFrame({options.smiles: data.to_numpy()}))
-    if len(items) == 2 and isinstance(items[0], pd.DataFrame | None) and isinstance(items[1], pd.DataFrame):
-        return Files(*items)
+    if len(items) == 2 and all(isinstance(item, pd.DataFrame | Mapping | None) for item in items):
+        return Files(*(None if isinstance(item, Mapping) and not item else item for item in items))
     if isinstance(data, tuple) and len(items) <= 3 and (is_array(items[0]) or isinstance(items[0], pd.DataFrame)):
         return from_arrays(*items)
+    pairs = [item if isinstance(item, tuple | list) and len(item) == 2 else (item, None) for item in items]
+    if all(is_heterograph(graph) for graph, _ in pairs):
+        return from_heterographs(pairs)
     if all(hasattr(item, "edge_index") for item in items):
         return from_pyg(items, official_split_of(data))
-    pairs = [item if isinstance(item, tuple | list) and len(item) == 2 else (item, None) for item in items]
     if all(is_networkx(graph) for graph, _ in pairs):
         return from_networkx(pairs, options)
     return Graphs(data)
@@ -183,7 +191,8 @@ def _adapter_for(data: Any, options: DataOptions, labelled: bool) -> Adapter:
     are_csv_files = data.folder is None and data.given()
     if not (are_csv_files or options.label or options.task == "links"):
         options = options.model_copy(update={"label": ("label",)})  # as those of TU's and NetworkX's graphs are named
-    tables = TablesAdapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)
+    adapter = DatabaseAdapter if data.has_types else TablesAdapter
+    tables = adapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)
     if tables.predicts_edges:
         return EdgesAdapter(tables)
     if not tables.has_nodes:

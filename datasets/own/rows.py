@@ -22,8 +22,7 @@ from zoo.datasets.problem import Listing, Problem
 from zoo.datasets.rows.candidates import NO_SIDE
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.rows.links import LinksDataset, pair_hashes
-from zoo.datasets.rows.sides import find_sides
-from zoo.graph.packed import PackedGraphs
+from zoo.datasets.rows.sides import find_sides, sides_of_types
 from zoo.storage.cache import hashes_of
 
 
@@ -60,7 +59,8 @@ def settle_rows(problem: Problem, needed_by: str | None = None, columns: Sequenc
     if columns is None:
         problem = with_direction(problem, keys, needed_by)
     assert problem.nodes and problem.edges
-    ends = {role: problem.edges.table.column(getattr(options, role)).to_numpy() for role in ("source", "target")}
+    is_listed = problem.edges.table.predicted.is_own
+    ends = {role: problem.edges.table.as_given(getattr(options, role))[is_listed] for role in ("source", "target")}
     sides = _sides(problem) if finds_links else None
     names = hashes_of(problem.nodes.table.names(options.id))
     nodes = np.argsort(names)
@@ -69,14 +69,16 @@ def settle_rows(problem: Problem, needed_by: str | None = None, columns: Sequenc
         groups = names if dataset.groups is None else hashes_of(dataset.groups)
         return _sorted_items(problem, nodes, np.argsort(nodes)).with_dataset(groups=groups[nodes])
     problem = _of_edges(_sorted_items(problem, edges, edge_of_row), names[nodes])
-    problem = replace(problem, listing=Listing(edge_of_row, ends))
+    problem = replace(problem, listing=Listing(edge_of_row[is_listed], ends))
     if not finds_links:
         return problem
-    problem = problem.with_options(bipartite=sides is not None)
+    problem = problem.with_options(bipartite=sides is not None and bool((sides == 0).any()))
     return _of_links(problem, names[nodes], np.full(len(nodes), NO_SIDE) if sides is None else sides[nodes])
 
 
 def _sides(problem: Problem) -> np.ndarray | None:
+    if (types := problem.dataset.graphs.types) is not None:
+        return sides_of_types(types)
     is_bipartite = problem.own_options.bipartite
     sides = None if is_bipartite is False else find_sides(problem, is_promised=bool(is_bipartite))
     if is_bipartite and sides is None:
@@ -101,9 +103,9 @@ def _sorted_graph(problem: Problem, nodes: np.ndarray, keys: np.ndarray) -> tupl
             raise ZooError(f"{problem.edges.table.name} has no edge between two different nodes.")
     edges, edge_of_row = order[is_first], np.full(len(keys), -1)
     edge_of_row[order] = np.cumsum(is_first) - 1
-    graphs = PackedGraphs.single(len(nodes), sources[edges], targets[edges])
+    graphs = dataset.graphs.with_edges(sources[edges], targets[edges], edges, nodes)
     problem = problem.with_dataset(
-        graphs=replace(graphs, weights=take(dataset.graphs.weights, edges)),
+        graphs=replace(graphs, symmetric=False),
         directed=directed,
         edge_times=take(dataset.edge_times, edges),
     )
@@ -138,6 +140,8 @@ def _of_edges(problem: Problem, names: np.ndarray) -> Problem:
     sources, targets = dataset.graphs.edges()
     is_ordered = dataset.directed and (dataset.task.kind != "links" or dataset.times is not None)
     keys = pair_hashes(names, sources, targets, is_ordered)
+    if (types := dataset.graphs.types) is not None:  # the same pair may be in other relations too
+        keys = np.where(dataset.is_predicted, keys, mix(keys + types.of_edges.astype(np.uint64)))
     groups = keys if dataset.groups is None else hashes_of(dataset.groups)
     if dataset.times is not None:
         keys = mix(keys + _hash_times(dataset.times))

@@ -201,4 +201,6 @@ def split_table(problem: Problem, split: Split) -> pd.DataFrame:
     column = "graph" if len(dataset) > 1 and dataset.task.level == "node" else "id"
     names = dataset.items if problem.item_names is None else problem.item_names
     table = pd.DataFrame({column: names, "split": part_words(parts_of(split, len(dataset.items)))})
+    if dataset.graphs.types is not None and dataset.item_name == "node":
+        return table.assign(id=dataset.ids()["id"]).iloc[problem.row_order]
     return table if problem.item_lines is None else table.iloc[np.argsort(problem.item_lines)]

@@ -7,15 +7,16 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from zoo.datasets.dataset import Dataset
+from zoo.datasets.own.bags import Side
 from zoo.datasets.own.columns import Column
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.matrices import Projection
+from zoo.datasets.own.encoder import Encoder, encode
 from zoo.datasets.own.splitters import is_chronological
 from zoo.datasets.problem import Problem
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.rows.links import LinksDataset
 from zoo.datasets.tasks.base import is_labelled
 from zoo.datasets.tasks.classification import Classification
+from zoo.graph.schema import Types
 from zoo.system.console import counted, listed
 
 NOTABLE_SHARE = 0.05
@@ -26,11 +27,13 @@ def summary(problem: Problem) -> Iterator[str]:
     """Describe the columns, the graph, the task and the first split, a line at a time."""
     encoder, dataset = encode(problem)
     if encoder.nodes is not None:
-        kinds = filter(None, [_columns(encoder.nodes), _matrix(encoder.projection)])
-        yield f"Node features: {'; '.join(kinds) or 'none, so the degrees stand in'}"
+        yield f"Node features: {_features(encoder, 'nodes') or 'none, so the degrees stand in'}"
     if encoder.edges:
-        readers = "" if dataset.task.level == "edge" else ", which GatedGCN and GINE layers read"
-        yield f"Edge features{readers}: {_columns(encoder.edges)}"
+        yield f"Edge features: {_features(encoder, 'edges')}"
+    if encoder.conditions:
+        yield f"Features beside the SMILES: {_columns(encoder.conditions)}"
+    if dataset.graphs.types is not None:
+        yield from _tables(dataset.graphs.types)
     yield from dataset.diagnostics.notes
     yield from _structure(dataset)
     if not dataset.ranks:
@@ -41,19 +44,35 @@ def summary(problem: Problem) -> Iterator[str]:
 
 
 def _columns(columns: Sequence[Column]) -> str:
-    numeric = [column.name for column in columns if column.categories is None]
+    numeric = [column.name for column in columns if column.categories is None and column.words is None]
     categorical = [f"{column.name} ({len(column.categories)} values)" for column in columns if column.categories]
     kinds = {"numeric": numeric, "categorical": categorical}
     return "; ".join(f"{len(names):,} {kind}: {listed(names)}" for kind, names in kinds.items() if names)
 
 
-def _matrix(projection: Projection | None) -> str:
-    if projection is None:
-        return ""
-    text = f"a matrix of {counted(projection.width[0], 'column')}"
-    if not len(projection.words):
-        return text
-    return f"{text}, as {projection.topics.shape[1]} topics and the {len(projection.kept)} that tell most of the label"
+def _features(encoder: Encoder, side: Side) -> str:
+    columns = getattr(encoder, side)
+    texts, descriptions = encoder.texts, [_columns(columns)]
+    for name, projection in encoder.projections_of(side).items():
+        width = projection.width[0]
+        text = (
+            f"the text {name} of {counted(width, 'word')}"
+            if name in texts
+            else f"a {name} of {counted(width, 'column')}"
+        )
+        if len(projection.words):
+            text += (
+                f", as {projection.topics.shape[1]} topics and the {len(projection.kept)} that tell most of the label"
+            )
+        descriptions.append(text)
+    return "; ".join(filter(None, descriptions))
+
+
+def _tables(types: Types) -> Iterator[str]:
+    counts = np.bincount(types.of_nodes)
+    sizes = [f"{name} ({count:,})" for name, count in zip(types.schema.types, counts, strict=True)]
+    yield f"Types: {listed(sizes, 30)}"
+    yield f"Relations: {listed([relation.name for relation in types.schema.relations], 30)}"
 
 
 def _structure(dataset: Dataset) -> Iterator[str]:
@@ -74,7 +93,7 @@ def _links(dataset: LinksDataset) -> Iterator[str]:
     is_new = ~np.isin(ends[:, test], ends[:, np.union1d(train, val)]).all(0)
     if dataset.times is None and is_new.sum() > NOTABLE_SHARE * len(test):
         yield f"{is_new.mean():.0%} of the test edges have an end with no other edge, which alone may mark them out"
-    if (dataset.sides >= 0).any():
+    if dataset.is_bipartite and dataset.graphs.types is None:
         first, second = (np.count_nonzero(dataset.sides == side) for side in (0, 1))
         yield f"Sides: links join {first:,} nodes with {second:,} others; --set data.bipartite=false allows any pair"
 
@@ -94,9 +113,10 @@ def _time(problem: Problem) -> str:
 def _task(dataset: Dataset) -> Iterator[str]:
     task = dataset.task
     has_label = is_labelled(dataset.labels)
+    unlabelled = (~has_label & dataset.is_predicted[dataset.owners]).sum()
     yield (
         f"Task: {KINDS.get(task.kind, 'values')} of {task.level}s, scored by {task.metric}; "
-        f"{has_label.sum():,} {task.level}s are labelled and {(~has_label).sum():,} are not"
+        f"{has_label.sum():,} {task.level}s are labelled and {unlabelled:,} are not"
     )
     if isinstance(task, Classification):
         shares = np.bincount(dataset.labels[has_label], minlength=task.out_dim) / max(has_label.sum(), 1)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own import cells
 from zoo.datasets.own.cells import MISSING, OTHER_MARK, TRUTH, Written
+from zoo.datasets.own.text import count_words, is_free_text
 from zoo.system.console import listed
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -21,6 +22,22 @@ MARK_NAMES = {".": "point", ",": "comma"}
 def lines_named(lines: Sequence[Any], unit: str = "line") -> str:
     noun = unit if len(lines) == 1 else f"{unit}s"
     return f"{noun} {listed([str(line) for line in lines])}"
+
+
+class Part(NamedTuple):
+    """One of the tables that another is joined from."""
+
+    table: "Table"
+    is_own: np.ndarray
+    """Marks its rows among all. They are in the same order."""
+
+    def spread(self, values: np.ndarray, fill: Any) -> np.ndarray:
+        """Give the values of its own rows their places among all rows."""
+        if len(values) == len(self.is_own):
+            return values
+        whole = np.full((len(self.is_own), *values.shape[1:]), fill, values.dtype)
+        whole[self.is_own] = values
+        return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +63,10 @@ class Table:
     """The columns that others were made from, as the id from an index. They are no features themselves."""
     unit: str = "line"
     """What messages call a row's number."""
+    prefix: str = ""
+    """What stands before its columns' names, as it is one of several tables."""
     _parsed: dict[Any, Any] = field(default_factory=dict, init=False)
+    _columns: dict[str, pd.Series] = field(default_factory=dict, init=False)  # pandas takes long to hand one out
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -61,6 +81,29 @@ class Table:
     @property
     def lines(self) -> np.ndarray:
         return self.frame.index.to_numpy()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame)
+
+    # A `JoinedTable` has several parts. Any other table is its own only part.
+
+    def part_with(self, column: str) -> "Part":
+        """Return the part that has a column."""
+        return Part(self, np.ones(len(self), bool))
+
+    @property
+    def predicted(self) -> "Part":
+        """The part whose rows are predicted."""
+        return Part(self, np.ones(len(self), bool))
+
+    def has_column(self, column: str) -> np.ndarray:
+        """Tell for each row whether its part has a column."""
+        return np.full(len(self), column in self)
+
+    def as_given(self, column: str) -> np.ndarray:
+        """Return a column of ids as the user gave it."""
+        return self.column(column).to_numpy()
 
     def rows(self, chosen: np.ndarray | slice) -> Self:
         """Return some rows, in this order. If none is left out, what has been parsed is kept."""
@@ -78,9 +121,11 @@ class Table:
         return (self.rows(slice(start, start + step)) for start in range(0, len(self), step))
 
     def column(self, name: str) -> pd.Series:
-        if name not in self:
-            raise ZooError(f"{self.name} needs a column named {name}; it has {listed(list(self.frame), 30)}.")
-        return self.frame[name]
+        if name not in self._columns:
+            if name not in self.frame:
+                raise ZooError(f"{self.name} needs a column named {name}; it has {listed(self.columns, 30)}.")
+            self._columns[name] = self.frame[name]
+        return self._columns[name]
 
     def distinct(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a code for each row, and the name of each code. A missing value has the empty name."""
@@ -96,7 +141,7 @@ class Table:
         return self.column(column).dtype.kind in "iufmM"
 
     def holds_dates(self, column: str) -> bool:
-        if self.is_typed(column):
+        if self.is_plain(column):
             return self.column(column).dtype.kind == "M"
         names = self.distinct(column)[1]
         return self._once(
@@ -105,9 +150,9 @@ class Table:
 
     def holds_numbers(self, column: str) -> bool:
         """Tell whether the column holds numbers or dates: by its dtype, or else by most of its filled cells."""
-        if self.column(column).dtype == "category":
+        if isinstance(self.column(column).dtype, pd.CategoricalDtype):
             return False
-        return self.is_typed(column) or self._once(
+        return self.is_plain(column) or self._once(
             ("kind", column), lambda: self.mostly(column, lambda cell: cells.is_number(cell) or cells.is_date(cell))
         )
 
@@ -118,8 +163,8 @@ class Table:
         return 2 * counts[[bool(holds(name)) for name in names]].sum() >= counts.sum()
 
     def written(self, column: str) -> list[Written]:
-        """Return the distinct numbers of a column of text, taken apart. A typed column has none."""
-        return [] if self.is_typed(column) else list(filter(None, self._written(column)))
+        """Return the distinct numbers of a column of text, taken apart. Plain numbers are not listed."""
+        return [] if self.is_plain(column) else list(filter(None, self._written(column)))
 
     def numbers(self, column: str, optional: bool = False, hint: str = "", decimal: str | None = None) -> np.ndarray:
         """Read a column as numbers in double precision.
@@ -127,7 +172,8 @@ class Table:
         If they are `optional`, a missing one is NaN. `hint` ends the message about a cell that is no number, and
         `decimal` is the mark to assume where the file shows none.
         """
-        values, is_missing = self._once(("numbers", column, decimal), lambda: self._numbers(column, decimal))
+        parse = partial(self._numbers, column, decimal)
+        values, is_missing = parse() if self.is_plain(column) else self._once(("numbers", column, decimal), parse)
         is_allowed = np.abs(values) < LARGEST
         if optional:
             is_allowed |= is_missing
@@ -149,6 +195,8 @@ class Table:
     def decimal_mark(self, column: str, assumed: str | None = None) -> str:
         """Find the decimal mark: as the user says, the column shows, the other columns show, or else as is usual."""
         written = self.written(column)
+        if self.is_plain(column) and not self.is_typed(column):
+            return "."
         if known := self.decimal or next(iter(cells.decimal_marks(written)), None):
             return known
         usual = "," if self.separator == ";" else "."
@@ -191,6 +239,25 @@ class Table:
     def note(self, column: str, text: str) -> None:
         self.diagnostics.note(f"{self.name}, column {column}: {text}")
 
+    def word_counts(self, column: str) -> tuple[Any, np.ndarray]:
+        """Return a sparse [distinct cells, words] matrix of counts, and the words."""
+        return self._once(("words", column), lambda: count_words(self.distinct(column)[1]))
+
+    def holds_text(self, column: str) -> bool:
+        """Tell free text from categories and ids."""
+        if self.holds_numbers(column) or self.column(column).dtype == "category":
+            return False
+        return self._once(("text", column), lambda: is_free_text(*self.distinct(column)))
+
+    def is_plain(self, column: str) -> bool:
+        """Tell whether a column is typed, or holds numbers as a program writes them, which are quick to read."""
+        return self.is_typed(column) or self._plain_numbers(column) is not None
+
+    def _plain_numbers(self, column: str) -> np.ndarray | None:
+        if not self.is_file or self.decimal == ",":
+            return None
+        return self._once(("plain", column), lambda: cells.plain_numbers(self.column(column).to_numpy()))
+
     def _once(self, key: Any, parse: Callable[[], Any]) -> Any:
         """Parse a column once, however many folds encode it."""
         if key not in self._parsed:
@@ -200,6 +267,9 @@ class Table:
     def _distinct(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         if self.is_file:
             return pd.factorize(column.to_numpy())
+        if column.dtype.kind in "iu" and not column.hasnans:
+            codes, values = pd.factorize(column.to_numpy())
+            return codes, np.array(list(map(str, values.tolist())), object)
         if column.dtype == object:  # any Python objects, which may not be hashable
             column = column.map(str, na_action="ignore")
         codes, values = pd.factorize(column, use_na_sentinel=False)
@@ -220,6 +290,8 @@ class Table:
         if series.dtype.kind in "biufm":
             values = _in_days(series) if series.dtype.kind == "m" else series.to_numpy(float, na_value=np.nan)
             return values, np.isnan(values)
+        if (plain := self._plain_numbers(column)) is not None:
+            return plain, np.isnan(plain)
         codes, names = self.distinct(column)
         written = self._written(column)
         mark = self.decimal_mark(column, decimal)
@@ -282,6 +354,8 @@ def _of_rows(kind: str, parsed: Any, rows: np.ndarray) -> Any:
         return parsed[0][rows], parsed[1]
     if kind == "numbers":
         return parsed[0][rows], parsed[1][rows]
+    if kind == "plain":
+        return None if parsed is None else parsed[rows]
     return parsed.iloc[rows] if kind == "times" else parsed
 
 

@@ -1,6 +1,7 @@
 """Reading when the rows of a table came to be."""
 
 import numpy as np
+import pandas as pd
 
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
@@ -15,7 +16,7 @@ SECONDS_PER_DAY = 86_400
 
 def with_time_column(options: OwnOptions, table: Table) -> OwnOptions:
     """Give the role to a column of dates that is named ``time``, unless the settings say what it is."""
-    taken = (*options.label, *options.ignore, *options.categorical, *options.numeric)
+    taken = (*options.label, *options.ignore, *options.categorical, *options.numeric, *options.text)
     roles = (options.id, options.source, options.target, options.weight, options.split, options.graph, options.group)
     free = [name for name in table.frame if name not in (*taken, *roles, options.smiles, options.known, *table.copied)]
     if options.time:
@@ -58,3 +59,22 @@ def _read(table: Table, name: str) -> tuple[np.ndarray, bool]:
         if EARLIEST <= np.median(known) / per_second <= LATEST:
             return values / (per_second * SECONDS_PER_DAY), True
     return values, bool(column.dates)
+
+
+def edge_times_of(edges: Table, times: np.ndarray, options: OwnOptions) -> np.ndarray:
+    """Check the edges' `times`. Those of a relation without that column have always been there."""
+    is_timed = edges.has_column(options.time or "")
+    edges.require(~np.isnan(times) | ~is_timed, options.source, f"starts an edge that has no {options.time}")
+    return np.where(is_timed, times, -np.inf)
+
+
+def joined_times(columns: list[tuple[Table, str | None]]) -> pd.Series:
+    """Put the columns of several tables one after another, as dates or as numbers. A table without one has no times."""
+    found = read_times(*columns)
+    pieces = [
+        np.full(len(table), np.nan) if own is None else own for (table, _), own in zip(columns, found, strict=True)
+    ]
+    values = pd.Series(np.concatenate(pieces))
+    if not any(_read(table, name)[1] for table, name in columns if name):
+        return values
+    return pd.to_datetime((values * SECONDS_PER_DAY * 1e6).round(), unit="us")

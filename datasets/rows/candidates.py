@@ -12,7 +12,8 @@ from zoo.graph.matrices import entry_rows
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.proximity import Walks, largest_in_rows
 
-NO_SIDE = -1
+# A node on no side may link to any other. One outside them is of a type that the links do not join.
+NO_SIDE, OUTSIDE = -1, 2
 CHUNK_PAIRS = 3_000_000
 MOST_REDRAWS = 20
 
@@ -47,6 +48,8 @@ class Candidates:
     may_repeat: bool
     sources: int
     """About how many nodes' candidates will be drawn."""
+    is_link: np.ndarray | slice
+    """The edges that are links. Those of other relations only say which nodes are near."""
 
     def are_edges(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         keys, wanted = self._edge_keys, self._keys(sources, targets)
@@ -54,7 +57,7 @@ class Candidates:
 
     def pool(self, side: int) -> np.ndarray:
         """List the nodes that one of this side may link to."""
-        return np.flatnonzero((self.sides != side) | (self.sides == NO_SIDE))
+        return np.flatnonzero(((self.sides != side) | (self.sides == NO_SIDE)) & (self.sides != OUTSIDE))
 
     def draw(self, sources: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> Drawn:
         """Draw candidates for each source. If `sampling.far` is as many as there are, they are all taken."""
@@ -115,7 +118,7 @@ class Candidates:
 
     @cached_property
     def _edge_keys(self) -> np.ndarray:
-        sources, targets = self.graphs.edges()
+        sources, targets = (end[self.is_link] for end in self.graphs.edges())
         keys = self._keys(sources, targets)
         return np.sort(keys if self.directed else np.concatenate([keys, self._keys(targets, sources)]))
 

@@ -63,15 +63,17 @@ class RowDataset(Dataset):
 
     def training_masks(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_node = np.isin(np.arange(self.graphs.num_nodes), self.nodes_of(train))
+        end = np.inf if self.times is None else self.times[train].max(initial=-np.inf)
+        is_early = np.ones(len(self.graphs.sources), bool) if self.edge_times is None else self.edge_times < end
         if self.task.level == "edge":
-            return is_node, np.isin(np.arange(len(self.graphs.sources)), train)
-        assert self.times is not None and self.edge_times is not None
-        return is_node, self.edge_times < self.times[train].max(initial=-np.inf)
+            is_context = is_early & ~self.is_predicted
+            is_node[np.stack(self.graphs.edges())[:, is_context]] = True
+            return is_node, np.isin(self.items, train) | is_context
+        is_linked = np.isin(self.items, np.stack(self.graphs.edges())[:, is_early])
+        return is_node | (is_linked & ~self.is_predicted), is_early
 
     def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
-        is_node, is_edge = self.training_masks(split.train)
-        edges = [] if self.edge_values is None else [self.edge_values[is_edge]]
-        return {"features": [self.node_values[is_node]], "edges": edges}
+        return self._masked_rows(*self.training_masks(split.train))
 
     def stand_in_features(self) -> np.ndarray:
         """Degrees would count the edges that a row must not see."""

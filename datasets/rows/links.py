@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.datasets.dataset import Split
 from zoo.datasets.own.identity import mix
-from zoo.datasets.rows.candidates import Candidates, Sampling
+from zoo.datasets.rows.candidates import NO_SIDE, OUTSIDE, Candidates, Sampling
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.new_links import LOSS_WEIGHT
 from zoo.graph.packed import PackedGraphs
@@ -61,7 +61,7 @@ class LinksDataset(RowDataset):
     names: np.ndarray
     """A hash of each node's id."""
     sides: np.ndarray
-    """Each node's side of a bipartite graph, 0 or 1, or else −1."""
+    """Each node's side of a bipartite graph, 0 or 1, or else `NO_SIDE` or `OUTSIDE`."""
     seed: int = 0
     rivals: int | None = None
     """The setting ``data.rivals``."""
@@ -73,6 +73,10 @@ class LinksDataset(RowDataset):
     @cached_property
     def owners(self) -> np.ndarray:
         return np.repeat(self.items, self.row_counts)
+
+    @property
+    def is_bipartite(self) -> bool:
+        return bool((self.sides == 0).any())
 
     def label_rows(self, part: np.ndarray) -> np.ndarray:
         return ranges(starts_of(self.row_counts)[part], self.row_counts[part])
@@ -101,9 +105,13 @@ class LinksDataset(RowDataset):
         Without times, a link is hidden in both directions. No model can then judge the reverse of an edge.
         """
         starts, ends = self.graphs.edges()
+        is_link = self.is_predicted[: len(starts)]
+        edges = np.union1d(np.arange(len(starts))[edges], np.flatnonzero(~is_link))
         graphs = PackedGraphs.single(self.graphs.num_nodes, starts[edges], ends[edges])
         repeats = self.times is not None if may_repeat is None else may_repeat
-        return Candidates(graphs, self.directed and self.times is not None, self.sides, repeats, sources)
+        return Candidates(
+            graphs, self.directed and self.times is not None, self.sides, repeats, sources, is_link[edges]
+        )
 
     def for_scoring(self, parts: Iterable[np.ndarray]) -> Self:
         """Draw the rows of the edges in these parts. A part gets the same ones whichever others there are."""
@@ -167,11 +175,11 @@ class LinksDataset(RowDataset):
         drawn = candidates.draw(sources[:ranked], sampling, rng)
         owners, targets, stands_for = (values[drawn.targets != ends[drawn.owners, 1]] for values in drawn)
         random_owners, random_ends = candidates.random_pairs(np.tile(sources, random_pairs), rng)
-        pools = np.array([len(candidates.pool(side)) for side in (0, 1, -1)])[self.sides]
+        pools = np.array([len(candidates.pool(side)) for side in (0, 1, OUTSIDE, NO_SIDE)])[self.sides]
 
         # The weights make all non-edges count alike, however often their nodes were drawn from.
         non_edges = np.concatenate([random_ends, np.column_stack([sources[owners], targets])])
-        on_side = np.bincount(self.sides[sources] + 1, minlength=3) / np.bincount(self.sides + 1, minlength=3).clip(1)
+        on_side = np.bincount(self.sides[sources] + 1, minlength=4) / np.bincount(self.sides + 1, minlength=4).clip(1)
         draws = np.bincount(sources[:ranked], minlength=size) + random_pairs * on_side[self.sides + 1]
         covered = draws[non_edges[:, 0]] if self.directed else draws[non_edges].sum(1)
         weights = np.concatenate([pools[random_ends[:, 0]], stands_for]) / covered

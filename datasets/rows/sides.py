@@ -5,10 +5,19 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from zoo.datasets.problem import Problem
-from zoo.datasets.rows.candidates import NO_SIDE
+from zoo.datasets.rows.candidates import NO_SIDE, OUTSIDE
+from zoo.graph.schema import Types
 
 # A graph with fewer independent cycles than this, a tree for one, may have two sides by chance.
 FEWEST_CYCLES = 10
+
+
+def sides_of_types(types: Types) -> np.ndarray:
+    """Give the nodes of the predicted relation's two types their sides. Within one type there are none."""
+    relation = types.schema.relations[types.schema.predicted]
+    sides = np.full(len(types.schema.types), OUTSIDE)
+    sides[[relation.source, relation.target]] = NO_SIDE if relation.source == relation.target else (0, 1)
+    return sides[types.of_nodes]
 
 
 def find_sides(problem: Problem, is_promised: bool) -> np.ndarray | None:

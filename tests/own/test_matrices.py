@@ -68,7 +68,7 @@ def test_a_vast_vocabulary_stays_sparse_and_a_telling_word_keeps_its_column():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e8  # dense, it has 4e10 bytes
-    assert encode(problem)[0].projection.kept.tolist() == [4_321_000]
+    assert encode(problem)[0].projections["nodes matrix"].kept.tolist() == [4_321_000]
 
 
 def test_a_column_that_copies_the_label_or_counts_the_rows_is_left_out():
@@ -76,7 +76,12 @@ def test_a_column_that_copies_the_label_or_counts_the_rows_is_left_out():
     matrix = np.column_stack([np.random.default_rng(0).normal(size=120), np.arange(120), nodes["kind"] == "a"])
     data = zoo.Files(nodes, edges, features=matrix)
     for options, kept in ({}, [0]), ({"numeric": ("matrix[2]",), "ignore": ("matrix[0]",)}, [2]):
-        assert encode(read_problem(data, OwnOptions(label=("kind",), **options)))[0].projection.kept.tolist() == kept
+        assert (
+            encode(read_problem(data, OwnOptions(label=("kind",), **options)))[0]
+            .projections["nodes matrix"]
+            .kept.tolist()
+            == kept
+        )
 
 
 @pytest.mark.parametrize(

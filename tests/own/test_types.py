@@ -169,11 +169,11 @@ def test_many_codes_need_their_task():
     assert [load(task=task).task.out_dim for task in ("classification", "regression")] == [42, 1]
 
 
-def test_molecules_that_disagree_are_named_and_a_condition_is_refused():
+def test_molecules_that_disagree_are_named_unless_their_conditions_differ():
     table = pd.DataFrame([*CHAINS, ("OCC", "amine")], columns=["smiles", "kind"])
     assert "lines 3, 31" in read_own(table, OwnOptions(label=("kind",))).warnings[0]
-    with pytest.raises(zoo.ZooError, match="column kelvin: a molecule's features"):
-        read_own(table.assign(kelvin=300), OwnOptions(label=("kind",), numeric=("kelvin",)))
+    measured = read_own(table.assign(kelvin=280 + table.index), OwnOptions(label=("kind",), numeric=("kelvin",)))
+    assert not any("disagree" in warning for warning in measured.warnings)
 
 
 @pytest.mark.parametrize("model", ["gcn", "trees"])

@@ -7,18 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from zoo.baselines.base import Baseline, moments
-from zoo.baselines.features import Fingerprints, feature_table
+from zoo.baselines.features import Fingerprints, conditions_of, feature_table
 from zoo.core.errors import ZooError
 from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.graph.spreading import SCALES, directed_walks, spread_labels
+from zoo.graph.spreading import LABEL_HOPS, SCALES, directed_walks, spread_labels
 from zoo.storage.cache import Arrays, digest
 from zoo.system.deadline import check_deadline
 from zoo.views.descriptions import OWN, describe
 
 CHUNK_ROWS = 2000
-LABEL_HOPS = 10
 # A training row's features hold the labels of all but one in so many rows.
 LABEL_FOLDS = 10
 WITHOUT_LABELS = "without-labels."
@@ -45,7 +44,7 @@ class ForestBaseline(Baseline):
         if isinstance(dataset, RowDataset):
             return True
         is_wanted = dataset.is_own if options.label_input is None else options.label_input
-        return is_wanted and options.edges and dataset.is_one_graph
+        return is_wanted and options.edges and dataset.is_one_graph and dataset.signature.label_paths > 0
 
     @classmethod
     def reads_edges(cls, options: ForestOptions) -> bool:
@@ -122,8 +121,8 @@ class ForestBaseline(Baseline):
         mean, deviation = layout["label_moments"]
         are_classes = self.task.kind == "classification"
         truth = (shown if are_classes else (shown - mean) / deviation).astype(np.float32)
-        columns = [spread_labels(self.dataset.walk, truth, are_classes, LABEL_HOPS)]
-        if layout["directed"][0]:
+        columns = [self.dataset.walk.spread(truth, are_classes, LABEL_HOPS)]
+        if layout["directed"][0] and self.dataset.graphs.types is None:
             graphs = self.dataset.graphs
             for walk in self.dataset.memo.get("directed walks", graphs, lambda: directed_walks(graphs.matrix())):
                 columns.append(spread_labels(walk, truth, are_classes, 1)[:, : columns[0].shape[1] // SCALES])
@@ -146,10 +145,11 @@ class ForestBaseline(Baseline):
         dataset = self.dataset
         if "offsets" not in layout:
             found = Fingerprints.of(self.molecules, dataset.memo)
-            return sparse.hstack([found.morgan, sparse.csr_array(found.descriptors)], "csr", np.float32)
+            dense = np.hstack([found.descriptors, conditions_of(dataset)])
+            return sparse.hstack([found.morgan, sparse.csr_array(dense)], "csr", np.float32)
         offsets = layout["offsets"]
         flags = {name: bool(layout[name][0]) for name in ("directed", "edges", "structure") if name in layout}
-        key = dataset.graphs, digest(dataset.node_values, dataset.categories, offsets, flags)
+        key = dataset.graphs, digest(dataset.node_values, dataset.edge_values, dataset.categories, offsets, flags)
         return dataset.memo.get("trees' table", key, lambda: feature_table(dataset, offsets, **flags))
 
 

@@ -46,7 +46,7 @@ class CommonNeighbors(Baseline):
         assert isinstance(self.dataset, LinksDataset)
         if options.index == "repeats" and self.dataset.times is None:
             raise ZooError("model.index=repeats needs edges that have a time.")
-        usual = "three-steps" if (self.dataset.sides >= 0).any() else "common-neighbors"
+        usual = "three-steps" if self.dataset.is_bipartite else "common-neighbors"
         return {"index": np.array([INDICES.index(usual if options.index == "auto" else options.index)])}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse, special
 
 from zoo.baselines.base import Baseline, moments, sample_rows
-from zoo.baselines.features import Fingerprints
+from zoo.baselines.features import Fingerprints, conditions_of
 from zoo.core.options import Options, Positive, Probability
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.fingerprints import FOLDED
@@ -70,6 +70,7 @@ class KernelOptions(Options):
 class FingerprintKernel(Baseline):
     """The kernel is ⅔ of Morgan counts and ⅓ of atom pairs; a share of it may be a Gaussian one of descriptors.
 
+    Columns beside the SMILES have a Gaussian kernel of their own, which is added to that one and multiplied with it.
     Each target, or each class against the rest, has a machine. Probabilities come from Platt's sigmoid.
     """
 
@@ -88,6 +89,8 @@ class FingerprintKernel(Baseline):
             "mixing": np.array([options.descriptors]),
             "moments": np.stack(moments(self._fingerprints.descriptors[rows].astype(np.float64))),
         }
+        if self._conditions.shape[1]:
+            arrays["conditions"] = self._conditions[rows]
         kernel = self._kernel(arrays, rows, self._fingerprints.take(rows), rows)
         weights, biases = np.zeros(truth.shape), np.zeros(truth.shape[1])
         is_binary = self.task.kind == "classification" and self.task.out_dim == 2
@@ -111,6 +114,8 @@ class FingerprintKernel(Baseline):
         is_support[0] = True  # so that there is one
         support = rows[is_support]
         arrays |= {"weights": weights[is_support], "biases": biases, **self._fingerprints.take(support).packed()}
+        if "conditions" in arrays:
+            arrays["conditions"] = self._conditions[support]
         self.dataset.memo.get("support", _support_key(arrays), lambda: support)
         return arrays
 
@@ -140,7 +145,16 @@ class FingerprintKernel(Baseline):
         if share := arrays["mixing"][0]:
             gaussian = _gaussian(fingerprints.descriptors[rows], support.descriptors, *arrays["moments"])
             kernel += share * (gaussian - kernel)
+        if "conditions" in arrays:
+            from sklearn.metrics.pairwise import rbf_kernel
+
+            alike = rbf_kernel(self._conditions[rows], arrays["conditions"], gamma=0.25 / self._conditions.shape[1])
+            kernel = (kernel + alike + kernel * alike) / 3
         return kernel
+
+    @cached_property
+    def _conditions(self) -> np.ndarray:
+        return conditions_of(self.dataset)
 
     @cached_property
     def _fingerprints(self) -> Fingerprints:

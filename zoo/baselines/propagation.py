@@ -40,7 +40,9 @@ class LabelPropagation(Baseline):
 
     @classmethod
     def unsupported_reason(cls, dataset: Dataset) -> str | None:
-        return None if dataset.is_one_graph else "needs labels on the nodes of one graph"
+        if not dataset.is_one_graph:
+            return "needs labels on the nodes of one graph"
+        return None if dataset.signature.label_paths else "needs relations that lead from a labelled row to others"
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: PropagationOptions, seed: int) -> Arrays:
         ends = np.stack(self.dataset.graphs.edges())
@@ -82,10 +84,10 @@ class LabelPropagation(Baseline):
         return smoothed / smoothed.sum(1, keepdims=True)
 
     def _spread(self, start: np.ndarray, alpha: float) -> np.ndarray:
-        values = start
+        values, operator = start, self._operator if self.dataset.graphs.types is None else self.dataset.walk
         for _ in range(STEPS):
             check_deadline()
-            values = alpha * (self._operator @ values) + (1 - alpha) * start
+            values = alpha * (operator @ values) + (1 - alpha) * start
         return values
 
     def _known_labels(self, arrays: Arrays) -> np.ndarray:
@@ -105,8 +107,13 @@ class LabelPropagation(Baseline):
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        dataset = self.dataset
-        return dataset.memo.get("node keys", dataset.graphs, lambda: hashes_of(dataset.ids()["id"]).view(np.int64))
+        dataset, types = self.dataset, self.dataset.graphs.types
+
+        def build() -> np.ndarray:
+            keys = hashes_of(dataset.ids()["id"]).view(np.int64)
+            return keys if types is None else keys ^ types.of_nodes
+
+        return dataset.memo.get("node keys", dataset.graphs, build)
 
     @cached_property
     def _operator(self) -> sparse.csr_array:

@@ -18,7 +18,7 @@ from zoo.system.faults import plain_faults
 
 # Python's default of 700 spends a fifth of PyTorch's import on looking for garbage.
 YOUNG_OBJECTS = 100_000
-ONCE = ("--model", "--dataset", "--nodes", "--edges", "--features", "--smiles", "--predictions")
+ONCE = ("--model", "--dataset", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "compare": compare.compare,

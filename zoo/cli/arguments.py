@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,23 +8,35 @@ import typer
 
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import typed_value
-from zoo.datasets.own.files import Files, named
+from zoo.datasets.own.files import Files, by_name, named
 from zoo.system.plugins import load_file
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file, or the folder of a run or a comparison."
 ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "time", "known", "smiles")
-MANY_COLUMNS = ("categorical", "numeric", "ignore")
+MANY_COLUMNS = ("categorical", "numeric", "text", "ignore")
+NAMED_FILE = re.compile(r"[^=/\\]+=.")
 
 Model = Annotated[str, typer.Option(metavar="NAME", help="A name from `zoo list models`.")]
 Dataset = Annotated[
     str | None, typer.Option(metavar="NAME", help="A name from `zoo list datasets`, or a folder in TU's format.")
 ]
-Nodes = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own nodes: id, labels and features.")]
-Edges = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own edges: source, target, perhaps weight.")]
-Features = Annotated[
-    Path | None, typer.Option(metavar="NPY|NPZ", help="More features, such as words: a row for each row of --nodes.")
+Nodes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[TYPE=]FILE", help="Your own nodes: id, labels and features. Repeat it for several types."),
 ]
-Smiles = Annotated[Path | None, typer.Option(metavar="CSV", help="Your own molecules: smiles and labels.")]
+Edges = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[TYPE:TYPE=]FILE", help="Your own edges: source and target. Repeat it for each relation."),
+]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option("--key", metavar="TYPE.COLUMN=TYPE", help="A column holds the ids of another type. Repeatable."),
+]
+Features = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[TYPE=]NPY|NPZ", help="More features, such as words: a row for each row of --nodes."),
+]
+Smiles = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own molecules: smiles and labels.")]
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="COLUMN", help="The column to predict. Repeat it for several.")
 ]
@@ -83,25 +96,47 @@ def parse_splits(text: str | None) -> list[int] | str | None:
 
 
 def parse_data(
-    dataset: str | None, nodes: Path | None, edges: Path | None, features: Path | None, smiles: Path | None
+    dataset: str | None, nodes: Nodes, edges: Edges, features: Features, smiles: Smiles
 ) -> str | Files | None:
     if not (nodes or edges or features or smiles):
         return named(dataset)
     if dataset:
         raise ZooError("Give --dataset or your own files, not both.")
-    return Files(nodes, edges, smiles, features=features)
+    return Files(_tables("nodes", nodes), _tables("edges", edges), smiles, features=_tables("features", features))
 
 
-def parse_reading(pairs: list[str] | None, directed: bool | None) -> dict[str, Any]:
-    """Turn the roles of columns and the direction into data settings."""
+def _tables(role: str, values: list[str] | None) -> Path | dict[str, Path] | None:
+    """Return one file, or several by their types."""
+    values = list(dict.fromkeys(values or ()))
+    plain = [value for value in values if not NAMED_FILE.match(value) or Path(value).exists()]
+    if plain and len(values) > 1:
+        remedy = f"Give it once, or name each table: --{role} {'TYPE:TYPE' if role == 'edges' else 'TYPE'}=FILE."
+        raise ZooError(f"--{role} is given twice, as {values[0]} and as {values[1]}. {remedy}")
+    if plain:
+        return Path(plain[0])
+    pairs = (value.split("=", 1) for value in values)
+    return by_name(((name, Path(path).expanduser()) for name, path in pairs), role) or None
+
+
+def parse_reading(pairs: Columns, directed: bool | None, keys: Keys) -> dict[str, Any]:
+    """Turn the roles of columns, the direction and the keys into data settings."""
     settings: dict[str, Any] = {} if directed is None else {"data.directed": directed}
+    for key in keys or ():
+        column, equals, target = key.rpartition("=")
+        if not equals:
+            raise ZooError(f"--key takes TYPE.COLUMN=TYPE, such as orders.customer=customers, not '{key}'.")
+        settings["data.keys"] = settings.get("data.keys", {}) | {column: target}
     for pair in pairs or ():
         role, equals, name = pair.partition("=")
         if not equals:
             raise ZooError(f"--column takes ROLE=NAME, such as id=user, not '{pair}'.")
         if role not in (*ONE_COLUMN, *MANY_COLUMNS):
             raise unknown("role of a column", role, (*ONE_COLUMN, *MANY_COLUMNS))
-        settings[f"data.{role}"] = name if role in ONE_COLUMN else [*settings.get(f"data.{role}", ()), name]
+        earlier = settings.get(f"data.{role}")
+        if role in MANY_COLUMNS:
+            settings[f"data.{role}"] = [*(earlier or ()), name]
+        else:  # several tables may each have their own
+            settings[f"data.{role}"] = f"{earlier},{name}" if earlier and "." in earlier + name else name
     return settings
 
 

@@ -23,6 +23,7 @@ def compare(
     suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=SUITE_HELP)] = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
     features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
@@ -60,7 +61,9 @@ def compare(
         minutes,
         trials,
         parameters,
-        arguments.parse_sets(sets) | arguments.parse_reading(columns, directed) | shortcuts(label=label, task=task),
+        arguments.parse_sets(sets)
+        | arguments.parse_reading(columns, directed, keys)
+        | shortcuts(label=label, task=task),
         arguments.parse_splits(splits),
         arguments.parse_numbers("--seeds", seeds),
         loaded,

@@ -15,12 +15,13 @@ def evaluate(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
     features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     label: arguments.Labels = None,
     columns: arguments.Columns = None,
     directed: arguments.Directed = None,
-    predictions: Annotated[Path | None, typer.Option(metavar="CSV", help="Score this file, not a checkpoint.")] = None,
+    predictions: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file, not a checkpoint.")] = None,
     split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
     name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record the predictions' score there.")] = None,
@@ -37,7 +38,7 @@ def evaluate(
     data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     overrides = (
         arguments.parse_sets(sets)
-        | arguments.parse_reading(columns, directed)
+        | arguments.parse_reading(columns, directed, keys)
         | ({"data.label": label} if label else {})
     )
     if checkpoint and (predictions, split, name, out) == (None,) * 4:

@@ -23,6 +23,7 @@ def plot(
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
     features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
@@ -37,7 +38,7 @@ def plot(
     if out.suffix.lower() not in SUFFIXES:
         raise ZooError(f"--out must end in {', '.join(SUFFIXES)}.")
     data = arguments.parse_data(dataset, nodes, edges, features, smiles)
-    overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, None)
+    overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, None, keys)
     arguments.load_plugins(plugins)
 
     from zoo.report.figures import draw

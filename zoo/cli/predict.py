@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from zoo.cli import arguments
 from zoo.core.errors import ZooError
-from zoo.storage.files import write_bytes
-from zoo.storage.spreadsheets import csv_bytes
+from zoo.storage.tables import write_table
 from zoo.system.console import note
 
 
 def predict(
     checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
-    out: Annotated[Path, typer.Option(metavar="CSV", dir_okay=False, help="The file to write.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to write: .csv, .parquet, .feather or .xlsx.")
+    ],
     dataset: arguments.Dataset = None,
     nodes: arguments.Nodes = None,
     edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
     features: arguments.Features = None,
     smiles: arguments.Smiles = None,
     columns: arguments.Columns = None,
@@ -31,7 +33,7 @@ def predict(
         float | None, typer.Option(metavar="0.9", help="With a comparison: add intervals or sets of this coverage.")
     ] = None,
     pairs: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="For links: score these sources and targets.")
+        Path | None, typer.Option(metavar="FILE", help="For links: score these sources and targets.")
     ] = None,
     top: Annotated[int | None, typer.Option(metavar="K", help="For links: propose K new ones for each node.")] = None,
     sets: arguments.Sets = None,
@@ -43,7 +45,7 @@ def predict(
     data = arguments.parse_data(dataset, nodes, edges, features, smiles)
     overrides = (
         arguments.parse_sets(sets)
-        | arguments.parse_reading(columns, directed)
+        | arguments.parse_reading(columns, directed, keys)
         | ({"data.skip_bad": True} if skip_bad else {})
     )
     arguments.load_plugins(plugins)
@@ -58,10 +60,10 @@ def predict(
         raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
     counts: list[int] = []
 
-    def content() -> Iterator[bytes]:
+    def chunks() -> Iterator[Any]:
         for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage, pairs, top):
-            yield csv_bytes(chunk, header=not counts)
             counts.append(len(chunk))
+            yield chunk
 
-    write_bytes(out, content())
+    write_table(out, chunks())
     note(f"Wrote {sum(counts):,} rows to {out}")

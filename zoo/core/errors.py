@@ -1,7 +1,8 @@
 """The error that a user can mend."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class ZooError(ValueError):
@@ -18,3 +19,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return ZooError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices) or '(none)'}.")
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    """Turn a missing library into the command that installs it."""
+    try:
+        yield
+    except ImportError as error:
+        raise ZooError(
+            f'{what} needs the extra {extra}. In the clone of dgl-zoo, run: pip install ".[{extra}]"'
+        ) from error

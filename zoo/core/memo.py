@@ -6,6 +6,16 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 
 
+class Same:
+    """A key that is equal to another only for the very same object, such as an array."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and other.value is self.value
+
+
 class Memo:
     """Keeps the latest values under each name, so that its memory stays bounded however many fits there are."""
 

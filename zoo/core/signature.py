@@ -17,6 +17,12 @@ class Signature(Options):
     """Vocabulary sizes of the leading columns, which hold category numbers."""
     edge_dim: Natural = 0
     edge_categories: tuple[Count, ...] = ()
+    slots: Natural = 0
+    """Where nodes have several types, the most relations that one type has. Each direction counts."""
+    label_paths: Natural = 1
+    """The paths along which known labels spread."""
+    summaries: Natural = 0
+    """The groups of each node's edges that are summarised: all, the incoming and the outgoing, or one per slot."""
     config_dim: Natural = 0
     """Features of a configuration, where each graph is scored under several."""
     row_dim: Natural = 0

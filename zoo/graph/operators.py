@@ -23,6 +23,8 @@ class Normalisation(NamedTuple):
     edgewise: bool = False
     direction: Direction | None = None
     """How A is made from the edges, if not as the model says."""
+    slot: int | None = None
+    """Take each node's edges of one relation alone; see `zoo.graph.schema.Schema`."""
 
 
 EDGES = Normalisation(edgewise=True)

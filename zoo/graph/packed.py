@@ -10,6 +10,7 @@ from scipy import sparse
 
 from zoo.core.errors import ZooError
 from zoo.graph.matrices import is_symmetric
+from zoo.graph.schema import Types
 from zoo.ops.indices import ranges, starts_of
 
 
@@ -26,6 +27,8 @@ class PackedGraphs:
     marked: np.ndarray | None = None
     symmetric: bool = False
     """True promises that every edge has a reverse of equal weight, which saves transposing."""
+    types: Types | None = None
+    """Where the nodes come from several tables."""
 
     @classmethod
     def single(cls, size: int, sources: np.ndarray, targets: np.ndarray, symmetric: bool = False) -> Self:
@@ -98,7 +101,8 @@ class PackedGraphs:
         weights = None if self.weights is None else self.weights[edges]
         marked = None if self.marked is None else self.marked[self.node_rows(ids)]
         ends = self.sources[edges], self.targets[edges]
-        return PackedGraphs(self.sizes[ids], starts_of(counts), counts, *ends, weights, marked, self.symmetric)
+        types = self.types and self.types.take(self.node_rows(ids), edges)
+        return PackedGraphs(self.sizes[ids], starts_of(counts), counts, *ends, weights, marked, self.symmetric, types)
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Sources and targets in the disjoint union of the graphs."""
@@ -108,13 +112,24 @@ class PackedGraphs:
         shift = np.repeat(self.node_starts.astype(np.int32), self.edge_counts)
         return self.sources[rows] + shift, self.targets[rows] + shift
 
-    def with_edges(self, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> Self:
-        """The same nodes with other edges, which are given in the disjoint union and in the order of their graphs."""
+    def with_edges(
+        self, sources: np.ndarray, targets: np.ndarray, rows: np.ndarray, nodes: np.ndarray | slice = slice(None)
+    ) -> Self:
+        """Other edges, which are given in the disjoint union and in the order of their graphs.
+
+        They have the weights and the relations of the present edges `rows`. `nodes` is a new order of the nodes.
+        """
         graph_of_edge = np.repeat(np.arange(len(self)), self.sizes)[sources]
         counts = np.bincount(graph_of_edge, minlength=len(self))
         sources, targets = ((end - self.node_starts[graph_of_edge]).astype(np.int32) for end in (sources, targets))
         return replace(
-            self, edge_starts=starts_of(counts), edge_counts=counts, sources=sources, targets=targets, weights=weights
+            self,
+            edge_starts=starts_of(counts),
+            edge_counts=counts,
+            sources=sources,
+            targets=targets,
+            weights=None if self.weights is None else self.weights[rows],
+            types=self.types and self.types.take(nodes, rows),
         )
 
     def matrix(self, dtype: Any = np.float64) -> sparse.csr_array:

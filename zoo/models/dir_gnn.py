@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.models.options import DirGNNOptions
-from zoo.nn import Aggregate, Body, Dims, Dropout, Layer, Linear, PreparedGraph, VirtualNode, activation
+from zoo.nn import Aggregate, Body, ByRelation, Dims, Dropout, Layer, Linear, PreparedGraph, VirtualNode, activation
 
 
 class DirGNN(Body):
     def __init__(self, options: DirGNNOptions, dims: Dims) -> None:
         super().__init__(options, dims)
         widths = [dims.nodes, *[options.hidden] * (options.layers - 1)]
-        self.blocks = nn.ModuleList(DirGNNBlock(width, options) for width in widths)
+        self.blocks = nn.ModuleList(DirGNNBlock(width, options, dims.slots) for width in widths)
         self.out_dim = options.hidden * (options.layers if options.join == "cat" else 1)
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
@@ -30,16 +30,18 @@ class DirGNN(Body):
 
 
 class DirGNNBlock(Layer):
-    def __init__(self, in_dim: int, options: DirGNNOptions) -> None:
+    def __init__(self, in_dim: int, options: DirGNNOptions, slots: int) -> None:
         super().__init__()
         shares = {"successors": options.alpha, "predecessors": 1 - options.alpha}
         self.shares, self.normalize = {side: share for side, share in shares.items() if share}, options.normalize
         self.sides = nn.ModuleDict({side: OneWay(in_dim, options.hidden, side == "successors") for side in self.shares})
+        self.relations = ByRelation(in_dim, options.hidden, slots) if slots else None
         self.finish = nn.Sequential(activation(options.activation), Dropout(options.dropout))
         self.virtual_node = VirtualNode(options.hidden, options) if options.virtual_node else None
 
     def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
-        x = self.finish(sum(share * self.sides[side](graph, x) for side, share in self.shares.items()))
+        messages = sum(share * self.sides[side](graph, x) for side, share in self.shares.items())
+        x = self.finish(messages if self.relations is None else messages + self.relations(graph, x))
         x = functional.normalize(x, dim=-1) if self.normalize else x
         return self.virtual_node(graph, x) if self.virtual_node else x
 

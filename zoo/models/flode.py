@@ -83,7 +83,7 @@ class FlodeModel(Model):
         )
         return (
             None
-            if ruled_out or self.body.ode.sparse_power or self.signature.categories
+            if ruled_out or self.body.ode.sparse_power or self.signature.categories or self.signature.summaries
             else self.encoder.features.linear
         )
 

@@ -15,6 +15,7 @@ from zoo.models.options import GPSOptions
 from zoo.nn import (
     BatchNorm,
     Body,
+    ByRelation,
     Dims,
     Dropout,
     FeedForward,
@@ -33,7 +34,7 @@ class GPS(Body):
     def __init__(self, options: GPSOptions, dims: Dims) -> None:
         super().__init__(options, dims)
         numbers = range(1, options.layers + 1)
-        self.blocks = nn.ModuleList(GPSBlock(options, dims.edges, number < options.layers) for number in numbers)
+        self.blocks = nn.ModuleList(GPSBlock(options, dims, number < options.layers) for number in numbers)
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
         for block in self.blocks:
@@ -42,10 +43,11 @@ class GPS(Body):
 
 
 class GPSBlock(Layer):
-    def __init__(self, options: GPSOptions, edge_dim: int, updates_edges: bool) -> None:
+    def __init__(self, options: GPSOptions, dims: Dims, updates_edges: bool) -> None:
         super().__init__()
         width, dropout = options.hidden, options.dropout
-        self.convolution = GatedGCN(width, width, edge_dim, updates_edges, dropout, options.activation)
+        self.convolution = GatedGCN(width, width, dims.edges, updates_edges, dropout, options.activation)
+        self.relations = ByRelation(width, width, dims.slots) if dims.slots else None
         self.finish = nn.Sequential(BatchNorm(width), activation(options.activation))
         self.attention = GlobalAttention(width, options.heads, options.attention_dropout)
         self.mlp = FeedForward(width, options.activation, dropout)
@@ -55,6 +57,7 @@ class GPSBlock(Layer):
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> tuple[Tensor, Tensor | None]:
         messages, edges = self.convolution(graph, x, edges)
+        messages = messages if self.relations is None else messages + self.relations(graph, x)
         local = self.local_norm(x + self.dropout(self.finish(messages)))
         x = local + self.global_norm(x + self.dropout(self.attention(graph, x)))
         x = self.norm(x + self.dropout(self.mlp(x)))

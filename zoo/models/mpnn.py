@@ -21,7 +21,7 @@ from zoo.nn import convolutions
 from zoo.nn.basics import ACTIVATIONS, NORMS, Linear
 from zoo.nn.encoders import Dims, GNNEncoder
 from zoo.nn.global_layers import VirtualNode
-from zoo.nn.layer import Layer
+from zoo.nn.layer import ByRelation, Layer
 from zoo.nn.model import Body, Model
 from zoo.nn.spatial import SpatialLayer
 from zoo.prepared.graph import PreparedGraph
@@ -113,4 +113,5 @@ def spatial_layer(options: MPNNOptions, dims: Dims, number: int) -> SpatialLayer
         residual=options.residual and in_dim == out_dim and not bare,
         dropout=0.0 if bare else dropout,
         input_dropout=options.input_dropout if number == 1 else 0.0,
+        relations=ByRelation(in_dim, out_dim, dims.slots) if dims.slots and options.passes_messages else None,
     )

@@ -59,9 +59,13 @@ class MPNNOptions(GNNOptions):
         return self
 
     @property
+    def passes_messages(self) -> bool:
+        return self.spatial not in ("linear", "none")
+
+    @property
     def reaches_one_hop(self) -> bool:
         """Whether each spatial layer is known to read the direct neighbours, and no other nodes."""
-        return self.spatial in BUILT_IN_LAYERS and self.spatial not in ("linear", "none")
+        return self.spatial in BUILT_IN_LAYERS and self.passes_messages
 
 
 class S2Options(SpectralOptions, MPNNOptions):

@@ -8,6 +8,7 @@ from .encoders import Dims as Dims
 from .global_layers import GlobalAttention as GlobalAttention
 from .global_layers import VirtualNode as VirtualNode
 from .layer import Aggregate as Aggregate
+from .layer import ByRelation as ByRelation
 from .layer import Edges as Edges
 from .layer import Layer as Layer
 from .layer import PreparedGraph as PreparedGraph

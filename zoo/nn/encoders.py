@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch.nn import functional
 from zoo.core.errors import ZooError
 from zoo.core.signature import Signature
 from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.relations import summary_width
 from zoo.graph.structure import STRUCTURE
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
 from zoo.nn.labels import label_width
@@ -157,6 +159,8 @@ class Dims(NamedTuple):
     """Classes or targets."""
     node_types: int
     """Categories of the first feature column, or 0."""
+    slots: int = 0
+    """For `ByRelation`; 0 unless the nodes have several types."""
 
 
 class Encoder(Layer):
@@ -169,18 +173,23 @@ class Encoder(Layer):
         super().__init__()
         self.label_width = label_width(options, signature)
         self.structure = Scaler("standard", len(STRUCTURE)) if options.structure else None
+        self._groups = signature.summaries if options.passes_messages else 0
+        self._edge_categories = signature.edge_categories
+        summaries = summary_width(self._groups, signature.edge_dim, signature.edge_categories)
+        self.summaries = Scaler("robust", summaries) if summaries else None
         self.features = FeatureEncoder(
             signature.in_dim,
             signature.categories,
             width - reserved,
             options.scaling,
-            appended=self.label_width + (len(STRUCTURE) if options.structure else 0),
+            appended=self.label_width + (len(STRUCTURE) if options.structure else 0) + summaries,
             dropout=dropout,
             emphasised=signature.config_dim > 0,
             double=signature.double,
         )
         width = width or self.features.width
-        self.dims = Dims(width, 0, signature.out_dim, signature.categories[0] if signature.categories else 0)
+        node_types = signature.categories[0] if signature.categories else 0
+        self.dims = Dims(width, 0, signature.out_dim, node_types, signature.slots)
         self.configs = ConfigEncoder(signature.config_dim, width, options.scaling) if signature.config_dim else None
         self.edges: FeatureEncoder | None = None
 
@@ -204,7 +213,15 @@ class Encoder(Layer):
         return self._finished(states), edges
 
     def require(self, needs: Requirements) -> Requirements:
-        return replace(needs, structure=self.structure is not None)
+        needs = replace(needs, structure=self.structure is not None)
+        return replace(needs, summaries=self._groups, edge_categories=self._edge_categories) if self._groups else needs
+
+    def fit_structure(self, rows: np.ndarray) -> None:
+        """Fit the scaling to some rows of a prepared graph's `structure`."""
+        if self.structure is not None:
+            self.structure.fit([rows[:, : len(STRUCTURE)]])
+        if self.summaries is not None:
+            self.summaries.fit([rows])
 
     def forget_labels(self, width: int) -> None:
         """Read `width` features of other labels, with weights that start at 0. All other weights stay."""
@@ -217,14 +234,18 @@ class Encoder(Layer):
         linear.in_features, self.label_width = linear.weight.shape[1], width
 
     def _appended(self, graph: PreparedGraph, label_features: Tensor | None) -> Tensor | None:
-        """Join the features of the labels, which are 0 where none is known, and those of the structure."""
+        """Join the features of the labels, which are 0 where none is known, the structure and the summaries."""
         like = self.features.get_buffer("precision")
         parts = []
         if self.label_width:
             shape = graph.num_nodes, self.label_width
             parts.append(like.new_zeros(shape) if label_features is None else label_features)
         if self.structure is not None:
-            parts.append(self.structure(graph.structure))
+            assert graph.structure is not None
+            parts.append(self.structure(graph.structure[:, : len(STRUCTURE)]))
+        if self.summaries is not None:
+            assert graph.structure is not None
+            parts.append(self.summaries(graph.structure[:, -len(self.summaries.factor) :]))
         return torch.cat(parts, 1).to(like.dtype) if parts else None
 
     def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:

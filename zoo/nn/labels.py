@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.core.signature import Signature
-from zoo.graph.spreading import spread_labels, spread_width
+from zoo.graph.spreading import spread_width
 from zoo.nn.model_options import ModelOptions
 
 
@@ -17,7 +17,8 @@ def label_width(options: ModelOptions, signature: Signature) -> int:
     if not options.label_input:
         return 0
     own = 2 * signature.out_dim if signature.signed else signature.out_dim
-    return own + spread_width(signature.out_dim, not signature.signed) if options.label_hops else own
+    spread = signature.label_paths * spread_width(signature.out_dim, not signature.signed)
+    return own + spread if options.label_hops else own
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class LabelFeatures:
     """[nodes, outputs]: one-hot classes or standardised values, with NaN for none."""
     are_classes: bool
     walk: Any
-    """The graph's `zoo.graph.spreading.random_walk`, if there are `hops`."""
+    """The graph's `zoo.graph.spreading.LabelWalks`, if there are `hops`."""
     hops: int
 
     def __call__(self, is_shown: np.ndarray) -> Tensor:
@@ -38,5 +39,5 @@ class LabelFeatures:
         if not self.are_classes:
             columns.append(~np.isnan(truth))
         if self.hops:
-            columns.append(spread_labels(self.walk, truth, self.are_classes, self.hops))
+            columns.append(self.walk.spread(truth, self.are_classes, self.hops))
         return torch.from_numpy(np.hstack(columns, dtype=np.float32))

@@ -19,7 +19,7 @@ from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.edge_weights import prepare_with_gradient
 from zoo.prepared.graph import PreparedGraph, first
-from zoo.prepared.preprocessing import Preprocessed
+from zoo.prepared.preprocessing import Preprocessed, summarised_values
 from zoo.prepared.requirements import Requirements
 from zoo.spectral.placement import Placement
 from zoo.storage.migrate import rename_weights
@@ -48,7 +48,10 @@ class GraphModule(nn.Module):
             graphs = PackedGraphs.from_dgl(graph)
             if needs.all_pairs:
                 check_pairs_fit(graphs.sizes, len(graphs), needs.pair_bytes * self.training, placement.device)
-            return Preprocessed(graphs, needs, placement).batch(np.arange(len(graphs))).to(placement.device)
+            edge_values = summarised_values(graph, needs)
+            return (
+                Preprocessed(graphs, needs, placement, edge_values).batch(np.arange(len(graphs))).to(placement.device)
+            )
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any) -> None:
         rename_weights(state_dict, prefix)  # for weights that users saved themselves
@@ -123,6 +126,25 @@ class Aggregate(Gathering, Layer):
     def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
         (x,) = graph.sources(x)
         return aggregate(graph.adjacency(self.kind), x)
+
+
+class ByRelation(Layer):
+    """Σᵣ meanᵣ(X) Wᵣ over each node's relations r, as in R-GCN (Schlichtkrull et al. 2018), for several types of nodes.
+
+    `slots` is ``dims.slots``. The types share their weights: Wᵣ serves the r-th relation of each.
+    """
+
+    def __init__(self, in_dim: int, out_dim: int, slots: int) -> None:
+        super().__init__()
+        self.kinds = tuple(Normalisation("mean", slot=slot) for slot in range(slots))
+        self.linear = nn.Linear(slots * in_dim, out_dim, bias=False)
+
+    def require(self, needs: Requirements) -> Requirements:
+        return replace(needs, normalisations=tuple(dict.fromkeys([*needs.normalisations, *self.kinds])))
+
+    def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
+        (x,) = graph.sources(x)
+        return self.linear(torch.cat([aggregate(graph.adjacency(kind), x) for kind in self.kinds], -1))
 
 
 class Edges(Gathering):

@@ -116,7 +116,7 @@ class Model(GraphModule):
         return self._states(graph, x, edge_features, configs, self._features_of(graph, known_labels))[0]
 
     def label_features(self, labels: np.ndarray, walk: Any) -> LabelFeatures:
-        """Prepare `labels`, given as `forward` takes them, for the graph whose random walk is `walk`."""
+        """Prepare `labels`, given as `forward` takes them, for the graph whose `LabelWalks` are `walk`."""
         if labels.ndim == 1:
             truth = np.where(labels[:, None] >= 0, labels[:, None] == np.arange(self.signature.out_dim), np.nan)
         elif self.head.units is None:

@@ -38,6 +38,10 @@ class ModelOptions(Options):
     structure: bool = False
     """Append each node's degree, PageRank, clustering coefficient and triangles, and its neighbours' mean degree."""
 
+    @property
+    def passes_messages(self) -> bool:
+        return True
+
     def modes(self) -> tuple[str, ...]:
         """The training modes that a model with these settings can have. Its layers may rule out more."""
         return "full", "batch", "partition", "neighbor"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, ValidationError
 from torch import Tensor
@@ -41,7 +41,7 @@ class Card(BaseModel):
     row: str | None = None
     """Its name in the comparison that it comes from."""
     dataset: str
-    files: dict[Literal["nodes", "edges", "features", "smiles", "folder"], str]
+    files: dict[Annotated[str, Field(pattern="^(nodes|edges|features|smiles|folder)( |$)")], str]
     recipe: str | None = None
     modified: tuple[str, ...] = ()
     settings: dict[Literal["model", "data", "train"], dict[str, Any]]
@@ -127,13 +127,13 @@ class Card(BaseModel):
     def stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return the tensors and the record that a file holds of it."""
         tensors = {} if self.rows is None else self.rows.tensors()
-        if self.encoder.projection is not None:
-            tensors |= self.encoder.projection.tensors()
+        for name, projection in self.encoder.projections.items():
+            tensors |= projection.tensors(name)
         return tensors, self.model_dump(mode="json")
 
     def with_tensors(self, tensors: Mapping[str, Tensor]) -> Self:
         """Add what `stored` gave as tensors."""
-        encoder = self.encoder.model_copy(update={"projection": Projection.restore(tensors)})
+        encoder = self.encoder.model_copy(update={"projections": Projection.restore(tensors)})
         return self.updated(rows=KnownRows.restore(tensors), encoder=encoder)
 
     def with_scores(self, best_epoch: int | None, scores: Mapping[str, Scores]) -> Self:
@@ -187,4 +187,4 @@ class Card(BaseModel):
             return self.dataset
         if not self.files:
             raise ZooError("This checkpoint was trained on data passed from Python. Pass data to zoo.predict too.")
-        return Files(**self.files)
+        return Files.of(self.files)

@@ -50,13 +50,15 @@ def top_tables(predict: Predict, problem: Problem, count: int) -> Iterator[pd.Da
     dataset, rng = _links_of(problem), np.random.default_rng(0)
     assert problem.nodes
     table, size = problem.nodes.table, dataset.graphs.num_nodes
-    ids, nodes = table.column(problem.own_options.id).to_numpy(), np.argsort(table.lines)
-    scored = min(size, max(2 * count, dataset.rivals or max(LEAST_SCORED, SCORED_PAIRS // size)))
+    ids, nodes = table.as_given(problem.own_options.id), np.argsort(table.lines)
+    if (types := dataset.graphs.types) is not None:
+        nodes = nodes[types.of_nodes[nodes] == types.schema.relations[types.schema.predicted].source]
+    scored = min(size, max(2 * count, dataset.rivals or max(LEAST_SCORED, SCORED_PAIRS // len(nodes))))
     sampling = Sampling(scored, scored, size if scored == size else 0)
     if scored < size:
         note(f"Of each node's candidates, the {scored:,} nearest are scored. --set data.rivals= changes their number.")
     candidates = dataset.candidates(size, may_repeat=False)
-    chunks = np.array_split(nodes, 1 + size * scored // CHUNK_PAIRS)
+    chunks = np.array_split(nodes, 1 + len(nodes) * scored // CHUNK_PAIRS)
     for sources in track(chunks, "Proposing links", len(chunks)):
         owners, targets, _ = candidates.draw(sources, sampling, rng)
         scores = _scores(predict, problem, dataset.items, np.column_stack([sources[owners], targets]), None)
@@ -64,7 +66,7 @@ def top_tables(predict: Predict, problem: Problem, count: int) -> Iterator[pd.Da
         ranks = 1 + np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
         kept = order[ranks <= count]
         columns = {"source": ids[sources[owners[kept]]], "target": ids[targets[kept]], "score": scores[kept]}
-        yield pd.DataFrame({**columns, "rank": ranks[ranks <= count]})
+        yield pd.DataFrame({**columns, "rank": ranks[ranks <= count]}).infer_objects()
 
 
 def _scores(

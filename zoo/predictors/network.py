@@ -137,7 +137,7 @@ class NetworkPredictor(Predictor):
             options = self.card.data_options(OWN_DATA, query.data_settings, is_new=True)
             assert isinstance(options, OwnOptions)
             data = standard_form(data, options)
-            if isinstance(data, Files) and data.smiles is not None:
+            if isinstance(data, Files) and data.smiles is not None and not self.card.encoder.conditions:
                 from zoo.predictors.screening import screen  # imports RDKit
 
                 yield from screen(self, self.model.to(self.device), data.smiles, options, query)

@@ -190,7 +190,7 @@ def _listed_parts(card: Card, problem: Problem) -> np.ndarray | None:
     """Read the parts of a checkpoint that records no rows from the ``split.csv`` of its folder, by their ids."""
     if card.split_file is None or not card.split_file.exists():
         return None
-    (table,) = read_csv(card.split_file, "split", Diagnostics())
+    (table,) = read_csv(card.split_file, ["split"], Diagnostics())
     listed = pd.Series(table.names("split"), table.names(table.frame.columns[0]))
     numbers = listed.map({name: part for part, name in enumerate(Split._fields)}).dropna().groupby(level=0).min()
     names = problem.dataset.items if problem.item_names is None else problem.item_names

@@ -97,7 +97,7 @@ class Predictor:
             skip_bad: Keep a row for each unreadable SMILES, with the reason in the column ``error``.
             coverage: Add intervals or sets that hold the truth with this probability, such as 0.9. This needs a
                 model from `compare`.
-            pairs: For a model of links, the pairs to score: a CSV file, a pandas table or a list of pairs of ids.
+            pairs: For a model of links, the pairs to score: a file, a table or a list of pairs of ids.
             top: For a model of links, propose so many new links for each node.
             settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones such as the batch size.
             data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
@@ -235,10 +235,10 @@ class Predictor:
         dataset = self.card.encode(problem)
         marks = marks_of(self.card, problem)
         table = self.table(dataset.task, dataset.ids(), predictions, query, marks, states, problem.row_errors, dataset)
-        table = table.iloc[problem.row_order].reset_index(drop=True)
+        table = table.iloc[problem.row_order].reset_index(drop=True).infer_objects()
         if problem.listing is None:
             return table
-        return pd.concat([pd.DataFrame(problem.listing.ids), table.drop(columns="id")], axis=1)
+        return pd.concat([pd.DataFrame(problem.listing.ids).infer_objects(), table.drop(columns="id")], axis=1)
 
     # What follows differs between the kinds of model.
 

@@ -13,7 +13,7 @@ from zoo.graph.operators import EDGES_AND_LOOPS, Normalisation
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.modes import untransformed
 from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.preprocessing import Preprocessed
+from zoo.prepared.preprocessing import Preprocessed, summarised_values
 from zoo.prepared.requirements import Requirements
 from zoo.spectral.placement import Placement
 
@@ -30,7 +30,10 @@ def prepare_with_gradient(graph: Any, needs: Requirements, placement: Placement)
     edgewise = {kind: kind._replace(edgewise=True) for kind in needs.normalisations}
     with untransformed():
         graphs = PackedGraphs.from_dgl(graph, weighted=False)
-        data = Preprocessed(graphs, replace(needs, normalisations=tuple(set(edgewise.values()))), placement)
+        edge_values = summarised_values(graph, needs)
+        data = Preprocessed(
+            graphs, replace(needs, normalisations=tuple(set(edgewise.values()))), placement, edge_values
+        )
         prepared = data.batch(np.arange(len(graphs))).to(placement.device)
         sources, targets = (torch.from_numpy(end).long().to(placement.device) for end in graphs.edges())
     size = graphs.num_nodes

@@ -49,7 +49,7 @@ class PreparedGraph(TensorContainer):
     rwse: Tensor | None = None
     structure: Tensor | None = None
     walk: Any = None
-    """For whole graphs, their `zoo.graph.spreading.random_walk`. It stays on the host."""
+    """For whole graphs, their `zoo.graph.spreading.LabelWalks`. They stay on the host."""
     num_edges: int = 0
     edge_averaging: Adjacency | None = None
     """From the `num_edges` given edges to the adjacency's entries."""

@@ -15,7 +15,8 @@ from zoo.graph.adjacency import Adjacency
 from zoo.graph.matrices import Direction, directed, edge_averaging, entry_rows, induced, split_loops, with_data
 from zoo.graph.operators import EDGES, EDGES_AND_LOOPS, Normalisation, Operator
 from zoo.graph.packed import PackedGraphs
-from zoo.graph.spreading import random_walk
+from zoo.graph.relations import Relations
+from zoo.graph.spreading import LabelWalks
 from zoo.graph.structure import structure_of
 from zoo.prepared.buckets import Buckets
 from zoo.prepared.graph import PreparedGraph
@@ -32,14 +33,18 @@ if TYPE_CHECKING:
 
 ONLY_GRAPH = np.zeros(1, np.int64)
 
-Matrices = dict[Direction | None, tuple[sparse.csr_array, bool]]
-"""The adjacency in each direction that is needed, and whether it is symmetric. None is the model's direction."""
+Matrices = dict[Direction | int | None, tuple[sparse.csr_array, bool]]
+"""The adjacency of each direction or slot that is needed, and whether it is symmetric. None is the model's."""
 
 
 class Preprocessed:
     """Decompositions are made here, once, and cached if `placement` names a folder. All results are on the host."""
 
-    def __init__(self, graphs: PackedGraphs, needs: Requirements, placement: Placement) -> None:
+    def __init__(
+        self, graphs: PackedGraphs, needs: Requirements, placement: Placement, edge_values: np.ndarray | None = None
+    ) -> None:
+        if graphs.types is None and any(kind.slot is not None for kind in needs.normalisations):
+            raise ZooError("This model reads several types of nodes. Give its tables or its graph to zoo.predict.")
         if needs.marked and graphs.marked is None:
             raise ZooError('This model needs ndata["marked"], a mask of the queried or configurable nodes.')
         if needs.edge_features and EDGES not in needs.normalisations:
@@ -52,6 +57,10 @@ class Preprocessed:
         self._pe = self._spectra if shared else needs.pe and DatasetSpectra(graphs, needs.pe, placement, True)
         self._factors = needs.factors and DatasetFactors(graphs, needs.factors, placement)
         self.structure = structure_of(graphs, placement.cache) if needs.structure else None
+        if needs.summaries:
+            relations = Relations(graphs, directed=needs.summaries > 1)
+            summaries = relations.summaries(edge_values, needs.edge_categories)
+            self.structure = summaries if self.structure is None else np.hstack([self.structure, summaries])
         self._walks = None
         if needs.rwse_steps:
             steps, probes, dtype = key = needs.rwse_steps, needs.rwse_probes, self._dtype
@@ -94,7 +103,7 @@ class Preprocessed:
             factors=self._factors.batch(ids) if self._factors else None,
             buckets=Buckets.of(graphs.sizes) if needs.all_pairs else None,
             num_edges=int(graphs.edge_counts.sum()),
-            walk=random_walk(graphs.matrix()) if needs.walk else None,
+            walk=LabelWalks(graphs) if needs.walk else None,
             **fields,
         )
 
@@ -202,10 +211,18 @@ class Preprocessed:
     def _matrices(self, graphs: PackedGraphs) -> Matrices:
         matrix, needs = graphs.matrix(self._dtype), self.needs
         ways = {kind.direction for kind in needs.normalisations} | ({None} if needs.dgl else set())
-        return {way: directed(matrix, way or needs.direction, graphs.symmetric) for way in ways}
+        matrices: Matrices = {way: directed(matrix, way or needs.direction, graphs.symmetric) for way in ways}
+        if any(kind.slot is not None for kind in needs.normalisations):
+            relations = Relations(graphs)
+            for slot, found in enumerate(relations.by_slot()):
+                matrices[slot] = relations.matrix(found).astype(self._dtype), False
+        return matrices
 
     def _operators(self, matrices: Matrices) -> dict[Normalisation, Operator]:
-        return {kind: Operator.of(*matrices[kind.direction], kind) for kind in self.needs.normalisations}
+        return {
+            kind: Operator.of(*matrices[kind.direction if kind.slot is None else kind.slot], kind)
+            for kind in self.needs.normalisations
+        }
 
     def _averaging(self, graphs: PackedGraphs, matrix: sparse.csr_array) -> sparse.csr_array:
         return edge_averaging(matrix, *graphs.edges()[:: -1 if self.needs.direction == "reverse" else 1])
@@ -215,6 +232,16 @@ class Preprocessed:
         if self.needs.dgl:
             fields["dgl"] = _dgl_graph(matrices[None][0], sizes, self.needs.dgl == "self-loops")
         return fields
+
+
+def summarised_values(graph: Any, needs: Requirements) -> np.ndarray | None:
+    """Return the features of a DGL graph's edges, if a model reads their summaries."""
+    if not needs.summaries:
+        return None
+    if "feat" not in graph.edata:
+        raise ZooError('This model reads summaries of the features of the edges. Put them in edata["feat"].')
+    values = graph.edata["feat"].detach().cpu().double()
+    return (values[:, None] if values.dim() == 1 else values.flatten(1)).numpy()
 
 
 def _adjacencies(operators: Mapping[Normalisation, Operator]) -> dict[str, Any]:

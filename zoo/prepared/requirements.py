@@ -32,8 +32,12 @@ class Requirements:
     rwse_probes: int | None = None
     structure: bool = False
     """The features of `zoo.graph.structure`."""
+    summaries: int = 0
+    """Summaries of so many groups of each node's edges. They are appended to the structure."""
+    edge_categories: tuple[int, ...] = ()
+    """Those of the edge features that are summarised."""
     walk: bool = False
-    """The matrix that spreads known labels."""
+    """The walks that spread known labels."""
     node_types: bool = False
     dgl: Literal["plain", "self-loops"] | None = None
     """A DGL graph, for layers that compute with DGL's own kernels."""

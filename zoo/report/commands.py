@@ -11,8 +11,12 @@ from zoo.recipes.settings import WITHOUT_EFFECT, flattened, make_plan, setting_t
 from zoo.runs.result import Result
 
 
-def data_flags(dataset: str, files: Mapping[str, str]) -> dict[str, str]:
-    return {role.replace("folder", "dataset"): path for role, path in files.items()} or {"dataset": dataset}
+def data_flags(dataset: str, files: Mapping[str, str]) -> list[tuple[str, str]]:
+    flags = []
+    for key, path in files.items():
+        role, _, name = key.partition(" ")
+        flags.append((role.replace("folder", "dataset"), f"{name}={path}" if name else path))
+    return flags or [("dataset", dataset)]
 
 
 def command_of(result: Result) -> str:
@@ -28,7 +32,7 @@ def command_of(result: Result) -> str:
     if recipe is None or is_file(recipe):
         recipe = "plain" if result.dataset == OWN_DATA else None
     flags = [("model", result.model), *(("plugin", path) for path in result.plugins)]
-    flags += data_flags(result.dataset, result.files).items()
+    flags += data_flags(result.dataset, result.files)
     if recipe:
         flags.append(("recipe", recipe))
     stored = flattened(result.settings)

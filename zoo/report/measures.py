@@ -47,9 +47,9 @@ class Subject:
 
     @cached_property
     def prepared(self) -> PreparedGraph:
-        return Preprocessed(self.graphs, self.model.requirements(), Placement.of(self.model, cache_folder())).batch(
-            ONLY_GRAPH
-        )
+        edges = self.dataset.inputs(np.array([self.number])).get("edge_features")
+        needs, placement = self.model.requirements(), Placement.of(self.model, cache_folder())
+        return Preprocessed(self.graphs, needs, placement, None if edges is None else edges.numpy()).batch(ONLY_GRAPH)
 
     @property
     def inputs(self) -> dict[str, Tensor]:

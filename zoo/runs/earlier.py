@@ -150,7 +150,10 @@ def _any_card(folder: Path) -> Card | None:
 def _encoders(problem: Problem, release: int) -> Iterator[Encoder]:
     """Yield the encoders that a release may have had. Each fitted one, to the first split, for all splits."""
     train = problem.dataset.splits[0].train
-    encoder = Encoder.fit(problem, train)
+    features = filter(None, (problem.nodes, problem.edges))
+    texts = [name for table, names in features for name in names if table.holds_text(name)]
+    as_categories = problem.with_options(categorical=(*problem.own_options.categorical, *texts))
+    encoder = Encoder.fit(as_categories, train).model_copy(update={"summaries": 0})
     if release > 1:
         yield encoder
         yield encoder.model_copy(update={"double": not encoder.double})  # it looked at all rows to decide

@@ -10,7 +10,8 @@ from zoo.core.errors import ZooError
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.diagnostics import Diagnostics
-from zoo.datasets.own.csv import read_csv
+from zoo.datasets.options import OwnOptions
+from zoo.datasets.own.adapters.base import open_table
 from zoo.datasets.own.labels import encode_labels
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import Scores, Task
@@ -53,7 +54,7 @@ def _scores(path: Path, dataset: Dataset, split: int) -> dict[str, Scores]:
     if dataset.ranks:
         raise ZooError("This dataset ranks links or configurations, which a row per node or graph cannot express.")
     task, parts = dataset.task, dataset.split(split)
-    (table,) = read_csv(path, "id", Diagnostics())
+    (table,) = open_table(path, "id", OwnOptions(), Diagnostics(), None)
     ids = _numbers_below(table, "id", len(dataset.labels))
     outputs = _outputs(table, task)
     row_of = np.full(len(dataset.labels), -1)

@@ -11,7 +11,7 @@ from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import named
 from zoo.recipes.book import is_file, read_recipe
-from zoo.recipes.settings import Plan, grouped, make_plan
+from zoo.recipes.settings import Plan, flattened, grouped, make_plan
 from zoo.registry import learner_entry, needs_direction
 from zoo.system.console import note
 
@@ -109,7 +109,10 @@ class Request:
         overrides = {**self.overrides, **(changes or {})}
         if self.is_own:
             given = OwnOptions.parse(self.given("data"), "data.")
-            overrides |= {f"data.{key}": value for key, value in self.problem.settled.items() if not given.changed(key)}
+            settled = {
+                key: value for key, value in self.problem.settled.items() if key == "label" or not given.changed(key)
+            }
+            overrides |= flattened({"data": settled})
         start = self.given("train").get("init_from")
         plan = self._plan(OWN_DATA if self.is_own else self.data, overrides, start)
         if start is None and plan.settings.train.init_from:  # a shipped recipe names it

@@ -100,11 +100,15 @@ def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table
 
     def meaning(encoder: Encoder) -> list[Any]:
         columns = getattr(encoder, table) or ()
-        return [(column.name, column.categories, column.marks_missing, bool(column.dates)) for column in columns]
+        return [
+            (column.name, column.categories, column.words, column.marks_missing, bool(column.dates))
+            for column in columns
+        ]
 
     has_same_sizes = card.signature.model_dump(include=SIZES[table]) == signature.model_dump(include=SIZES[table])
     has_topics = table == "nodes" and any(
-        own.projection and len(own.projection.words) for own in (card.encoder, encoder)
+        own.projections and any(len(found.words) for found in own.projections.values())
+        for own in (card.encoder, encoder)
     )
     return has_same_sizes and not has_topics and meaning(card.encoder) == meaning(encoder)
 
@@ -120,7 +124,7 @@ def _part(key: str) -> str:
     """Name the part that a weight belongs to: the head, one encoder, or one layer of the body."""
     if key.startswith(("head.", "row_head.")):
         return key.partition(".")[0]
-    if key.startswith("encoder.structure."):  # its scales serve the map of the features
+    if key.startswith(("encoder.structure.", "encoder.summaries.")):  # their scales serve the map of the features
         return "encoder.features"
     return ".".join(key.split(".")[: 4 if key.startswith("body.blocks.") else 2])
 

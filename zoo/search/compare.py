@@ -277,7 +277,7 @@ def _command(asked: ComparisonRequest, protocol: Protocol) -> str:
     if problem.name == OWN_DATA and not problem.files:
         return ""
     settings = flattened({"data": problem.options.model_dump(mode="json", exclude_defaults=True)})
-    flags = [*data_flags(problem.name, problem.files).items(), *(("plugin", path) for path in asked.plugins)]
+    flags = [*data_flags(problem.name, problem.files), *(("plugin", path) for path in asked.plugins)]
     flags += [("set", f"{key}={setting_text(value)}") for key, value in (settings | asked.model_overrides).items()]
     if asked.models:
         flags.append(("models", ",".join(asked.models)))

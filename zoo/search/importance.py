@@ -10,7 +10,7 @@ import torch
 
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.encoder import Encoder
-from zoo.datasets.own.matrices import MATRIX, MATRIX_COLUMN
+from zoo.datasets.own.joined import TYPE
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.metrics import oriented
 from zoo.predictors.known_labels import shown_to
@@ -68,13 +68,13 @@ class _Member:
         card = predictor.card
         self._dataset, self._split = card.encode(problem), shown_to("val", split)
         self._val, self._options = split.val, problem.options
-        unchanged = Encoder(double=card.encoder.double, scales=card.encoder.scales)
+        unchanged = Encoder(double=card.encoder.double, scales=card.encoder.scales, summaries=card.encoder.summaries)
         self._predictor = replace(predictor, card=card.updated(encoder=unchanged))
         self._sources = np.array(list(_grouped(card.encoder.feature_sources(problem))), object)
-        of_edges = card.encoder.edge_sources if self._dataset.task.level == "edge" else []
+        of_edges = list(_grouped(card.encoder.edge_sources))
         self._edge_sources = np.array(of_edges, object)
         labels = [KNOWN_LABELS] if predictor.label_use != "ignored" else []
-        self.columns = list(dict.fromkeys([*labels, *of_edges, *self._sources]))
+        self.columns = [name for name in dict.fromkeys([*labels, *of_edges, *self._sources]) if name != TYPE]
 
     def predictions(self, column: str | None, seed: int) -> np.ndarray:
         dataset = self._shuffled(column, np.random.default_rng(seed))
@@ -90,12 +90,15 @@ class _Member:
             ("edge_values", self._edge_sources) if column in self._edge_sources else ("node_values", self._sources)
         )
         values, places = getattr(dataset, name).copy(), np.flatnonzero(sources == column)
-        values[:, places] = values[np.ix_(rng.permutation(len(values)), places)]
+        rows, types = np.arange(len(values)), dataset.graphs.types
+        kinds = np.zeros(len(rows)) if types is None else types.of_edges if name == "edge_values" else types.of_nodes
+        within_tables = np.ix_(np.lexsort((rng.permutation(rows), kinds)), places)
+        values[np.ix_(np.argsort(kinds, kind="stable"), places)] = values[within_tables]
         return replace(dataset, **{name: values})
 
 
 def _grouped(sources: list[str]) -> Iterator[str]:
     """Name the column or the group of columns that each feature is shuffled with."""
-    names = [MATRIX if MATRIX_COLUMN.fullmatch(name) else name for name in sources]
+    names = [name.rpartition("[")[0] if name.endswith("]") else name for name in sources]
     has_too_many = len(set(names)) > MOST_COLUMNS
     return (ALL_COLUMNS if has_too_many else name for name in names)

@@ -78,7 +78,7 @@ class Variant(Options):
 
 def _reads_edges(options: Any) -> bool:
     """Tell whether a network reads the graph at all. Of a user's own, that is not known."""
-    is_pointwise = type(options) is MPNNOptions and options.spatial in ("linear", "none")
+    is_pointwise = type(options) is MPNNOptions and not options.passes_messages
     return not is_pointwise or bool(options.changed("label_input", "structure", "pe", "rwse_dim", "virtual_node"))
 
 

@@ -40,9 +40,9 @@ class SuiteDataset(_Protocol):
     name: str
     """The heading of its column, and the dataset unless another is given."""
     dataset: str | None = None
-    nodes: Path | None = None
-    edges: Path | None = None
-    features: Path | None = None
+    nodes: Path | dict[str, Path] | None = None
+    edges: Path | dict[str, Path] | None = None
+    features: Path | dict[str, Path] | None = None
     smiles: Path | None = None
     data: dict[str, Any] = Field(default_factory=dict)
     start: dict[str, Groups] = Field(default_factory=dict)
@@ -63,8 +63,10 @@ class SuiteDataset(_Protocol):
 
     def inside(self, folder: Path) -> Self:
         """Take its files' paths to start at `folder`."""
-        paths = {role: getattr(self, role) for role in FILE_ROLES}
-        return self.model_copy(update={role: folder / path for role, path in paths.items() if path})
+        if isinstance(self.source, str):
+            return self
+        files = Files.of({role: str(folder / path) for role, path in self.source.given().items()})
+        return self.model_copy(update={role: getattr(files, role) for role in FILE_ROLES})
 
 
 class SuiteFile(_Protocol):
@@ -101,7 +103,8 @@ class SuiteFile(_Protocol):
             variant.check()
         for member in self.datasets:
             data_options(member.dataset_name).parse(member.data, "data.")
-            if missing := [path for role in FILE_ROLES if (path := getattr(member, role)) and not path.exists()]:
+            paths = {} if isinstance(member.source, str) else member.source.given()
+            if missing := [path for path in paths.values() if not Path(path).exists()]:
                 raise ZooError(f"There is no file {missing[0]}. Paths start at the suite's own folder.")
 
 

@@ -41,7 +41,7 @@ def digest(*parts: Any) -> str:
 
 def hashes_of(keys: Iterable[Any], seed: int = 0) -> np.ndarray:
     """Hash each key, to put keys in an order that neither the rows' order nor a library's version changes."""
-    return np.array([xxhash.xxh3_64_intdigest(f"{seed}:{key}".encode()) for key in keys], np.uint64)
+    return np.fromiter((xxhash.xxh3_64_intdigest(f"{seed}:{key}".encode()) for key in keys), np.uint64)
 
 
 def _file_digest(path: Path) -> str:

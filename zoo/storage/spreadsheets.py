@@ -26,13 +26,13 @@ def _escaped(cell: Any) -> Any:
     return "" if isinstance(cell, Real) and math.isnan(cell) else cell
 
 
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+def csv_text(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
     """Join rows as CSV. Text that would start a formula gets an apostrophe before it, and NaN an empty cell."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_escaped, row) for row in rows)
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(map(_escaped, row) for row in rows)
     return text.getvalue()
 
 
-def csv_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
+def csv_bytes(table: "pd.DataFrame", header: bool = True, separator: str = ",") -> bytes:
     rows = zip(*(table[name].to_numpy() for name in table), strict=True)
-    return csv_text([table.columns, *rows] if header else rows).encode()
+    return csv_text([table.columns, *rows] if header else rows, separator).encode()

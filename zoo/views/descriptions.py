@@ -5,21 +5,24 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from zoo.core.memo import Same
 from zoo.core.signature import Signature
-from zoo.datasets.dataset import Dataset, one_hot
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.rows.links import LinksDataset
 from zoo.graph.matrices import inverse_power, scaled
-from zoo.graph.spreading import spread_labels
+from zoo.graph.relations import Incidence, Relations, one_hot, summary
+from zoo.graph.schema import Step
+from zoo.graph.spreading import LABEL_HOPS, spread_labels
 from zoo.system.deadline import check_deadline
 from zoo.views.history import Timeline
 from zoo.views.sights import Sight, blind, sights
 from zoo.views.view import View
 
 CHUNK_ROWS = 65_536
-LABEL_HOPS = 10
 # Links have hundreds of rows for each edge, which hold only the first so many of their nodes' features.
 MOST_LINK_FEATURES = 32
 OWN = "own"
@@ -69,15 +72,20 @@ class _Pairs:
     def __init__(self, sight: Sight) -> None:
         self._sight, self._dataset, self._view = sight, sight.dataset, sight.view
         self._finds_links = isinstance(sight.dataset, LinksDataset)
+        schema = Relations(sight.dataset.graphs).schema
+        self._kinds = schema.relations[schema.predicted][1:3]
 
     def __call__(self, rows: np.ndarray) -> Description:
         dataset, view = self._dataset, self._view
         items, ends = dataset.owners[rows], dataset.ends[rows]
-        if not dataset.directed:
+        drawn = ends = self._by_type(ends)
+        if not dataset.directed and len(set(self._kinds)) == 1:
             ends = self._in_order(ends)
         sources, targets = view.places[ends.T]
         features = {OWN: self._own(ends, items), "ends": np.hstack(view.node_features[view.places[ends.T]])}
-        features |= view.pair_features(*view.places[dataset.ends[rows].T])  # as drawn, many rows share their source
+        features |= view.pair_features(*view.places[drawn.T])  # as drawn, many rows share their source
+        if dataset.summaries:
+            features["summaries"] = np.hstack(self._summaries[view.places[ends.T]])
         if dataset.eigenpairs:
             features["spectrum"] = view.spectral_features(sources, targets, dataset.eigenpairs)
         if dataset.times is not None:
@@ -88,6 +96,17 @@ class _Pairs:
             asked = self._asked(self._labels, ends)
             features["labels"] = np.hstack([timeline.labels(keys, times, are_in_order) for timeline, keys in asked])
         return Description(view, features, _picking(sources, view), _picking(targets, view))
+
+    def _by_type(self, ends: np.ndarray) -> np.ndarray:
+        """Put the end of the relation's source type first."""
+        types = self._dataset.graphs.types
+        return ends if types is None else np.where(types.of_nodes[ends[:, :1]] == self._kinds[0], ends, ends[:, ::-1])
+
+    @cached_property
+    def _summaries(self) -> np.ndarray:
+        dataset, view = self._dataset, self._view
+        values = None if dataset.edge_values is None else dataset.edge_values[view.edges]
+        return Relations(view.graphs, dataset.directed).summaries(values, dataset.edge_categories)
 
     def _in_order(self, ends: np.ndarray) -> np.ndarray:
         """Order each pair by the degrees, then by the other features of its ends, and last by their numbers."""
@@ -100,17 +119,21 @@ class _Pairs:
 
     def _own(self, ends: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Join both ends' features, how alike they are, and an edge's own."""
-        dataset, count = self._dataset, len(self._dataset.categories)
-        left, right = dataset.node_values[ends.T]
-        most = MOST_LINK_FEATURES if self._finds_links else None
-        lengths = np.linalg.norm(left[:, count:], axis=1) * np.linalg.norm(right[:, count:], axis=1)
-        groups = [
-            *(one_hot(end, dataset.categories)[:, :most] for end in (left, right)),
-            (left[:, :count] == right[:, :count]) & (left[:, :count] > 0),
-            np.abs(left[:, count:][:, :MOST_LINK_FEATURES] - right[:, count:][:, :MOST_LINK_FEATURES]),
-            np.einsum("ij,ij->i", left[:, count:], right[:, count:]) / lengths.clip(1e-30),
-        ]
-        if dataset.edge_values is not None:
+        dataset, most = self._dataset, MOST_LINK_FEATURES if self._finds_links else None
+        (left_columns, categories), (right_columns, right_categories) = map(dataset.columns_of, self._kinds)
+        left, right = dataset.node_values[ends[:, :1], left_columns], dataset.node_values[ends[:, 1:], right_columns]
+        groups = [one_hot(left, categories)[:, :most], one_hot(right, right_categories)[:, :most]]
+        if len(set(self._kinds)) == 1:
+            count = len(categories)
+            lengths = np.linalg.norm(left[:, count:], axis=1) * np.linalg.norm(right[:, count:], axis=1)
+            groups += [
+                (left[:, :count] == right[:, :count]) & (left[:, :count] > 0),
+                np.abs(left[:, count:][:, :MOST_LINK_FEATURES] - right[:, count:][:, :MOST_LINK_FEATURES]),
+                np.einsum("ij,ij->i", left[:, count:], right[:, count:]) / lengths.clip(1e-30),
+            ]
+        else:
+            groups.append(np.ones(len(ends)))  # so that there is a column, if neither table has any
+        if dataset.edge_values is not None and not self._finds_links:
             groups.append(one_hot(dataset.edge_values[items], dataset.edge_categories))
         return np.column_stack(groups)
 
@@ -127,7 +150,8 @@ class _Pairs:
 
         def build() -> list[Timeline]:
             assert dataset.edge_times is not None
-            return self._timelines(np.column_stack(dataset.graphs.edges()), dataset.edge_times, None)
+            own = dataset.is_predicted[: len(dataset.edge_times)]
+            return self._timelines(np.column_stack(dataset.graphs.edges())[own], dataset.edge_times[own], None)
 
         return dataset.memo.get("timelines", dataset.graphs, build)
 
@@ -153,24 +177,44 @@ class _Nodes:
 
     def __init__(self, sight: Sight) -> None:
         self._sight, self._dataset, self._view = sight, sight.dataset, sight.view
-        self._own = one_hot(self._dataset.node_values, self._dataset.categories)
-        self._truth = np.full((len(self._own), self._dataset.task.out_dim), np.nan)
+        dataset = sight.dataset
+        self._relations = Relations(dataset.graphs, dataset.directed, listed_once=True)
+        self._truth = np.full((len(dataset.items), dataset.task.out_dim), np.nan)
         self._truth[sight.labelled] = self._dataset.task.truth(self._dataset.labels[sight.labelled])
-        self._label_times = np.full(len(self._own), np.inf)
+        self._label_times = np.full(len(dataset.items), np.inf)
         self._label_times[sight.labelled] = sight.label_times
 
     def __call__(self, nodes: np.ndarray) -> Description:
-        view, features = self._view, {OWN: self._own[nodes]}
-        means = [] if self._dataset.directed else [_picking(view.places[nodes], view)]
-        for way, matrix in enumerate(self._earlier_neighbours):
+        dataset, view, schema = self._dataset, self._view, self._relations.schema
+        features = {OWN: self._columns(schema.predicted)[nodes]}
+        means = []
+        for way, step in enumerate(schema.steps_from(schema.predicted)):
+            found, matrix = self._earlier_edges[way]
             links = matrix[nodes]
             degrees = links.sum(axis=1)
             averaging = scaled(links, inverse_power(degrees, 1))
             means.append(averaging @ _picking(view.places, view))
-            features[f"neighbours {way}"] = np.column_stack(
-                [np.log1p(degrees), averaging @ self._own, self._labels(links, nodes), means[-1] @ self._in_view]
-            )
-        return Description(view, features, means[0].astype(np.float32), means[1].astype(np.float32))
+            of_neighbours = [averaging @ self._columns(step.end), self._labels(links, nodes), means[-1] @ self._in_view]
+            features[f"neighbours {way}"] = np.column_stack([np.log1p(degrees), *of_neighbours])
+            if dataset.edge_values is not None:
+                places = pd.Index(nodes).get_indexer(found.nodes)
+                own = found._replace(nodes=places).take(places >= 0)
+                features[f"edges {way}"] = summary(own, len(nodes), dataset.edge_values, dataset.edge_categories)
+        if len(means) == 1:
+            means.insert(0, _picking(view.places[nodes], view))
+        right = sum(means[2:], means[1]) / len(means[1:])
+        return Description(view, features, means[0].astype(np.float32), right.astype(np.float32))
+
+    def _columns(self, kind: int | None) -> np.ndarray:
+        """Return for all nodes the one-hot features of one type, or with None of all types."""
+        dataset = self._dataset
+
+        def build() -> np.ndarray:
+            columns, categories = (slice(None), dataset.categories) if kind is None else dataset.columns_of(kind)
+            found = one_hot(dataset.node_values[:, columns], categories)
+            return found if found.shape[1] else np.ones((len(found), 1), np.float32)
+
+        return dataset.memo.get(f"one-hot {kind}", Same(dataset.node_values), build)
 
     def _labels(self, links: sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
         """Return the number and the mean of the labels that each node's neighbours are known to have."""
@@ -185,24 +229,22 @@ class _Nodes:
         view, is_known = self._view, self._label_times <= self._sight.last_time
         truth = np.where(view.rows_of(is_known[:, None]), view.rows_of(self._truth), np.nan)
         spread = spread_labels(view.walk, truth, self._dataset.task.kind == "classification", LABEL_HOPS)
-        return np.hstack([view.node_features, view.walk @ view.rows_of(self._own), spread])
+        return np.hstack([view.node_features, view.walk @ view.rows_of(self._columns(None)), spread])
 
     @property
-    def _earlier_neighbours(self) -> list[sparse.csr_array]:
-        """[nodes, nodes]: the edges of each node before its own time. With a direction, in and out are two matrices."""
-        dataset, graphs = self._dataset, self._dataset.graphs
+    def _earlier_edges(self) -> list[tuple[Incidence, sparse.csr_array]]:
+        """For each step from a labelled node, its edges before its own time, and those as a [nodes, nodes] matrix."""
+        dataset, relations = self._dataset, self._relations
 
-        def matrix(rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+        def of_step(step: Step) -> tuple[Incidence, sparse.csr_array]:
             assert dataset.edge_times is not None and dataset.times is not None
-            kept = (dataset.edge_times < dataset.times[rows]) & (rows != columns)
-            weights = np.ones(len(rows)) if graphs.weights is None else graphs.weights
-            return sparse.csr_array((weights[kept], (rows[kept], columns[kept])), shape=(graphs.num_nodes,) * 2)
+            found = relations.of_steps([step])
+            is_earlier = dataset.edge_times[found.edges] < dataset.times[found.nodes]
+            found = found.take(is_earlier & (found.nodes != found.neighbours))
+            return found, relations.matrix(found)
 
-        def build() -> list[sparse.csr_array]:
-            incoming, outgoing = matrix(*graphs.edges()[::-1]), matrix(*graphs.edges())
-            return [incoming, outgoing] if dataset.directed else [incoming + outgoing]
-
-        return dataset.memo.get("earlier neighbours", graphs, build)
+        steps = relations.schema.steps_from(relations.schema.predicted)
+        return dataset.memo.get("earlier edges", dataset.graphs, lambda: list(map(of_step, steps)))
 
 
 def _picking(places: np.ndarray, view: View) -> sparse.csr_array:

@@ -79,8 +79,16 @@ def _in_passes(dataset: RowDataset, shown: np.ndarray, items: np.ndarray) -> Ite
     own = np.where(np.isin(dataset.groups[items], dataset.groups[shown]), passes[items], -1)
     for number in np.unique(own):
         is_seen = shown & (passes != number)
-        edges = np.flatnonzero(is_seen) if isinstance(dataset, LinksDataset) else dataset.items
+        edges = _seen_edges(dataset, is_seen)
         yield Sight(dataset, view_of(dataset, edges), _labelled(dataset, is_seen)), np.flatnonzero(own == number)
+
+
+def _seen_edges(dataset: RowDataset, is_seen: np.ndarray) -> np.ndarray:
+    """List the edges of a pass: all but the links that it hides."""
+    if not isinstance(dataset, LinksDataset):
+        return dataset.items
+    count = len(dataset.graphs.sources)
+    return np.flatnonzero(is_seen[:count] | ~dataset.is_predicted[:count])
 
 
 def _labelled(dataset: RowDataset, is_usable: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from zoo.core.memo import Memo
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
@@ -43,15 +44,17 @@ class Sheet:
 class RowSupply:
     def __init__(self, dataset: RowDataset, needs: Requirements, placement: Placement) -> None:
         self._dataset, self._needs, self._placement = dataset, needs, placement
-        self._lessons: tuple[Any, list[Sheet]] = None, []
+        self._memo = Memo()
 
     def lessons(self, train: np.ndarray, seed: int) -> list[Sheet]:
         """Return the rows to train on, with one sheet for each view."""
-        if self._lessons[0] != (digest(train), seed):
+
+        def build() -> list[Sheet]:
             dataset = self._dataset.for_training(train, seed)
             by_graph = groupby(self._sheets(dataset, train), lambda sheet: sheet.graph)
-            self._lessons = (digest(train), seed), [_joined(list(sheets)) for _, sheets in by_graph]
-        return self._lessons[1]
+            return [_joined(list(sheets)) for _, sheets in by_graph]
+
+        return self._memo.get("lessons", (digest(train), seed), build)
 
     def sheets(self, shown: np.ndarray, items: np.ndarray) -> Iterator[Sheet]:
         """Yield the rows of some `items`, in chunks."""
@@ -67,9 +70,12 @@ class RowSupply:
 
     def _graph(self, view: View) -> PreparedGraph:
         def build() -> PreparedGraph:
-            return Preprocessed(view.graphs, self._needs, self._placement).batch(ONLY_GRAPH).to(self._placement.device)
+            preprocessed = Preprocessed(view.graphs, self._needs, self._placement, summarised)
+            return preprocessed.batch(ONLY_GRAPH).to(self._placement.device)
 
-        return view.memo.get("prepared", (self._needs, self._placement), build)
+        values = self._dataset.edge_values
+        summarised = values[view.edges] if self._needs.summaries and values is not None else None
+        return view.memo.get("prepared", (self._needs, self._placement, digest(summarised)), build)
 
     def _inputs(self, view: View) -> dict[str, Tensor]:
         dataset = self._dataset

@@ -10,9 +10,11 @@ from scipy.sparse import csgraph
 
 from zoo.core.memo import Memo
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.graph.matrices import inverse_power, normalised, pattern, split_loops, with_data
+from zoo.graph.matrices import inverse_power, normalised, pattern, scaled, split_loops, with_data
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.proximity import path_sums
+from zoo.graph.relations import Relations
+from zoo.graph.schema import Step
 from zoo.graph.spreading import random_walk
 from zoo.graph.structure import structure_of
 from zoo.spectral.eigen import whole_count
@@ -25,7 +27,8 @@ from zoo.storage.folders import cache_folder
 # The views that are kept have about this many edges together.
 KEPT_EDGES, FEWEST_KEPT, MOST_KEPT = 5_000_000, 3, 40
 SMALLEST_COMPONENT = 0.2
-LEAST_RESISTANCE = 1e-5
+LEAST_RESISTANCE, LEAST_CHANCE = 1e-5, 1e-4
+LONGEST_PATH, MOST_PATHS = 4, 12
 
 
 def view_of(dataset: RowDataset, edges: np.ndarray) -> "View":
@@ -50,7 +53,8 @@ class View:
             ends, edges = np.hstack([ends, ends[::-1]]), np.tile(edges, 2)
         self.edges, self.directed, self.memo = edges, directed, Memo()
         graphs = PackedGraphs.single(len(self.nodes) + 1, self.places[ends[0]], self.places[ends[1]], not directed)
-        self.graphs = replace(graphs, weights=None if whole.weights is None else whole.weights[edges])
+        types = whole.types and whole.types.take(np.append(self.nodes, 0), edges)  # the blank node's is never read
+        self.graphs = replace(graphs, weights=None if whole.weights is None else whole.weights[edges], types=types)
 
     def rows_of(self, values: np.ndarray) -> np.ndarray:
         """Take its nodes' rows of a table of all nodes. The blank node's is 0."""
@@ -83,7 +87,28 @@ class View:
             for first, step in ways.items():
                 for second, last in ways.items():
                     features[f"{first}-{second}"] = np.log1p(path_sums([step], [last], sources, targets)[:, 0])
+        if self.graphs.types is not None:
+            features["relations"] = self._along_relations(sources, targets)
         return features
+
+    def _along_relations(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return [pairs, paths]: the chance that a walk along each short path of the schema joins a pair."""
+        relations, size = Relations(self.graphs), self.graphs.num_nodes
+        schema = relations.schema
+        predicted = schema.relations[schema.predicted]
+
+        def averaging(step: Step) -> sparse.csr_array:
+            matrix = relations.matrix(relations.of_steps([step])).astype(np.float32)
+            return scaled(matrix, inverse_power(matrix.sum(axis=1), 1))
+
+        matrices = self.memo.get("steps", None, lambda: {step: averaging(step) for step in schema.steps})
+        paths = schema.paths(predicted.source, predicted.target, LONGEST_PATH, MOST_PATHS)
+        staying = sparse.eye_array(size, dtype=np.float32, format="csr")
+        chances = [
+            path_sums([matrices[step] for step in first] or [staying], [matrices[last].T.tocsr()], sources, targets)
+            for *first, last in paths
+        ]
+        return np.log1p(np.hstack(chances) / LEAST_CHANCE)
 
     def spectral_features(self, sources: np.ndarray, targets: np.ndarray, k: int) -> np.ndarray:
         """Return [pairs, 6], from the first k / 16, k / 4 and k eigenpairs of the normalised Laplacian.

@@ -1,7 +1,7 @@
 """What every adapter provides, and what those of tables share."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +13,8 @@ from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Split
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.adapters.frames import table_of
+from zoo.datasets.own.adapters.frames import as_pandas, column_name, table_of
+from zoo.datasets.own.adapters.typed_files import is_typed_file, read_typed_file
 from zoo.datasets.own.cells import MISSING, truth_of
 from zoo.datasets.own.csv import Headerless, read_csv
 from zoo.datasets.own.labels import class_values, encode_labels, label_columns
@@ -54,9 +55,9 @@ class Adapter:
         """Return the data with its labels encoded for `task`. It has splits only if it brings its own."""
         raise NotImplementedError
 
-    def role(self, table: Table, role: str) -> str | None:
+    def role(self, table: Table, role: str, options: OwnOptions | None = None) -> str | None:
         """Return the column of `table` that has an optional role, if there is one."""
-        options = self.options
+        options = options or self.options
         if name := getattr(options, role):
             return name if name in table else None
         taken = (*options.label, *options.ignore, *options.categorical)
@@ -64,15 +65,16 @@ class Adapter:
 
     def split_columns(self, table: Table) -> set[str | None]:
         """Return the columns that say how the rows of `table` are split."""
+        table = table.predicted.table
         return {self.role(table, "split"), self.role(table, "group"), *self.mask_columns(table).values()}
 
     def features(self, table: Table, roles: set[str | None]) -> Features:
         """Return the columns that have none of the `roles`, nor one that the settings give."""
         options = self.options
         ignored = tuple(f"{name}[" for name in options.ignore)  # the entries of a column of vectors
-        entries = [name for name in table.frame if name.startswith(ignored)]
+        entries = [name for name in table.columns if name.startswith(ignored)]
         taken = {*roles, options.time, options.known, *options.label, *options.ignore, *table.copied, *entries}
-        return Features(table, tuple(name for name in table.frame if name not in taken))
+        return Features(table, tuple(name for name in table.columns if name not in taken))
 
     def known_times(self, table: Table, known: np.ndarray | None, has_label: np.ndarray) -> np.ndarray | None:
         """Check when each label became `known`. A row without a label has infinity."""
@@ -91,14 +93,19 @@ class Adapter:
         """Read each row's label, if the task has any and they are wanted, and the `class_values`."""
         if not self.labelled or task.kind == "links":
             return task.no_labels(len(table)), ()
-        labels = encode_labels(table, label_columns(table, self.options), task)
-        return labels, class_values(table, self.options.label[0], task, labels)
+        part = table.predicted
+        labels = encode_labels(part.table, label_columns(part.table, self.options), task)
+        values = class_values(part.table, self.options.label[0], task, labels)
+        return part.spread(labels, -1 if labels.ndim == 1 else np.nan), values
 
     def given_parts(self, table: Table) -> np.ndarray | None:
         """Read each row's part from the split column, or else from the columns of masks, if there are any."""
-        column = self.role(table, "split")
-        if column is None:
-            return self._masked_parts(table)
+        part = table.predicted
+        column = self.role(part.table, "split")
+        parts = self._masked_parts(part.table) if column is None else self._named_parts(part.table, column)
+        return None if parts is None else part.spread(parts, -1)
+
+    def _named_parts(self, table: Table, column: str) -> np.ndarray:
         numbers = dict.fromkeys(MISSING, -1) | {word: part for part, words in enumerate(PART_WORDS) for word in words}
         codes, names = table.distinct(column)
         parts = np.array([numbers.get(name.lower(), -2) for name in names])[codes]
@@ -132,12 +139,13 @@ class Adapter:
 
     def given_groups(self, table: Table) -> np.ndarray | None:
         """Read each row's group from the group column, if there is one."""
-        column = self.role(table, "group")
+        part = table.predicted
+        column = self.role(part.table, "group")
         if column is None:
             return None
-        groups = table.names(column)
-        table.require(groups != "", column, "is empty, but every row needs a group")
-        return groups
+        groups = part.table.names(column)
+        part.table.require(groups != "", column, "is empty, but every row needs a group")
+        return part.spread(groups, "")
 
 
 def parts_from_masks(masks: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -163,19 +171,31 @@ def open_table(
     role: str,
     options: OwnOptions,
     diagnostics: Diagnostics,
-    headerless: Headerless,
+    headerless: Headerless | None,
     chunk_rows: int | None = None,
+    names: Sequence[str] = (),
+    title: str | None = None,
 ) -> Iterator[Table]:
-    """Open a file or a pandas table that has a column in `role`: as one table, or in tables of `chunk_rows` rows."""
+    """Open a file or a table from Python that has a column in `role`: as one table, or in tables of `chunk_rows` rows.
+
+    That column has one of the `names`, by default the one in the settings. `title` says what the table holds.
+    """
+    source, names = as_pandas(source), names or [getattr(options, role)]
+    keys = {options.id, options.source, options.target, options.graph, options.group, *USUAL_NAMES["graph"]}
+    whole_cells = {*keys, *names, *options.categorical, *options.label}
+    hint = f"Name another with --column {role}=NAME."
+    tables: Iterator[Table]
     if isinstance(source, pd.DataFrame):
-        id_column = options.id if role == "id" else None
-        keys = {options.id, options.source, options.target, options.graph, options.group, *USUAL_NAMES["graph"]}
-        names = {*keys, *options.categorical, *options.label}
-        yield from table_of(source, f"The table of {CONTENTS[role]}", diagnostics, id_column, names).chunks(chunk_rows)
-        return
+        has_ids = role != "id" or any(column_name(name) in names for name in [*source, *source.index.names])
+        name = f"The table of {title or CONTENTS[role]}"
+        tables = table_of(source, name, diagnostics, None if has_ids else names[0], whole_cells).chunks(chunk_rows)
+    elif not isinstance(source, str | Path):
+        raise ZooError(f"Expected a file or a table of {title or CONTENTS[role]}, not {type(source).__name__}.")
+    elif is_typed_file(source):
+        tables = read_typed_file(Path(source), names, diagnostics, hint, whole_cells).chunks(chunk_rows)
+    else:
+        guess = None if options.changed(role) else headerless
+        tables = read_csv(Path(source), names, diagnostics, hint, guess, chunk_rows)
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     day_first = {"day-first": True, "month-first": False}.get(options.dates)
-    hint = f"Name another with --column {role}=NAME."
-    guess = None if options.changed(role) else headerless
-    for table in read_csv(Path(source), getattr(options, role), diagnostics, hint, guess, chunk_rows):
-        yield replace(table, decimal=decimal, day_first=day_first)
+    return (replace(table, decimal=decimal or table.decimal, day_first=day_first) for table in tables)

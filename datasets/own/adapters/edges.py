@@ -7,6 +7,7 @@ import numpy as np
 from zoo.core.errors import ZooError
 from zoo.datasets.own.adapters.base import Adapter, with_given_split
 from zoo.datasets.own.adapters.tables import TablesAdapter
+from zoo.datasets.own.joined import JoinedTable
 from zoo.datasets.own.labels import infer_task, make_task
 from zoo.datasets.own.splitters import TRAIN
 from zoo.datasets.own.times import read_times, with_time_column
@@ -30,10 +31,13 @@ class EdgesAdapter(Adapter):
             )
 
     def check_roles(self) -> None:
-        self.options = self._tables.options = with_time_column(self.options, self.edges)
+        if not isinstance(self.edges, JoinedTable):
+            self.options = self._tables.options = with_time_column(self.options, self.edges)
         self._tables.check_columns(self.edges)
-        if self.options.task == "links" and (unused := self._columns()):
-            self.diagnostics.note(f"{self.edges.name}: a missing link has no {listed(unused)}, so no model reads that")
+        if self.options.task == "links" and (unused := self._of_predicted()):
+            self.diagnostics.note(
+                f"{self.edges.predicted.table.name}: a missing link has no {listed(unused)}, so no model reads that"
+            )
 
     def has_labels(self) -> bool:
         return all(name in self.edges for name in self.options.label)
@@ -41,7 +45,7 @@ class EdgesAdapter(Adapter):
     def infer_task(self) -> Task:
         if self.options.task == "links":
             return make_task("links", "edge", 1, self.options.metric)
-        return infer_task(self.edges, "edge", self.options)
+        return infer_task(self.edges.predicted.table, "edge", self.options)
 
     def problem(self, task: Task) -> Problem:
         tables, options, finds_links = self._tables, self.options, task.kind == "links"
@@ -53,13 +57,14 @@ class EdgesAdapter(Adapter):
         )
         edge_times = None
         if options.time:
-            if times is None and node_times is not None:
-                times = np.fmax(*node_times[ends.T])
-            if times is None:
+            of_ends = np.full(len(ends), np.nan) if node_times is None else np.fmax(*node_times[ends.T])
+            if times is None and node_times is None:
                 edges.column(options.time)
-            assert times is not None
-            edges.require(~np.isnan(times), options.source, f"starts an edge that has no {options.time}")
-            edge_times = times if node_times is None else np.fmax(times, np.fmax(*node_times[ends.T]))
+            times = of_ends if times is None else np.where(edges.has_column(options.time), times, of_ends)
+            may_lack = ~(edges.predicted.is_own | edges.has_column(options.time))
+            edges.require(~np.isnan(times) | may_lack, options.source, f"starts an edge that has no {options.time}")
+            times = np.where(np.isnan(times), -np.inf, times)
+            edge_times = np.fmax(times, of_ends)
         dataset = RowDataset(
             graphs,
             np.zeros((graphs.num_nodes, 0), np.float32),
@@ -76,14 +81,18 @@ class EdgesAdapter(Adapter):
             known=self.known_times(edges, known, is_labelled(labels)),
             eigenpairs=options.pair_eigenpairs,
         )
+        unused = self._of_predicted() if finds_links else ()
         problem = replace(
             tables.problem_of(dataset, edges),
-            edges=Features(edges, () if finds_links else self._columns()),
+            edges=Features(edges, tuple(name for name in self._columns() if name not in unused)),
             item_lines=edges.lines,
             class_values=values,
         )
         parts = self.given_parts(edges)
         return with_given_split(problem, np.maximum(parts, TRAIN) if finds_links and parts is not None else parts)
+
+    def _of_predicted(self) -> tuple[str, ...]:
+        return tuple(name for name in self._columns() if name in self.edges.predicted.table)
 
     def _columns(self) -> tuple[str, ...]:
         """List the columns of the edges that have no role. A weight is one like any other."""

@@ -1,4 +1,4 @@
-"""A pandas table as a `Table`. Its columns keep their dtypes."""
+"""A table of pandas, Polars or Arrow as a `Table`. Its columns keep their dtypes."""
 
 from collections.abc import Container
 from numbers import Real
@@ -8,9 +8,33 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from zoo.core.errors import ZooError
+from zoo.core.errors import ZooError, needing_extra
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.table import Table
+
+
+def as_pandas(data: Any) -> Any:
+    """Turn a table or a column of Polars, of Arrow or of another library that speaks Arrow into one of pandas."""
+    if type(data).__name__ == "LazyFrame":
+        data = data.collect()
+    if isinstance(data, pd.DataFrame | pd.Series) or not (
+        hasattr(data, "__arrow_c_stream__") or hasattr(data, "to_pandas")
+    ):
+        return data
+    with needing_extra("tables", "A table of Polars or Arrow"):
+        import pyarrow
+    if not hasattr(data, "columns"):
+        return data.to_pandas()
+    table = pyarrow.table(data)
+    # Whole numbers with gaps would become floats, and long ids lose their last digits.
+    has_gaps = {column.type for column in table.columns if column.null_count and pyarrow.types.is_integer(column.type)}
+    nullable = {
+        kind: pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int")) for kind in has_gaps
+    }
+    # Arrow's own pool would keep the memory when the rows are sorted into a new table.
+    return table.to_pandas(
+        pyarrow.system_memory_pool(), types_mapper=nullable.get, date_as_object=False, use_threads=False
+    )
 
 
 def table_of(
@@ -45,7 +69,9 @@ def table_of(
                 raise ZooError(f"{name}: two columns are named {key}.")
             columns[key] = column
             titles[key] = title
-    return Table(name, pd.DataFrame(columns), diagnostics, decimal=".", titles=titles, copied=frozenset(copied))
+    return Table(
+        name, pd.DataFrame(columns, copy=False), diagnostics, decimal=".", titles=titles, copied=frozenset(copied)
+    )
 
 
 def column_name(title: Any) -> str:
@@ -55,7 +81,7 @@ def column_name(title: Any) -> str:
 def _holds_vectors(column: pd.Series, takes_tuples: bool) -> bool:
     if column.dtype.kind != "O" or column.dtype == "category":
         return False
-    first = next(iter(column.dropna()), None)
+    first = next(iter(column.dropna().iloc[:1]), None)
     if isinstance(first, tuple):
         return takes_tuples and all(isinstance(entry, Real) for entry in first)
     return isinstance(first, list) or getattr(first, "ndim", 0) > 0

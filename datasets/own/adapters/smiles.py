@@ -15,12 +15,14 @@ from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.adapters.frames import as_pandas
 from zoo.datasets.own.adapters.sdf import is_sdf, read_sdf
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
+from zoo.datasets.own.columns import text_hashes
 from zoo.datasets.own.labels import infer_task
 from zoo.datasets.own.table import Table, lines_named
 from zoo.datasets.own.times import read_times, with_time_column
-from zoo.datasets.problem import Problem
+from zoo.datasets.problem import Features, Problem
 from zoo.datasets.scaffolds import scaffolds
 from zoo.datasets.tasks.base import Task
 from zoo.storage.cache import Arrays, cached
@@ -63,22 +65,27 @@ class SmilesAdapter(Adapter):
             table.column(name)
         if options.changed("id"):
             table.column(options.id)
-        if wanted := [name for name in (*options.numeric, *options.categorical) if name not in options.label]:
-            raise table.refusal(
-                wanted[0],
-                "a molecule's features are those of its atoms and bonds, and no column can be one. Train on the rows "
-                "of one value of it, or give each value a label column of its own",
-            )
-        labels = [name for name in options.label if name in table]
+        for name in options.text:
+            raise table.refusal(name, "beside a SMILES, a column can be numeric or categorical, and not text")
+        for name in self._conditions:
+            if name not in options.categorical and not table.holds_numbers(name):
+                raise table.refusal(name, f"it holds no numbers. Give --column categorical={name}")
+        labels = [name for name in (*options.label, *self._conditions) if name in table]
         check_cells(table, labels, options)
         check_measurements(table, labels, options)
         masks = self.mask_columns(table).values()
         roles = (options.id, options.smiles, self.role(table, "split"), *masks, options.group, options.time)
-        roles += options.label
+        roles += (*options.label, *self._conditions)
         text = "Features: ogb's, of atoms and bonds"
         if unused := [name for name in table.frame if name not in roles]:
-            text += f"; unused columns: {listed(unused)}"
+            text += f"; unused columns: {listed(unused)}, which --column numeric= or categorical= makes features"
         self.diagnostics.note(text)
+
+    @property
+    def _conditions(self) -> tuple[str, ...]:
+        options = self.options
+        named = dict.fromkeys([*options.numeric, *options.categorical])
+        return tuple(name for name in named if name not in (*options.label, *options.ignore, options.smiles))
 
     def infer_task(self) -> Task:
         return infer_task(self.table, "graph", self.options)
@@ -89,7 +96,8 @@ class SmilesAdapter(Adapter):
         groups, parts = self.given_groups(table), self.given_parts(table)
         labels, values = self.given_labels(table, task)
         if self.labelled:
-            self._check_repeats(molecules, labels, task)
+            conditions = text_hashes(table, self._conditions)
+            self._check_repeats(self.arrays["molecule"] ^ conditions, labels, task)
             if options.split_by == "scaffold":
                 groups = scaffolds(self.smiles)
         dataset = Dataset.packed(
@@ -108,6 +116,7 @@ class SmilesAdapter(Adapter):
         problem = Problem(
             dataset,
             options=options,
+            conditions=Features(table, self._conditions) if self._conditions else None,
             item_names=self.ids[self.is_read],
             item_keys=molecules,
             item_lines=table.lines,
@@ -155,6 +164,7 @@ def open_smiles(
     source: Any, options: OwnOptions, diagnostics: Diagnostics, chunk_rows: int | None = None
 ) -> Iterator[Table]:
     """Open a file, a pandas table or a list of SMILES: as one table, or in tables of `chunk_rows` rows."""
+    source = as_pandas(source)
     if is_sdf(source):
         return read_sdf(Path(source), options, diagnostics, chunk_rows)
     if isinstance(source, str | Path | pd.DataFrame):

@@ -1,5 +1,6 @@
 """The adapter of a table of nodes and a table of edges."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,38 +15,31 @@ from zoo.datasets.own.adapters.matrix_market import is_matrix_market, read_matri
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
 from zoo.datasets.own.files import Files, GraphTables
-from zoo.datasets.own.ids import find_ids, headerless_edges, ids_of, without_decimals
+from zoo.datasets.own.ids import find_ids, find_rows, headerless_edges, ids_of, without_decimals
 from zoo.datasets.own.labels import Level, infer_task
-from zoo.datasets.own.matrices import MATRIX_COLUMN, matrix_columns, read_matrix
+from zoo.datasets.own.matrices import MATRIX, MATRIX_COLUMN, Block, Matrix, matrix_columns, read_matrix
 from zoo.datasets.own.rows import nodes_in_time
 from zoo.datasets.own.table import Table
-from zoo.datasets.own.times import read_times, with_time_column
+from zoo.datasets.own.times import edge_times_of, read_times, with_time_column
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task, is_labelled
 from zoo.graph.matrices import is_symmetric
 from zoo.graph.packed import PackedGraphs
+from zoo.graph.schema import Types
 from zoo.ops.indices import starts_of
 
 
 class TablesAdapter(Adapter):
     """Nodes are kept in the order of their graphs, and `graph_of_node` has each one's graph."""
 
+    nodes: Table
+    edges: Table
+
     def __init__(self, files: Files, options: OwnOptions, labelled: bool) -> None:
         super().__init__(options, labelled)
-        self.has_nodes = files.nodes is not None
-        if self.has_nodes:
-            (self.nodes,) = open_table(files.nodes, "id", options, self.diagnostics, self._node_columns)
-        if is_matrix_market(files.edges):
-            self.edges = read_matrix_market(
-                Path(files.edges), self.nodes if self.has_nodes else None, options, self.diagnostics
-            )
-        else:
-            (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
-        if not self.has_nodes:
-            self.nodes = self._nodes_of_edges()
-        self.matrix = None
-        if files.features is not None:
-            self.matrix = read_matrix(files.features, len(self.nodes), self.nodes.name)
+        self.matrix: Matrix | None = None
+        self.blocks: tuple[Block, ...] = ()
+        self.open(files)
         self.lists_edges = not isinstance(files, GraphTables)
         if options.split_by == "scaffold":
             raise ZooError("data.split_by=scaffold is for molecules. For nodes or graphs, give --column group=NAME.")
@@ -60,6 +54,32 @@ class TablesAdapter(Adapter):
             self.nodes = self.nodes.rows(order)
             self.matrix = None if self.matrix is None else self.matrix[order]
             self.graph_of_node = codes[order]
+
+    def open(self, files: Files) -> None:
+        options = self.options
+        if options.keys or options.relation:
+            raise ZooError("--key and data.relation are for several tables. Name each one, with --nodes TYPE=FILE.")
+        self.has_nodes = files.nodes is not None
+        if self.has_nodes:
+            (self.nodes,) = open_table(files.nodes, "id", options, self.diagnostics, self._node_columns)
+        if is_matrix_market(files.edges):
+            self.edges = read_matrix_market(
+                Path(files.edges), self.nodes if self.has_nodes else None, options, self.diagnostics
+            )
+        else:
+            (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+        if not self.has_nodes:
+            columns = options.source, options.target
+            for column in columns:
+                self.edges.require(self.edges.names(column) != "", column, "is empty, but every edge needs two ends")
+            self.nodes = nodes_named_in([(self.edges, column) for column in columns], options.id)
+        if files.features is not None:
+            self.matrix = read_matrix(files.features, len(self.nodes), self.nodes.name)
+            self.blocks = (Block(MATRIX, 0, self.matrix.shape[1]),)
+
+    def types(self, edges: Table) -> Types | None:
+        """Return the types of the nodes and of some `edges`, if there are several tables."""
+        return None
 
     @property
     def predicts_edges(self) -> bool:
@@ -82,7 +102,7 @@ class TablesAdapter(Adapter):
             labelled.column(name)
         if options.weight:
             self.edges.column(options.weight)
-        for name in (*options.ignore, *options.categorical, *options.numeric):
+        for name in (*options.ignore, *options.categorical, *options.numeric, *options.text):
             if name not in self.edges and not (self.matrix is not None and MATRIX_COLUMN.fullmatch(name)):
                 self.nodes.column(name)
         for table, columns in self._node_features(), self._edge_features(self.edges):
@@ -94,7 +114,7 @@ class TablesAdapter(Adapter):
         return all(name in self.nodes for name in self.options.label)
 
     def infer_task(self) -> Task:
-        return infer_task(self.nodes, self._infer_level(), self.options)
+        return infer_task(self.nodes.predicted.table, self._infer_level(), self.options)
 
     def problem(self, task: Task) -> Problem:
         nodes, options = self.nodes, self.options
@@ -133,7 +153,8 @@ class TablesAdapter(Adapter):
             nodes=self._node_features(),
             edges=self._edge_features(edges),
             matrix=self.matrix,
-            left_out=() if self.matrix is None else matrix_columns(self.options.ignore),
+            blocks=self.blocks,
+            left_out=matrix_columns(self.options.ignore, self.blocks),
             lists_edges=self.lists_edges,
         )
 
@@ -152,18 +173,8 @@ class TablesAdapter(Adapter):
         has_label = is_labelled(dataset.labels)
         nodes.require(~np.isnan(times) | ~has_label, options.id, f"has a label, but no {options.time}")
         if edge_times is not None:
-            edges.require(~np.isnan(edge_times), options.source, f"starts an edge that has no {options.time}")
+            edge_times = edge_times_of(edges, edge_times, options)
         return nodes_in_time(replace(dataset, times=times), edge_times, self.known_times(nodes, known, has_label))
-
-    def _nodes_of_edges(self) -> Table:
-        """Make the table of the nodes that the edges name."""
-        options, columns = self.options, (self.options.source, self.options.target)
-        for column in columns:
-            self.edges.require(self.edges.names(column) != "", column, "is empty, but every edge needs two ends")
-        ids = pd.concat([self.edges.column(column).drop_duplicates() for column in columns], ignore_index=True)
-        nodes = replace(self.edges, frame=pd.DataFrame({options.id: ids}), titles={}, copied=frozenset())
-        is_repeated = pd.Index(map(without_decimals, nodes.names(options.id))).duplicated()
-        return nodes.rows(np.flatnonzero(~is_repeated))
 
     def _node_columns(self, first_row: list[str]) -> list[str] | None:
         """Name the columns of a file that starts with a number, its id. A lone second column is the label."""
@@ -187,7 +198,7 @@ class TablesAdapter(Adapter):
         )
 
     def _row_ids(self, task: Task, graphs: PackedGraphs) -> dict[str, np.ndarray]:
-        ids = {"id": self.nodes.column(self.options.id).to_numpy()}
+        ids = {"id": self.nodes.as_given(self.options.id)}
         if self.graph_column is None:
             return {"id": self.graph_names} if task.level == "graph" else ids
         graph_ids = self.nodes.column(self.graph_column).to_numpy()
@@ -199,11 +210,12 @@ class TablesAdapter(Adapter):
             return self.options.level
         if len(self.graph_names) == 1:
             return "node"
+        table, is_own = self.nodes.predicted
         for column in self.options.label:
-            values = self.nodes.column(column)
-            if not self.nodes.is_typed(column):
-                values = values.mask([name.lower() in SURELY_MISSING for name in self.nodes.names(column)])
-            if values.groupby(self.graph_of_node).nunique().max() > 1:
+            values = table.column(column)
+            if not table.is_typed(column):
+                values = values.mask([name.lower() in SURELY_MISSING for name in table.names(column)])
+            if values.groupby(self.graph_of_node[is_own]).nunique().max() > 1:
                 return "node"
         return "graph"
 
@@ -227,7 +239,7 @@ class TablesAdapter(Adapter):
         first_node = np.repeat(starts_of(sizes), counts)
         sources, targets = ((end[order] - first_node).astype(np.int32) for end in (sources, targets))
         weights = self._weights(edges) if is_weighted else None
-        graphs = PackedGraphs(sizes, starts_of(counts), counts, sources, targets, weights)
+        graphs = PackedGraphs(sizes, starts_of(counts), counts, sources, targets, weights, types=self.types(edges))
         return edges, replace(graphs, symmetric=is_symmetric(graphs.matrix()))
 
     def _weights(self, edges: Table) -> np.ndarray | None:
@@ -246,7 +258,10 @@ class TablesAdapter(Adapter):
 
     def _find_nodes(self, column: str) -> np.ndarray:
         """Find the node at one end of each edge."""
-        found = find_ids(self._ids(self.nodes, self.options.id), self._ids(self.edges, column))
+        if self.graph_column and self.graph_column in self.edges:
+            found = find_ids(self._ids(self.nodes, self.options.id), self._ids(self.edges, column))
+        else:
+            found = find_rows(self.nodes, self.options.id, self.edges, column)
         where = "of its graph in" if self.graph_column in self.edges else "in"
         self.edges.require(found >= 0, column, f"is no id {where} {self.nodes.name}")
         return found
@@ -259,3 +274,14 @@ class TablesAdapter(Adapter):
         agrees = is_equal.reshape(len(values), -1).all(1) | ~has_value
         self.nodes.require(agrees, str(column), "differs from an earlier row of the same graph")
         return rows
+
+
+def nodes_named_in(columns: Sequence[tuple[Table, str]], id_column: str) -> Table:
+    """Make the table of the nodes that some columns of ids name."""
+    ids = pd.concat([table.column(column).drop_duplicates() for table, column in columns], ignore_index=True)
+    separator = columns[0][0].separator if all(table.is_file for table, _ in columns) else None
+    nodes = replace(
+        columns[0][0], frame=pd.DataFrame({id_column: ids}), separator=separator, titles={}, copied=frozenset()
+    )
+    is_repeated = pd.Index(map(without_decimals, nodes.names(id_column))).duplicated()
+    return nodes.rows(np.flatnonzero(~is_repeated))

@@ -1,0 +1,99 @@
+"""DGL's heterographs and PyG's ``HeteroData``, as several tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from zoo.core.errors import ZooError
+from zoo.datasets.own.files import Files
+
+MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
+NAMES_OF_PYG = {"x": "feat", "y": "label", "edge_attr": "feat", "edge_weight": "weight", "edge_label": "label"}
+Fields = Mapping[str, Any]
+
+
+def is_heterograph(data: Any) -> bool:
+    if hasattr(data, "canonical_etypes"):
+        return not data.is_homogeneous
+    return hasattr(data, "node_stores") and hasattr(data, "edge_types")
+
+
+def from_heterographs(items: Sequence[Sequence[Any]]) -> Files:
+    """Read graphs, each with its own label or None. A node's id is its number among those of its type."""
+    node_tables: dict[str, list[pd.DataFrame]] = {}
+    edge_tables: dict[Any, list[pd.DataFrame]] = {}
+    features: dict[str, list[np.ndarray]] = {}
+    for number, (graph, label) in enumerate(items):
+        nodes, edges = _of_dgl(graph) if hasattr(graph, "canonical_etypes") else _of_pyg(graph)
+        starts = {kind: sum(map(len, node_tables.get(kind, ()))) for kind in nodes}
+        label = getattr(graph, "y", None) if label is None and len(items) > 1 else label
+        for kind, (count, fields) in nodes.items():
+            table = pd.DataFrame({"id": starts[kind] + np.arange(count), **_columns(fields, kind)})
+            if label is not None and kind == next(iter(nodes)):
+                table = table.assign(
+                    **_columns({"label": torch.as_tensor(label).reshape(1, -1).expand(count, -1)}, kind)
+                )
+            node_tables.setdefault(kind, []).append(table.assign(graph=number) if len(items) > 1 else table)
+            if "feat" in fields:
+                features.setdefault(kind, []).append(_matrix(fields["feat"]))
+        for relation, (ends, fields) in edges.items():
+            columns = {
+                "source": starts[relation[0]] + _matrix(ends[0])[:, 0],
+                "target": starts[relation[2]] + _matrix(ends[1])[:, 0],
+            }
+            columns |= _named("feat", _matrix(fields["feat"]).astype(float)) if "feat" in fields else {}
+            edge_tables.setdefault(relation, []).append(pd.DataFrame(columns | _columns(fields, relation[1])))
+    matrices = {kind: np.concatenate(pieces) for kind, pieces in features.items() if sum(map(len, pieces))}
+    return Files(_joined(node_tables), _joined(edge_tables), features=matrices or None)
+
+
+def _of_dgl(graph: Any) -> tuple[dict[str, tuple[int, Fields]], dict[Any, tuple[Any, Fields]]]:
+    if graph.batch_size > 1:
+        raise ZooError("Give the heterographs of a batch as a list, which dgl.unbatch returns.")
+    nodes = {kind: (graph.num_nodes(kind), graph.nodes[kind].data) for kind in graph.ntypes}
+    return nodes, {kind: (graph.edges(etype=kind), graph.edges[kind].data) for kind in graph.canonical_etypes}
+
+
+def _of_pyg(graph: Any) -> tuple[dict[str, tuple[int, Fields]], dict[Any, tuple[Any, Fields]]]:
+    def fields(kind: Any) -> Fields:
+        return {NAMES_OF_PYG.get(name, name): value for name, value in graph[kind].items()}
+
+    if unknown := [kind for kind in graph.node_types if graph[kind].num_nodes is None]:
+        raise ZooError(f"The number of the nodes {unknown[0]} is not known. Give them x or num_nodes.")
+    nodes = {kind: (graph[kind].num_nodes, fields(kind)) for kind in graph.node_types}
+    return nodes, {kind: (graph[kind].edge_index, fields(kind)) for kind in graph.edge_types}
+
+
+def _columns(fields: Fields, owner: str) -> dict[str, Any]:
+    """Return the labels, masks, weights and times among some fields. Whole numbers from 0 on are classes."""
+    columns: dict[str, Any] = {}
+    for name in (name for name in (*MASKS, "weight", "time") if name in fields):
+        if _matrix(fields[name]).shape[1] != 1:
+            raise ZooError(f"The {name} of {owner} has several columns. Give one.")
+        columns[name] = _matrix(fields[name])[:, 0]
+    if "label" not in fields:
+        return columns
+    labels = _matrix(fields["label"])
+    if labels.shape[1] == 1 and labels.dtype.kind in "iu":
+        return columns | {"label": pd.Series(labels[:, 0], dtype="Int64").mask(labels[:, 0] < 0)}
+    return columns | _named("label", labels)
+
+
+def _named(name: str, matrix: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{name}[{index}]" if matrix.shape[1] > 1 else name: column for index, column in enumerate(matrix.T)}
+
+
+def _matrix(values: Any) -> np.ndarray:
+    values = torch.as_tensor(values).detach().cpu().to_dense()
+    values = values.float() if values.dtype in (torch.bfloat16, torch.float16) else values
+    return (values[:, None] if values.dim() == 1 else values.flatten(1)).numpy()
+
+
+def _joined(tables: Mapping[Any, list[pd.DataFrame]]) -> dict[Any, pd.DataFrame]:
+    joined = {name: pd.concat(pieces, ignore_index=True) for name, pieces in tables.items()}
+    for table in (table for table in joined.values() if "label" in table and table["label"].dtype == "Int64"):
+        table["label"] = table["label"].astype("category")
+    return {name: table for name, table in joined.items() if len(table)}
