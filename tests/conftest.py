@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,15 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
 
 
+def _loopback_only(look_up):
+    def guarded(host, *arguments, **options):
+        if host not in (None, "", "localhost", "127.0.0.1", "::1", socket.gethostname()):
+            pytest.fail(f"A test tried to reach {host}.")
+        return look_up(host, *arguments, **options)
+
+    return guarded
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     """No test reaches the network or the user's folders. Small tensors are fastest on one thread."""
@@ -34,6 +44,7 @@ def _isolated(tmp_path_factory):
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setattr(os, "fsync", lambda descriptor: None)  # it guards against a loss of power, which no test has
+        patch.setattr(socket, "getaddrinfo", _loopback_only(socket.getaddrinfo))
         torch.set_num_threads(1)
         yield
 

@@ -22,9 +22,10 @@ table = zoo.load("teams.safetensors").predict(zoo.Files("nodes.csv", "edges.csv"
 ```
 """
 SECTIONS = {
-    "Fitting": "train compare sweep Files",
-    "Fitted models": "load Predictor Predictor.predict Predictor.evaluate Predictor.save predict plot load_pretrained",
-    "Models and datasets": "list_models list_datasets list_pretrained create_model load_dataset batches",
+    "Fitting": "train compare sweep Files Callback GraphClassifier GraphRegressor",
+    "Fitted models": "load Predictor Predictor.predict Predictor.evaluate Predictor.save predict plot",
+    "Modules": "create_model load_pretrained save batches",
+    "Models and datasets": "list_models list_datasets list_pretrained load_dataset",
     "Extending": "register_model register_spatial register_dataset check_model ModelOptions GNNOptions DataOptions",
     "Errors": "ZooError",
 }
@@ -55,7 +56,7 @@ def entry(name):
     for part in name.split("."):
         found = getattr(found, part)
     lines = [f"### {name}\n"]
-    if inspect.isfunction(found) or found is zoo.Files:
+    if inspect.isfunction(found) or found in (zoo.Files, zoo.GraphClassifier):
         call = textwrap.fill(f"{name}{signature(found)}", 116, subsequent_indent="    ")
         lines.append(f"```text\n{call}\n```\n")
     return "\n".join([*lines, markdown(inspect.getdoc(found)), ""])

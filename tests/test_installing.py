@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -27,6 +29,18 @@ def test_a_clone_without_links_builds_whole_and_lets_dgl_come_first():
     assert {path.relative_to("built/zoo") for path in Path("built/zoo").rglob("*.*")} == wanted
     code = "import site; site.addsitedir('built'); import dgl, zoo.trainers.options as o; print(o.__file__)"
     assert python("-c", code, check=True).stdout == f"{Path('trainers/options.py').resolve()}\n"
+
+
+@pytest.mark.slow
+def test_the_manual_runs_from_a_wheel_outside_the_checkout():
+    shutil.copytree(ROOT, "clone", symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "runs"))
+    python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "./clone", check=True)
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target=outside", *Path().glob("*.whl"), check=True)
+    for name in "tests", "docs", "README.md":
+        shutil.move(Path("clone", name), "outside")
+    assert "outside" in python("-c", "import zoo; print(zoo.__file__)", cwd="outside").stdout
+    ended = python("-m", "pytest", "tests/test_docs.py", "-k", "example", cwd="outside")
+    assert ended.returncode == 0, ended.stdout
 
 
 def test_a_missing_dgl_gets_one_line_with_the_command():

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from zoo.core.errors import WriteError
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.storage.layout import STATE_FILE
@@ -52,7 +54,7 @@ class Trainer:
         self._optimizer = make_optimizer(model, context.options)
         self._replica = context.ranks.replicate(model)
         self.state = State(model, self._optimizer, source, folder / STATE_FILE, context.ranks)
-        self.failed = False
+        self.failed = self._is_stopped = False
 
     def fit(self, label: str) -> Position:
         """Train, or resume, to the end. The model is left with its best weights, in evaluation mode."""
@@ -73,8 +75,7 @@ class Trainer:
                     if position.steps < (position.epochs + 1) * per_epoch:
                         progress.advance(self.update(steps))
                     elif entry := self._end_epoch(partial(self._check_stop, stop)):
-                        for callback in self._callbacks:
-                            callback.on_epoch(entry)
+                        self._tell_of(entry)
                         progress.advance(0, self._describe(entry))
                     if self._ranks.any(stop.signal is not None) and not self.failed:
                         raise Interrupted(stop.signal or signal.SIGTERM)
@@ -88,6 +89,18 @@ class Trainer:
             self._model.load_state_dict(self.state.best_weights)
         self._model.eval()
         return position
+
+    def _tell_of(self, entry: dict[str, Any]) -> None:
+        """Hand an epoch's entry to the callbacks. If one of them raises, the run can resume from here."""
+        try:
+            for callback in self._callbacks:
+                callback.on_epoch(deepcopy(entry) | {"split": self.state.split, "seed": self.state.seed})
+        except WriteError:
+            raise
+        except BaseException:
+            self._save()
+            raise
+        self._is_stopped = self._ranks.any(self.state.is_stopped)
 
     def held_out(self) -> tuple[Tensor, Scores] | None:
         """Return the outputs for the validation part and their scores, each half's with the other half's weights."""
@@ -142,7 +155,7 @@ class Trainer:
     def _loss(self, step: Step) -> Tensor:
         outputs = self._source.forward(self._replica, step)
         outputs = outputs if step.rows is None else outputs.index_select(0, step.rows)
-        loss, terms = self._task.loss(outputs, step.targets, self._context.loss)
+        loss, terms = self._task.training_loss(outputs, step.targets, self._context.loss)
         terms = terms.float() * step.counts
         sums = self._ranks.total(torch.stack([loss.detach().float() * terms, terms]))
         self.state.loss_sums += sums
@@ -166,7 +179,7 @@ class Trainer:
         position, options = self.state.position, self._options
         total, terms = self.state.loss_sums.tolist()
         epoch, by_part = position.epochs + 1, {}
-        if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs):
+        if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs or self._is_stopped):
             self._ranks.share_buffers(self._model.eval())
             by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._halves}, check)
         scores = by_part.pop("val", None)
@@ -203,14 +216,17 @@ class Trainer:
         position, patience = self.state.position, self._options.patience
         if self.failed or position.epochs >= self._options.epochs:
             return True
+        if self._is_stopped and position.best_epoch is not None:
+            return True
         if patience is None or position.best_epoch is None or position.history[-1]["val"] is None:
             return False
         return position.epochs - position.best_epoch >= patience
 
     def _describe(self, entry: dict[str, Any]) -> str:
-        best = (self.state.position.best_scores or {}).get(self._task.metric)
+        metric = self._task.official_metric
+        best = (self.state.position.best_scores or {}).get(metric)
         status = f"epoch {entry['epoch']}, loss {entry['loss']:.4f}"
-        return status if best is None else f"{status}, best val {self._task.metric} {best:.4f}"
+        return status if best is None else f"{status}, best val {metric} {best:.4f}"
 
     def _count_time(self) -> None:
         now = time.monotonic()

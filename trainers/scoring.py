@@ -17,9 +17,11 @@ def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: R
     """Each rank brings its own `batches` of outputs and targets. Outputs that are not finite leave no score."""
     collected = []
     for outputs, targets in batches:
-        mean, count = task.loss(outputs, targets, loss)
+        mean, count = task.training_loss(outputs, targets, loss)
         sums = torch.stack([mean.double() * count, count.double(), outputs.sum().double()])
         collected.append({"sums": sums[None].cpu().numpy(), **task.collect(outputs, targets)})
+        if task.own_metric is not None:
+            collected[-1] |= {"own outputs": outputs.cpu().numpy(), "own targets": targets.cpu().numpy()}
     collected = [batch for share in ranks.gather(collected) for batch in share]
     if not collected:
         return {task.metric: None, "loss": None}
@@ -27,7 +29,10 @@ def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: R
     total, count, output_sum = joined["sums"].sum(axis=0)
     if not np.isfinite([total, output_sum]).all():
         return {task.metric: None, "loss": math.nan}
-    return {**task.scores(joined), "loss": float(total / count) if count else None}
+    own = task.own_metric and task.own_scores(
+        *(torch.from_numpy(joined[f"own {name}"]) for name in ("outputs", "targets"))
+    )
+    return {**task.scores(joined), **(own or {}), "loss": float(total / count) if count else None}
 
 
 def diverged(scores: Scores) -> bool:

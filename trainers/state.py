@@ -35,19 +35,24 @@ class State:
     def __init__(
         self, model: nn.Module, optimizer: torch.optim.Optimizer, source: Source, path: Path, ranks: Ranks
     ) -> None:
-        self._model, self._optimizer, self._path, self._ranks = model, optimizer, path, ranks
+        self.model, self.optimizer, self._path, self._ranks = model, optimizer, path, ranks
         self._source, self.position = source, Position()
+        self.split, self.seed, self.is_stopped = 0, source.context.seed, False
         self.best_weights: dict[str, Tensor] = {}
         self.half_weights: dict[str, dict[str, Tensor]] = {}
         self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
         """The current epoch's summed loss and its number of terms."""
 
+    def stop(self) -> None:
+        """End the run with the present epoch."""
+        self.is_stopped = True
+
     def save(self) -> None:
         if not self._ranks.leads:
             return
-        groups = {"model": self._model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
+        groups = {"model": self.model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
         groups |= {"source": self._source.state_dict(), **self.half_weights}
-        groups |= {f"optimizer.{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
+        groups |= {f"optimizer.{index}": moments for index, moments in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
         record = {"position": asdict(self.position)}
         write_tensors(self._path, KIND, tensors, record)
@@ -62,12 +67,12 @@ class State:
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
             groups.setdefault(group, {})[name] = tensor
-        self._model.load_state_dict(groups.pop("model"))
+        self.model.load_state_dict(groups.pop("model"))
         self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
         self.half_weights = {half: groups.pop(half) for half in self.position.half_scores}
         self.loss_sums.copy_(groups.pop("epoch")["loss"])
         if "source" in groups:
             self._source.load_state_dict(groups.pop("source"))
         moments = {int(group.removeprefix("optimizer.")): members for group, members in groups.items()}
-        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         return True

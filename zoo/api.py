@@ -1,24 +1,30 @@
 """What the command line does, from Python."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
+from torch import Tensor
 
 from zoo.core.errors import ZooError
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.nn.model import Model
 from zoo.predictors.loading import load
+from zoo.predictors.modules import predictor_of, take_over
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor
+from zoo.recipes.own_code import OwnCode
+from zoo.recipes.settings import flattened
 from zoo.report.text import comparison_text
-from zoo.runs.request import Request, shortcuts
+from zoo.runs.request import GIVEN_MODEL, Request, shortcuts
 from zoo.runs.result import Comparison, Result
 from zoo.runs.train import run_request
+from zoo.trainers.callbacks import Callback
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,7 +66,7 @@ class ComparisonTable(FittedResult):
 
 
 def train(
-    model: str,
+    model: str | Model,
     dataset: Any = None,
     *,
     label: str | Sequence[str] | None = None,
@@ -74,6 +80,9 @@ def train(
     seeds: Sequence[int] | None = None,
     init_from: str | Path | None = None,
     freeze_body: bool = False,
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+    metric: Callable[[Tensor, Tensor], Any] | None = None,
+    callbacks: Sequence[Callback | Callable[[dict[str, Any]], Any]] = (),
     device: str = "auto",
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
@@ -81,7 +90,8 @@ def train(
     """Fit one model, as ``zoo run`` does. The same call again resumes it.
 
     Args:
-        model: The name of a network from `list_models`, or of a baseline such as ``trees``.
+        model: The name of a network from `list_models`, or of a baseline such as ``trees``. A module from
+            `create_model` or `load_pretrained` starts from its own weights, and ends with those of the best run.
         dataset: A dataset's name, or your own data: `Files`, a pair (nodes, edges) of tables or of dictionaries
             of tables, a table of molecules or of edges, arrays (adjacency, x, y), the result of `load_dataset`, a TU
             folder, or graphs of DGL, NetworkX or PyG. By default the model's quick start runs.
@@ -96,6 +106,10 @@ def train(
         seeds: The seeds to run on each split, in place of the recipe's.
         init_from: A checkpoint to fine-tune.
         freeze_body: With `init_from`, leave the weights of the body as they are.
+        loss: Your own ``loss(outputs, targets)``, which gives the mean over some labelled rows as a tensor.
+        metric: Your own ``metric(outputs, targets)``, which gives a number for a whole part of the split. It picks the
+            epoch, and is the result's score.
+        callbacks: Objects of `Callback`, or functions that get each epoch's entry.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         out: The run's folder; by default one under ``runs/``.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
@@ -107,8 +121,19 @@ def train(
     short = shortcuts(
         label=label, task=task, keys=keys, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body
     )
-    request = Request(model, dataset, recipe, {**(settings or {}), **short}, splits, seeds, data_dir=_path(data_dir))
-    return _fitted(*run_request(request, device, _path(out)), device)
+    overrides, own_code = {**(settings or {}), **short}, OwnCode(loss, metric, callbacks)
+    request = Request("", dataset, recipe, overrides, splits, seeds, data_dir=_path(data_dir), own_code=own_code)
+    if isinstance(model, str):
+        return _fitted(*run_request(replace(request, model=model), device, _path(out)), device)
+    given = predictor_of(model)
+    if fixed := [key for key in overrides if key.startswith("model.") or key == "train.init_from"]:
+        raise ZooError(f"A model that is passed has its settings and its weights already. Leave out {fixed[0]}.")
+    overrides |= flattened({"model": model.options.model_dump(mode="json")}) | {"train.init_from": GIVEN_MODEL}
+    request = replace(request, model=model.name, overrides=overrides, given_model=given)
+    result = _fitted(*run_request(request, device, _path(out)), device)
+    with suppress(ZooError):  # a run that failed at once has no weights to give
+        take_over(model, cast(NetworkPredictor, result.predictor))
+    return result
 
 
 def compare(
@@ -223,7 +248,7 @@ def predict(
     """Open a checkpoint and predict with it, as ``zoo predict`` does. For many calls, `load` it once.
 
     Args:
-        checkpoint: Anything that `load` takes, a `Predictor`, or a module from `load_pretrained`.
+        checkpoint: Anything that `load` takes, a `Predictor`, or a module from `load_pretrained` or `train`.
         dataset: The data to predict, as in `Predictor.predict`.
         embeddings: Add the states that a network's head reads.
         skip_bad: Keep a row for each unreadable SMILES, with the reason in the column ``error``.
@@ -238,7 +263,9 @@ def predict(
         The table of `Predictor.predict`.
     """
     if isinstance(checkpoint, Model):
-        checkpoint = NetworkPredictor.of_module(checkpoint)
+        if checkpoint.card is None or checkpoint.card.signature != checkpoint.signature:
+            raise ZooError("zoo.predict takes a model from zoo.load_pretrained. Write this one with zoo.save first.")
+        checkpoint = predictor_of(checkpoint)
     predictor = checkpoint if isinstance(checkpoint, Predictor) else load(checkpoint, device)
     return predictor.predict(
         dataset,

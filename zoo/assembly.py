@@ -110,8 +110,8 @@ class Experiment:
         if model.row_head is not None:
             lessons = self._supply.lessons(split.train, seed)
             model.row_head.scaler.fit(sheet.features for sheet in lessons)
-            if lessons[-1].graph.structure is not None:
-                model.encoder.fit_structure(lessons[-1].graph.structure.cpu().numpy())
+            if lessons[-1].structure is not None:
+                model.encoder.fit_structure(lessons[-1].structure)
         elif self.needs.structure or self.needs.summaries:
             assert self.preprocessed.structure is not None
             model.encoder.fit_structure(self.preprocessed.structure[self.dataset.training_masks(split.train)[0]])

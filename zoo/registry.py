@@ -170,9 +170,11 @@ def build_model(name: str, options: ModelOptions, signature: Signature) -> "Mode
 
     body: Any = model_entry(name).body
     body = load(body) if isinstance(body, str) else body
-    if hasattr(body, "make_model"):
-        return body.make_model(options, signature)
-    return DGLBodyModel(options, signature, body)
+    model = (
+        body.make_model(options, signature) if hasattr(body, "make_model") else DGLBodyModel(options, signature, body)
+    )
+    model.name = name
+    return model
 
 
 def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **options: Any) -> "Model":
@@ -192,7 +194,10 @@ def create_model(name: str, in_dim: int, out_dim: int, level: str = "node", **op
     entry = model_entry(name)
     data = {key: options.pop(key) for key in Signature.model_fields if key in options}
     signature = Signature.parse({"in_dim": in_dim, "out_dim": out_dim, "level": level, **data})
-    return build_model(name, entry.parse(options, prefix=""), signature)
+    model = build_model(name, entry.parse(options, prefix=""), signature)
+    if not next(model.parameters()).is_meta:
+        model.given_digest = load("zoo.nn.weights:weights_digest")(model)
+    return model
 
 
 def register_model(name: str, options: type[ModelOptions] = ModelOptions) -> Callable[[Factory], Factory]:

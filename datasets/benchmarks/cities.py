@@ -13,15 +13,21 @@ from zoo.datasets.options import CityOptions
 
 ARCHIVES = "https://github.com/LeonResearch/City-Networks/raw/refs/heads/main/data"
 NODES = {"paris": 114_127, "shanghai": 183_917, "la": 240_587, "london": 568_795, "huangpu": 5268}
-# This older export has directed edges, another name for its labels and no split.
+# This older export has directed edges, another name for its labels, no split and no archive.
 OLDER = "huangpu"
+LOOSE_FILES = "https://github.com/LeonResearch/City-Networks/raw/8b9b7fbe1bab37eba1f21e4ae1e67b8ef39d8a8f/data"
+INPUTS = "node_features_augmented.pt", "edge_indices.pt"
 
 
 def city_networks(name: str, options: CityOptions, files: RawFiles) -> Dataset:
     city = options.city
-    folder = files.unpacked(f"city-networks/{city}", f"{ARCHIVES}/{city}.tar.gz", city)
-    features, edges = _array(folder / "node_features_augmented.pt"), _array(folder / "edge_indices.pt")
-    labels = _array(folder / ("10-chunk_node_labels.pt" if city == OLDER else "10-chunk_16-hop_node_labels.pt"))
+    if city == OLDER:
+        names = *INPUTS, "10-chunk_node_labels.pt"
+        paths = [files.file(f"city-networks/{city}/{name}", f"{LOOSE_FILES}/{city}/{name}") for name in names]
+    else:
+        archive = files.unpacked(f"city-networks/{city}", f"{ARCHIVES}/{city}.tar.gz", city)
+        paths = [archive / name for name in (*INPUTS, "10-chunk_16-hop_node_labels.pt")]
+    (features, edges, labels), folder = map(_array, paths), paths[0].parent
     size = len(features)
     files.expect(size == NODES[city], f"{folder} has {size:,} nodes")
     if city == OLDER:

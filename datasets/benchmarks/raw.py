@@ -13,7 +13,7 @@ from importlib import resources
 from pathlib import Path, PurePosixPath
 
 from zoo.core.errors import ZooError
-from zoo.datasets.benchmarks.download import Unfinished, download
+from zoo.storage.download import Refused, Unfinished, download
 from zoo.storage.files import taking_turns, writing_to
 from zoo.storage.folders import is_offline
 from zoo.system.console import note
@@ -140,6 +140,10 @@ class RawFiles:
                 raise ZooError(
                     f"{name} is missing, and its download failed: {error}. The same command goes on from there. "
                     f"Or: {by_hand}"
+                ) from error
+            except Refused as error:
+                raise ZooError(
+                    f"{name} is missing, and its download failed: {error}. Try again. Or: {by_hand}"
                 ) from error
             except (ValueError, KeyError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
                 shutil.rmtree(staging, ignore_errors=True)

@@ -179,7 +179,7 @@ def categories_first(columns: Iterable[Column | None]) -> tuple[Column, ...]:
 
 def encode_columns(table: Table, columns: Sequence[Column], dtype: type = np.float64) -> np.ndarray:
     """Return the features, [rows, features]. A row of another part has a column's usual value."""
-    features = np.empty((sum(len(column.feature_names) for column in columns), len(table)), dtype)
+    features: np.ndarray = np.empty((sum(len(column.feature_names) for column in columns), len(table)), dtype)
     waiting = iter(features)
     missing: dict[str, int] = {}
     others: dict[str, int] = {}

@@ -1,5 +1,6 @@
 """What every kind of task provides."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.datasets.tasks import metrics
+from zoo.datasets.tasks import metrics, own
 from zoo.storage.cache import Arrays
 
 Scores = dict[str, float | None]
@@ -24,6 +25,10 @@ class Task:
     default_loss: str
     names: tuple[str, ...] = field(default=(), kw_only=True)
     """Of the classes or the targets, if they have any."""
+
+    own_loss: Callable[[Tensor, Any], Tensor] | None = field(default=None, kw_only=True)
+    own_metric: own.OwnMetric | None = field(default=None, kw_only=True)
+    """A user's own. The metric is scored beside `metric`, and chooses in its place."""
 
     kind: ClassVar[str]
     losses: ClassVar[tuple[str, ...]]
@@ -42,6 +47,28 @@ class Task:
     def loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
         """The mean loss, which is 0 if nothing is labelled, and the number of terms in it."""
         raise NotImplementedError
+
+    def training_loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
+        """Return the `loss`, or the user's own."""
+        if self.own_loss is None:
+            return self.loss(outputs, targets, kind)
+        return own.own_loss(self.own_loss, *self.for_own_code(outputs, targets))
+
+    def for_own_code(self, outputs: Tensor, targets: Any) -> tuple[Tensor, Any]:
+        """Return the outputs and the targets as a user's own loss and metric get them."""
+        return own.labelled_rows(outputs, targets) if isinstance(targets, Tensor) else (outputs, targets)
+
+    def own_scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        if self.own_metric is None:
+            return {}
+        score = self.own_metric(*self.for_own_code(outputs, targets))
+        oriented = score if score is None or self.own_metric.higher_is_better else -score
+        return {self.own_metric.name: score, metrics.CHOOSING: oriented}
+
+    @property
+    def official_metric(self) -> str:
+        """The metric that a result reports."""
+        return self.metric if self.own_metric is None else self.own_metric.name
 
     def collect(self, outputs: Tensor, targets: Any) -> dict[str, np.ndarray]:
         """What the metrics need of one batch. Metrics see all batches joined, never one batch alone."""
@@ -86,7 +113,8 @@ class Task:
     def score_predictions(self, predictions: np.ndarray, labels: np.ndarray) -> Scores:
         if not len(labels):
             return {self.metric: None}
-        return self.scores(self.collect(self.outputs_for(predictions), torch.from_numpy(labels)))
+        outputs, targets = self.outputs_for(predictions), torch.from_numpy(labels)
+        return self.scores(self.collect(outputs, targets)) | self.own_scores(outputs, targets)
 
     def fitted_to(self, predictions: np.ndarray, labels: np.ndarray) -> Self:
         """Fit how an answer is chosen from a prediction, on held-out items. Only classes have such a choice."""

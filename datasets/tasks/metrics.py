@@ -9,6 +9,8 @@ import numpy as np
 
 LOWER_IS_BETTER = {"mae", "rmse", "log-mse", "top5-slowdown"}
 
+CHOOSING = "(choosing)"
+"""The score of a user's own metric, with the sign that makes higher better."""
 Metric = Callable[[np.ndarray, np.ndarray], float | None]
 
 
@@ -19,6 +21,8 @@ def oriented(metric: str, score: float) -> float:
 
 def selection_score(metric: str, scores: Mapping[str, float | None]) -> float | None:
     """Return the score that epochs, trials and runs are chosen by, oriented. Several targets count alike in it."""
+    if CHOOSING in scores:
+        return scores[CHOOSING]
     score = scores.get(f"scaled-{metric}", scores.get(metric))
     return None if score is None else oriented(metric, score)
 

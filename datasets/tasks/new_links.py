@@ -33,6 +33,9 @@ class NewLinks(Task):
         terms = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_link, reduction="none")
         return masked_mean(terms, weights), weights.sum()
 
+    def for_own_code(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return outputs, targets[:, [IS_LINK]]
+
     def scores(self, collected: Arrays) -> Scores:
         """A tie counts as half a loss."""
         scores, labels = collected["outputs"][:, 0], collected["labels"]

@@ -29,9 +29,9 @@ def serve(monkeypatch):
     """
     monkeypatch.setenv("ZOO_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("zoo.datasets.benchmarks.download.STALL_SECONDS", 0.5)
-    monkeypatch.setattr("zoo.datasets.benchmarks.download.FIRST_WAIT_SECONDS", 0)
-    monkeypatch.setattr("zoo.datasets.benchmarks.download.ATTEMPTS", 1)
+    monkeypatch.setattr("zoo.storage.download.STALL_SECONDS", 0.5)
+    monkeypatch.setattr("zoo.storage.download.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 1)
     answers, over = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -118,7 +118,7 @@ LARGE, CHANGED = (np.random.default_rng(seed).bytes(200_000) for seed in range(2
 
 
 def test_a_dropped_connection_is_resumed_also_by_the_next_command(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo.datasets.benchmarks.download.ATTEMPTS", 2)
+    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 2)
     piece, busy = ranged(LARGE, 64_000), (503, 0, b"")
     url = serve(piece, busy, piece, busy, busy, piece, piece)
     with pytest.raises(zoo.ZooError, match=r"answered 503\. The same command goes on"):

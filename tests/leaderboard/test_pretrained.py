@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import zoo
+from tests.leaderboard import pinned
 from tests.released.record_outputs import outputs_of
 from zoo.predictors.sources import FOLDER, pretrained_card
 from zoo.report.boards import shipped_results
@@ -46,6 +47,12 @@ def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
 def test_a_large_checkpoint_gives_its_released_outputs(name):
     released = json.loads((Path(__file__).parents[1] / "released/pretrained-outputs.json").read_text())
     np.testing.assert_allclose(outputs_of(name), released[name], atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", zoo.list_pretrained())
+def test_a_checkpoint_gives_its_pinned_outputs(name):
+    expected = json.loads(Path(__file__).with_name("pinned.json").read_text())[name]
+    np.testing.assert_allclose(pinned.outputs_of(name), expected, atol=1e-4 * np.abs(expected).max())
 
 
 def test_each_family_has_weights_within_the_size_limit():

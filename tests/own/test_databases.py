@@ -224,7 +224,7 @@ def test_links_join_the_two_types_of_their_relation(model):
     nodes = {name: table[["id"]] for name, table in nodes.items()}
     likes = edges["user", "likes", "item"]
     settings = {"data.relation": "likes", "data.metric": "roc-auc", "data.pair_eigenpairs": 0}
-    settings |= {"train.epochs": 4, "train.batch_size": 256, "train.lr": 0.02} if model == "sage" else {}
+    settings |= {"train.epochs": 8, "train.batch_size": 512, "train.lr": 0.01} if model == "sage" else {}
     result = zoo.train(model, (nodes, edges), task="links", settings=settings)
     top = result.predictor.predict((nodes, edges), top=3)
     assert top["source"].unique().tolist() == list(range(120)) and top["target"].max() < 40

@@ -92,5 +92,5 @@ def test_dgl_graphs(mode):
     for graph in graphs:
         del graph.ndata["label"]
     np.testing.assert_allclose(zoo.predict("run", graphs)["p_1"], expected, atol=1e-5)
-    with pytest.raises(zoo.ZooError, match="Pass data"):
+    with pytest.raises(zoo.ZooError, match="Pass the data"):
         zoo.predict("run")

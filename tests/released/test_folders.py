@@ -42,7 +42,7 @@ def go_on(command, state, name, names_folder=False):
 def test_every_stored_model_predicts_and_scores_as_it_did(name):
     for inner, stored in CASES[name]["models"].items():
         predictor = zoo.load(Path("finished", name, inner), "cpu")
-        predictor.save("again.safetensors")
+        predictor.store(Path("again.safetensors"))
         wanted = pd.DataFrame(stored["predictions"])
         for model in predictor, zoo.load("again.safetensors", "cpu"):
             found = model.predict(coverage=0.8 if "rows" in CASES[name]["result"] else None)

@@ -139,7 +139,7 @@ def test_a_comparison_predicts_from_the_command_line(command, monkeypatch):
     result = json.loads(Path("c/result.json").read_text())
     assert json.loads(command("eval", "c", "--json"))["test"] == pytest.approx(result["test_mean"])
     zoo.load("c/ensemble").save("one.safetensors")
-    command("predict", "one.safetensors", "--top=3", "--out=top.csv")
+    command("predict", "one.safetensors", "--edges=edges.csv", "--top=3", "--out=top.csv")
     top = pd.read_csv("top.csv")
     assert (list(top), top["rank"].tolist()) == (["source", "target", "score", "rank"], [1, 2, 3] * 60)
     assert not set(map(frozenset, top[["source", "target"]].to_numpy())) & set(map(frozenset, edges.to_numpy()))

@@ -10,7 +10,21 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import cache, compare, doctor, evaluate, install, leaderboard, listing, plot, predict, prepare, run, sweep
+from zoo.cli import (
+    cache,
+    card,
+    compare,
+    doctor,
+    evaluate,
+    install,
+    leaderboard,
+    listing,
+    plot,
+    predict,
+    prepare,
+    run,
+    sweep,
+)
 from zoo.core.errors import ZooError
 from zoo.system.allocator import keep_freed_memory
 from zoo.system.console import printable
@@ -26,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict.predict,
     "sweep": sweep.sweep,
     "plot": plot.plot,
+    "card": card.card,
     "leaderboard": leaderboard.leaderboard,
     "prepare": prepare.prepare,
     "cache": cache.cache,

@@ -11,7 +11,7 @@ from zoo.core.options import typed_value
 from zoo.datasets.own.files import Files, by_name, named
 from zoo.system.plugins import load_file
 
-CHECKPOINT_HELP = "A pretrained name, a .safetensors file, or the folder of a run or a comparison."
+CHECKPOINT_HELP = "A pretrained name, a .safetensors file, its URL, hf://owner/name, or a run's or comparison's folder."
 ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "time", "known", "smiles")
 MANY_COLUMNS = ("categorical", "numeric", "text", "ignore")
 NAMED_FILE = re.compile(r"[^=/\\]+=.")

@@ -17,6 +17,7 @@ KINDS = {
     "spectra": "spectra and encodings",
     "structure": "structural features",
     "parts": "METIS clusters",
+    "checkpoints": "checkpoints from URLs",
 }
 ENTRY = re.compile(r"[0-9a-f]{32}(\.partial)?")
 

@@ -9,8 +9,9 @@ def doctor() -> None:
     """Report versions, devices and folders, and try a training step on each device."""
     import torch
 
-    from zoo.runs.provenance import hardware, versions
+    from zoo.runs.provenance import hardware
     from zoo.system.devices import dgl_reaches
+    from zoo.system.versions import versions
 
     print(", ".join(f"{name} {version}" for name, version in versions().items()))
     print(f"Data: {data_folder()}" + (" (downloads are off)" if is_offline() else ""))

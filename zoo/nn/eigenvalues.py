@@ -76,11 +76,14 @@ class EigenvalueAttention(nn.Module):
 
 
 class EigenvalueEncoder(GraphModule):
-    """Gaussians of each eigenvalue, or self-attention over them. One call serves all of a model's spectral layers."""
+    """Gaussians of each eigenvalue, or self-attention over them. One call serves all of a model's spectral layers.
 
-    def __init__(self, channels: int, options: SpectralOptions) -> None:
+    Unless it `encodes`, the one feature of an eigenvalue is its value.
+    """
+
+    def __init__(self, channels: int, options: SpectralOptions, encodes: bool = True) -> None:
         super().__init__()
-        self.options = options
+        self.options, self.encodes = options, encodes
         self.width = options.gaussians if options.filter == "gaussian" else options.filters or channels
         self.attention = EigenvalueAttention(self.width, options.k) if options.filter == "attention" else None
 
@@ -95,7 +98,9 @@ class EigenvalueEncoder(GraphModule):
 
     def forward(self, spectrum: Spectrum) -> EncodedEigenvalues:
         frequencies = rescaled(spectrum.eigenvalues, spectrum.sizes, self.options.rescale)
-        features = self.gaussians(frequencies) if self.attention is None else self.attention(spectrum, frequencies)
+        features = frequencies[:, None]
+        if self.encodes:
+            features = self.gaussians(frequencies) if self.attention is None else self.attention(spectrum, frequencies)
         return EncodedEigenvalues(features, self.window(spectrum, self.options.cutoff))
 
     def gaussians(self, frequencies: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from zoo.core.errors import unknown
 from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
+from zoo.graph.foreign import as_dgl
 from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
 from zoo.graph.packed import PackedGraphs
 from zoo.ops.modes import untransformed
@@ -38,9 +39,14 @@ class GraphModule(nn.Module):
             needs = module.require(needs) if isinstance(module, GraphModule) else needs
         return needs
 
-    def prepare(self, graph: Any) -> Any:
-        """Operators and spectra of a DGL graph or batch on this module's device, made once for any number of calls."""
+    def prepare(self, graph: Any, num_nodes: int | None = None, batch: Tensor | None = None) -> Any:
+        """Make the operators and spectra of a graph on this module's device, once for any number of calls.
+
+        It is a DGL graph or batch, a PyG ``Data`` or ``Batch``, or an ``edge_index``. That last one may come with the
+        `num_nodes`, and if it holds several graphs, needs each node's graph in `batch`.
+        """
         needs, placement = self.requirements(), Placement.of(self)
+        graph = as_dgl(graph, num_nodes, batch, may_sort=not needs.edge_features)
         weights = getattr(graph, "edata", {}).get("weight")
         if isinstance(weights, Tensor) and weights.requires_grad and torch.is_grad_enabled():
             return prepare_with_gradient(graph, needs, placement)

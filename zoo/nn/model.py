@@ -57,6 +57,10 @@ class Model(GraphModule):
     gives node embeddings too, unless it is given the `rows` to score.
     """
 
+    name = ""
+    """Its name in the registry."""
+    given_digest = ""
+    """A hash of its weights when the zoo handed it to the user."""
     card: Any = None
     """For a model from `zoo.load_pretrained`, the record of its checkpoint, with which it reads new data."""
 
@@ -90,7 +94,7 @@ class Model(GraphModule):
         label_features: Tensor | None = None,
         rows: PreparedRows | None = None,
     ) -> Tensor:
-        """`graph` is a DGL graph or batch, or the result of `prepare`.
+        """`graph` is anything that `prepare` takes, or its result.
 
         `configs` is [marked nodes, configurations, features] for models that rank configurations. A model with label
         input takes `known_labels`: each node's class or −1, or [nodes, targets] with NaN for none. A sampled step has
@@ -145,7 +149,7 @@ class Model(GraphModule):
 
     def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
         was_prepared = isinstance(graph, PreparedGraph)
-        graph = graph if was_prepared else self.prepare(graph)
+        graph = graph if was_prepared else self.prepare(graph, len(x) if isinstance(x, Tensor) else None)
         if isinstance(x, Tensor):
             self.encoder.features.check(x, "x", graph.num_nodes, x.is_cpu or not was_prepared)
         if self.encoder.edges is not None:

@@ -92,19 +92,21 @@ class FractionalODE(Layer):
             )
         return replace(needs, factors=wanted, sums=True)
 
-    def prepare(self, graph: Any) -> Any:
-        """Decompose a DGL graph or batch, once for any number of calls."""
-        prepared = super().prepare(graph)
+    def prepare(self, graph: Any, num_nodes: int | None = None, batch: Tensor | None = None) -> Any:
+        """Decompose any graph that `Layer.prepare` takes, once for any number of calls."""
+        prepared = super().prepare(graph, num_nodes, batch)
         return prepared if self.sparse_power else prepared.factors
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
         if self.sparse_power:
-            for state in self._sparse_states(graph if isinstance(graph, PreparedGraph) else self.prepare(graph), x):
+            for state in self._sparse_states(
+                graph if isinstance(graph, PreparedGraph) else self.prepare(graph, len(x)), x
+            ):
                 x = state  # only the last is kept
             return x
         if isinstance(graph, PreparedGraph):
             graph, x = graph.factors, graph.targets(x)
-        factors = graph if isinstance(graph, Factors) else self.prepare(graph)
+        factors = graph if isinstance(graph, Factors) else self.prepare(graph, len(x))
         x = self._as_state(x)
         with full_precision(x.device):
             if self.options.row_norm or not self.options.ode:
@@ -123,7 +125,7 @@ class FractionalODE(Layer):
         matrix = graphs.matrix(Placement.of(self).dtype)
         operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
         rows = CSR.of(operator).to(x.device)
-        states = (self._sparse_states if self.sparse_power else self._states)(self.prepare(graph), x)
+        states = (self._sparse_states if self.sparse_power else self._states)(self.prepare(graph, len(x)), x)
         units = (state / torch.linalg.vector_norm(state) for state in states)
         return torch.stack([(1 - (unit.conj() * times(rows.times, unit)).real.sum()) / 2 for unit in units])
 

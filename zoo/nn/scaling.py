@@ -50,6 +50,10 @@ class Scaler(nn.Module):
             return KNEE * _asinh((x - self.shift) * self.factor / KNEE)
         return ((_compressed(x) if self.kind == "log" else x) - self.shift) * self.factor
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.shift.any() and bool((self.factor == 1).all())
+
     def keeps_zeros(self) -> bool:
         return not self.fits or not self.shift.any()
 

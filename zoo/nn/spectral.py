@@ -1,5 +1,6 @@
 """The spectral filter of S²GNN (Geisler et al. 2024). Coefficients are [eigenpairs, parts, ..., channels]."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ from zoo.ops.dense import linear
 from zoo.ops.sparse import along
 from zoo.prepared.graph import PreparedGraph
 from zoo.spectral.spectrum import Spectrum
+
+Response = Callable[[Tensor], Tensor]
 
 
 def channel_norms(spectrum: Spectrum, coefficients: Tensor, floor: float = 1e-20) -> Tensor:
@@ -59,7 +62,14 @@ class SpectralNetBlock(nn.Module):
 class GatedFilter(nn.Module):
     """ĝ(λ) ⊙ Vᴴ f(X): the filtered coefficients of the gated states."""
 
-    def __init__(self, channels: int, options: SpectralOptions, feature_dim: int, node_types: int) -> None:
+    def __init__(
+        self,
+        channels: int,
+        options: SpectralOptions,
+        feature_dim: int,
+        node_types: int,
+        response: Response | None = None,
+    ) -> None:
         super().__init__()
         self.parts = 2 if options.q else 1
         self.channels = channels
@@ -70,6 +80,9 @@ class GatedFilter(nn.Module):
         self.type_gates = (
             nn.Parameter(torch.randn(self.parts, node_types, channels)) if options.gate == "type" else None
         )
+        self.own_response = response
+        if response is not None:
+            return
         self.filter = bottleneck(feature_dim, min(options.filters or channels, channels), options.filter_ratio)
         nn.init.zeros_(self.filter[-1].get_parameter("bias"))
         if options.zero_start:
@@ -87,6 +100,13 @@ class GatedFilter(nn.Module):
 
     def response(self, features: Tensor) -> Tensor:
         """ĝ(λ), [eigenpairs, channels]: channel c uses filter c mod (number of filters)."""
+        if self.own_response is not None:
+            response = self.own_response(features)
+            if response.shape not in ((len(features),), features.shape, (len(features), self.channels)):
+                raise ZooError(
+                    f"A response gives [eigenpairs, 1] or [eigenpairs, {self.channels}], not {list(response.shape)}."
+                )
+            return response[:, None] if response.dim() == 1 else response
         *lead_in, last = self.filter
         for layer in lead_in:
             features = layer(features)
@@ -101,8 +121,15 @@ class SpectralFilter(GatedFilter):
     X and the result are [nodes, ..., channels]. On a magnetic spectrum the result is w_re ⊙ Re Y + w_im ⊙ Im Y.
     """
 
-    def __init__(self, channels: int, options: SpectralOptions, feature_dim: int, node_types: int = 0) -> None:
-        super().__init__(channels, options, feature_dim, node_types)
+    def __init__(
+        self,
+        channels: int,
+        options: SpectralOptions,
+        feature_dim: int,
+        node_types: int = 0,
+        response: Response | None = None,
+    ) -> None:
+        super().__init__(channels, options, feature_dim, node_types, response)
         depth = 0 if options.spectral_net == "none" else options.spectral_net_layers
         self.stages = nn.ModuleList([SpectralNorm(channels)] if options.spectral_norm else [])
         self.stages.extend(SpectralNetBlock(channels, options.spectral_net) for _ in range(depth))
@@ -134,7 +161,10 @@ class SpectralLayer(Layer):
     """X + V (g(λ) ⊙ Vᴴ (X ⊙ SiLU(G X))): a learned filter on a band of each graph's Laplacian spectrum.
 
     Every node reaches every other in one step. `options` are the spectral settings of the S² models, such as
-    ``k``, ``q`` and ``cutoff``. It takes a DGL graph or batch, the result of `prepare`, or the graph of a `Body`.
+    ``k``, ``q`` and ``cutoff``. It takes what `prepare` takes, the result of that, or the graph of a `Body`.
+
+    `response` is your own g in place of the learned one: a module or a function from the eigenvalues, [eigenpairs, 1],
+    to [eigenpairs, 1] or [eigenpairs, channels]. The gate and the window stay, unless they are ``none``.
 
     >>> import dgl, torch
     >>> layer = SpectralLayer(8, k=4)
@@ -143,16 +173,32 @@ class SpectralLayer(Layer):
     torch.Size([6, 8])
     """
 
-    def __init__(self, channels: int, *, dropout: float = 0.0, residual: bool = True, **options: Any) -> None:
+    def __init__(
+        self,
+        channels: int,
+        *,
+        dropout: float = 0.0,
+        residual: bool = True,
+        response: Response | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__()
         self.options = SpectralOptions.parse(options)
         self.residual = residual
-        self.eigenvalues = EigenvalueEncoder(channels, self.options)
-        self.core = SpectralFilter(channels, self.options, self.eigenvalues.width)
+        if response and (
+            unused := self.options.changed("filter", "gaussians", "filters", "filter_ratio", "zero_start")
+        ):
+            raise ZooError(f"{unused[0]} belongs to the learned filter, which response replaces. Leave it out.")
+        self.eigenvalues = EigenvalueEncoder(channels, self.options, encodes=response is None)
+        self.core = SpectralFilter(channels, self.options, self.eigenvalues.width, response=response)
         self.dropout = Dropout(dropout)
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
-        graph = graph if isinstance(graph, PreparedGraph) else self.prepare(graph)
+        graph = graph if isinstance(graph, PreparedGraph) else self.prepare(graph, len(x))
+        if len(x) not in (graph.num_nodes, graph.num_targets):
+            raise ZooError(
+                f"x has {len(x):,} rows, and the graph {graph.num_nodes:,} nodes. Give prepare their num_nodes."
+            )
         x = graph.targets(x)
         return self.dropout(
             self.core(graph.spectrum, x, self.eigenvalues(graph.spectrum)), x if self.residual else None

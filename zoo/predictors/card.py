@@ -25,8 +25,10 @@ from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
+from zoo.predictors.chemistry import feature_digests
 from zoo.predictors.rows import KnownRows
 from zoo.recipes.settings import Plan
+from zoo.system.versions import versions
 from zoo.views.descriptions import signature_of
 
 
@@ -78,11 +80,23 @@ class Card(BaseModel):
     """Whether `val` was measured apart from the choices that its rows made. Scoring them again would flatter."""
     data_digest: str | None = None
     """A hash of the data of the comparison that it comes from."""
+    versions: dict[str, str] = {}
+    chemistry: dict[str, str] = {}
+    """For molecules, the `zoo.predictors.chemistry.feature_digests` of the features that it reads."""
+    file_names: dict[str, str] = {}
+    """In a file that is meant to be shared, what is left of `files`: their names without their folders."""
+    own_code: dict[str, str] = {}
+    """The names of the user's own loss, metric and callbacks."""
+    own_loop: bool = False
+    """Whether it was trained in the user's own loop, so that nothing is known of its data."""
+    tied: tuple[tuple[str, ...], ...] = ()
+    """Groups of weights that are one."""
 
     @classmethod
     def describe(cls, plan: Plan, problem: Problem, encoder: Encoder, split: int, seed: int) -> Self:
         """Make the card of a model that is about to be fitted."""
         settings, task = plan.settings, problem.dataset.task
+        has_molecules, kind = problem.dataset.smiles is not None, "graphs" if settings.is_network else "fingerprints"
         return cls.model_validate(
             {
                 "kind": "network" if settings.is_network else "baseline",
@@ -102,6 +116,9 @@ class Card(BaseModel):
                 "positive": getattr(task, "positive", 1),
                 "split": split,
                 "seed": seed,
+                "versions": versions(has_molecules),
+                "chemistry": {kind: feature_digests()[kind]} if has_molecules else {},
+                "own_code": plan.own_code.names,
             }
         )
 
@@ -170,13 +187,17 @@ class Card(BaseModel):
     def encode(self, problem: Problem) -> Dataset:
         """Encode data as the training data was, and refuse it if it has other features or targets."""
         dataset = self.encoder.transform(problem)
+        if self.own_loop and not self.signature.edge_dim:
+            dataset = replace(dataset, edge_values=None, edge_categories=())
+        if self.own_loop and dataset.task.kind != self.task:
+            raise ZooError(f"This data is for {dataset.task.kind}, and the model was saved for {self.task}.")
         self.check_signature(signature_of(dataset), "This data" if problem.name == OWN_DATA else problem.name)
         if self.offsets and isinstance(dataset.task, Classification):
             return replace(dataset, task=replace(dataset.task, offsets=self.offsets))
         return dataset
 
     def check_signature(self, found: Signature, name: str) -> None:
-        wanted = dict(self.signature)
+        wanted = dict(self.signature) | ({"signed": found.signed} if self.own_loop else {})
         if differences := [f"{key} is {value}, not {wanted[key]}" for key, value in found if value != wanted[key]]:
             raise ZooError(
                 f"{name} does not fit this checkpoint: {'; '.join(differences)}. Fine-tune it there with --init-from."
@@ -186,5 +207,7 @@ class Card(BaseModel):
         if self.dataset != OWN_DATA:
             return self.dataset
         if not self.files:
-            raise ZooError("This checkpoint was trained on data passed from Python. Pass data to zoo.predict too.")
+            raise ZooError(
+                "This checkpoint names no files, as it was saved to share or its data came from Python. Pass the data."
+            )
         return Files.of(self.files)

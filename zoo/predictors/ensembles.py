@@ -12,6 +12,7 @@ from zoo.datasets.dataset import Split
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.problem import Problem
 from zoo.predictors.baseline import BaselinePredictor
+from zoo.predictors.card import Card
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor
 from zoo.predictors.rows import PREFIX
@@ -36,6 +37,9 @@ class MeanPredictor(Predictor):
 
     def predictions(self, problem: Problem, split: Split, items: np.ndarray) -> np.ndarray:
         return np.average([member.predictions(problem, split, items) for member in self.members], 0, self.weights)
+
+    def cards(self) -> list[Card]:
+        return [self.card, *(card for member in self.members for card in member.cards())]
 
     def single_network(self) -> NetworkPredictor | None:
         first = self.members[0]
@@ -64,6 +68,9 @@ class CorrectedPredictor(BaselinePredictor):
     """Correct & Smooth after a `network`. The arrays hold the training labels."""
 
     network: Predictor
+
+    def cards(self) -> list[Card]:
+        return [self.card, *self.network.cards()]
 
     @property
     def reads_labels(self) -> bool:

@@ -13,8 +13,10 @@ from torch import Tensor
 from zoo.baselines.forests import under
 from zoo.core.errors import ZooError, unknown
 from zoo.nn.model import Model
+from zoo.nn.weights import weights_digest
 from zoo.predictors.baseline import BaselinePredictor
 from zoo.predictors.card import Card
+from zoo.predictors.chemistry import warn_of_changes
 from zoo.predictors.ensembles import CorrectedPredictor, MeanPredictor
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import CALIBRATION, ERROR_SCALE, Predictor
@@ -41,13 +43,22 @@ def load(checkpoint: str | Path, device: str = "auto") -> Predictor:
 
     Args:
         checkpoint: A ``.safetensors`` file, a name from `list_pretrained`, the folder of a run, which means its best
-            run, the folder of a comparison, which means its chosen row, or the folder of one row.
+            run, the folder of a comparison, which means its chosen row, or the folder of one row. It may also be a URL
+            or ``hf://owner/name@revision``, and either may end in ``#sha256=`` and the file's digest.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
     Returns:
         A `Predictor`.
     """
-    chosen = choose_device(device)
+    predictor = _open(checkpoint, choose_device(device))
+    cards = [card for card in predictor.cards() if "rdkit" in card.versions]
+    if cards:
+        digests = {kind: found for card in cards if card.kind != "mean" for kind, found in card.chemistry.items()}
+        warn_of_changes(predictor.name, cards[0].versions["rdkit"], digests)
+    return predictor
+
+
+def _open(checkpoint: str | Path, chosen: torch.device) -> Predictor:
     if found := comparison_of(checkpoint):
         folder, name = found
         return open_row(folder, read_record(folder / COMPARISON_FILE, "comparison"), name, chosen)
@@ -81,7 +92,7 @@ def load_pretrained(name: str | Path, device: str = "cpu") -> Model:
         The module, in evaluation mode. ``model(graph, x)`` gives its scores, and `predict` takes it too.
     """
     predictor = load_network(name, device)
-    predictor.model.card = predictor.card
+    predictor.model.card, predictor.model.given_digest = predictor.card, weights_digest(predictor.model)
     return predictor.model.to(predictor.device)
 
 

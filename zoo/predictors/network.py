@@ -22,6 +22,7 @@ from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
 from zoo.nn.model import Model, head_inputs
+from zoo.nn.weights import tie, weights_digest
 from zoo.predictors.card import Card
 from zoo.predictors.known_labels import in_order, passes, shown_to
 from zoo.predictors.parts import split_number
@@ -57,20 +58,17 @@ class NetworkPredictor(Predictor):
             raise ZooError(f"The record of the checkpoint {path} does not fit its weights: {fault}.")
         with torch.random.fork_rng([]):
             model = build_model(card.model, settings.model, card.signature)
+        tie(model, card.tied)
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise ZooError(f"The weights in {path} do not fit its model. {error}") from error
         return cls(card=card, device=device, model=model.eval(), settings=settings)
 
-    @classmethod
-    def of_module(cls, model: Model) -> Self:
-        """Wrap a module that `zoo.load_pretrained` has returned, where it lies."""
-        card = model.card
-        if card is None or card.signature != model.signature:
-            raise ZooError("zoo.predict takes a checkpoint's name, a predictor, or a model from zoo.load_pretrained.")
-        settings = Settings.parse(card.model, card.dataset, card.settings)
-        return cls(card=card, device=next(model.parameters()).device, model=model, settings=settings)
+    @property
+    def is_untrained(self) -> bool:
+        """Whether it is a user's module that is as `zoo.create_model` made it."""
+        return self.model.card is None and not self.card.tied and weights_digest(self.model) == self.model.given_digest
 
     @property
     def label_use(self) -> LabelUse:

@@ -33,7 +33,9 @@ def split_for_scoring(card: Card, problem: Problem) -> Split:
     if not dataset.is_own:
         return _benchmarks_split(card, problem)
     known = known_parts(card, problem)
-    if known is None and card.dataset == OWN_DATA:
+    if card.own_loop:
+        dataset.diagnostics.warn("The model was trained in your own loop, and does not know which rows it has seen.")
+    elif known is None and card.dataset == OWN_DATA:
         known = _listed_parts(card, problem)
         if known is None:
             known = _repeated_parts(card, problem)
@@ -62,7 +64,7 @@ def split_for_predicting(card: Card, problem: Problem) -> Split:
     if not problem.dataset.is_own:
         return _benchmarks_split(card, problem)
     known = known_parts(card, problem)
-    if known is None and card.dataset == OWN_DATA and (problem.strata >= 0).any():
+    if known is None and card.dataset == OWN_DATA and not card.own_loop and (problem.strata >= 0).any():
         known = _repeated_parts(card, problem)
     return split_of(_parts(card, problem, known, TRAIN))
 
@@ -106,7 +108,7 @@ def _seen_by_start(card: Card, problem: Problem) -> np.ndarray | None:
         return known_parts(card, problem)
     if card.rows is not None:
         return card.rows.parts_in(problem, encode(problem)[1])
-    if card.dataset != OWN_DATA:
+    if card.dataset != OWN_DATA or card.own_loop:
         return None
     listed = _listed_parts(card, problem)
     if listed is not None:

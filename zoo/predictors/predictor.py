@@ -28,6 +28,7 @@ from zoo.predictors.known_labels import shown_to, with_stored_labels
 from zoo.predictors.links import pair_tables, top_tables
 from zoo.predictors.marks import marks_of
 from zoo.predictors.parts import known_parts, split_for_predicting, split_for_scoring, split_number
+from zoo.predictors.remote import is_remote, shown_name
 from zoo.recipes.settings import grouped
 from zoo.storage.cache import Arrays, temporary_entries
 from zoo.storage.tensors import write_checkpoint
@@ -151,10 +152,17 @@ class Predictor:
     def save(self, path: str | Path) -> None:
         """Write the model as one safetensors file, which `load` and every command that takes a checkpoint open.
 
+        It names no local path, so its `predict` must be given data. It may hold labels and words of the training data.
+
         Args:
             path: The file to write. It is replaced whole or not at all.
         """
-        write_checkpoint(Path(path), *self.stored())
+        tensors, record = self.stored()
+        write_checkpoint(Path(path), tensors, _without_paths(record))
+
+    def store(self, path: Path) -> None:
+        """Write the model into a run's folder, where it keeps the paths of its data."""
+        write_checkpoint(path, *self.stored())
 
     def predict_chunks(
         self,
@@ -270,6 +278,10 @@ class Predictor:
             name: dataset.task.score_predictions(predictions[name], dataset.labels_of(parts[name])) for name in parts
         }
 
+    def cards(self) -> list[Card]:
+        """Return its own card, and those of its members."""
+        return [self.card]
+
     def single_network(self) -> "NetworkPredictor | None":
         """Return the network that stands for this model where one is needed: itself, or the first of a bag."""
         return None
@@ -327,3 +339,13 @@ class Predictor:
         if not problem.dataset.splits:  # an earlier release's hash covers the split that it drew
             problem = problem.with_splits(make_splits(problem))
         return card.data_digest in (problem.digest, card.encoder.digest(problem))
+
+
+def _without_paths(record: dict[str, Any]) -> dict[str, Any]:
+    """Cut each path in a model's record, and in those of its members, down to its last name."""
+    names = record["file_names"] | {role: Path(path).name for role, path in record["files"].items()}
+    train = dict(record["settings"]["train"])
+    if start := train.get("init_from"):
+        train["init_from"] = shown_name(start) if is_remote(start) else Path(start).name or "."
+    members = {"members": list(map(_without_paths, record["members"]))} if "members" in record else {}
+    return record | {"files": {}, "file_names": names, "settings": record["settings"] | {"train": train}} | members

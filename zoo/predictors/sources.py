@@ -9,6 +9,7 @@ from safetensors import safe_open
 
 from zoo.core.errors import ZooError, unknown
 from zoo.datasets.tasks.metrics import selection_score
+from zoo.predictors.remote import fetch, is_remote
 from zoo.storage.files import read_record
 from zoo.storage.layout import CHECKPOINT_FILE, COMPARISON_FILE, RESULT_FILE, RUN_FILE, SETTINGS_FILE
 from zoo.storage.migrate import migrate
@@ -30,6 +31,8 @@ def pretrained_card(name: str) -> dict[str, Any]:
 
 def comparison_of(name: str | Path) -> tuple[Path, str | None] | None:
     """Return the folder of the comparison that `name` means, and the row if it means one."""
+    if is_remote(name):
+        return None
     path = Path(name)
     if (path / COMPARISON_FILE).is_file():
         return path, None
@@ -39,7 +42,9 @@ def comparison_of(name: str | Path) -> tuple[Path, str | None] | None:
 
 
 def locate_checkpoint(name: str | Path) -> Path:
-    """Find the file that a path, a run's folder or a pretrained name means."""
+    """Find the file that a path, a run's folder, an address or a pretrained name means."""
+    if is_remote(name):
+        return fetch(str(name))
     path = Path(name)
     if path.is_file():
         return path
@@ -51,7 +56,7 @@ def locate_checkpoint(name: str | Path) -> Path:
         return FOLDER / f"{name}.safetensors"
     if path.name != name or path.suffix == ".safetensors":
         raise ZooError(
-            f"There is no file or folder {path}. Give a .safetensors file, a run's folder or a pretrained name."
+            f"There is no file or folder {path}. Give a .safetensors file, a run's folder, a URL or a pretrained name."
         )
     raise unknown("checkpoint file, run folder or pretrained name", str(name), list_pretrained())
 

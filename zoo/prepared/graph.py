@@ -78,6 +78,12 @@ class PreparedGraph(TensorContainer):
 
     def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
         """Tables with a row per node, as the adjacency's columns index them."""
+        if tables and len(tables[0]) != self.num_nodes and not self.blocks:
+            raise ZooError(
+                f"A layer passes messages from {len(tables[0]):,} rows, and its graph has {self.num_nodes:,} nodes. In "
+                "a neighbor sample, graph.layer(i) serves one hop and leaves the rows of its targets. Give each hop a "
+                "graph.layer of its own, and count it in model.layers."
+            )
         return tables
 
     def adjacency(self, kind: Normalisation) -> Adjacency:

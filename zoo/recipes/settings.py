@@ -16,6 +16,7 @@ from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry
 from zoo.datasets.options import DataOptions
 from zoo.nn.model_options import ModelOptions
 from zoo.recipes.book import GROUPS, Recipe, find_recipe, is_file, read_recipe
+from zoo.recipes.own_code import OwnCode
 from zoo.registry import REFERENCE_MODEL, learner_entry, list_baselines, users_code
 from zoo.storage.formats import FORMATS
 from zoo.system.code import code_digest
@@ -96,11 +97,16 @@ class Plan:
     plugins: tuple[str, ...] = ()
     start_digest: str | None = None
     """A hash of the checkpoint that ``train.init_from`` names."""
+    start: Any = None
+    """That checkpoint, opened; or the model that the user has passed."""
+    starts_at_random: bool = False
+    """Whether that model's weights are as they were drawn. Any other draw may then resume its folder."""
+    own_code: OwnCode = OwnCode()  # noqa: RUF009 (immutable)
 
     @cached_property
     def code_digest(self) -> str | None:
-        """A hash of the user's own code in the model, if there is any."""
-        code = users_code(self.settings.model_name, self.settings.model)
+        """A hash of the user's own code in the model, the loss and the metric, if there is any."""
+        code = users_code(self.settings.model_name, self.settings.model) + self.own_code.deciding
         return code_digest(*code) if code else None
 
     def folder_name(self, data_digest: str | None) -> str:

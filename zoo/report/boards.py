@@ -14,7 +14,7 @@ from zoo.recipes.settings import setting_text
 from zoo.report.commands import command_of
 from zoo.report.means import pooled
 from zoo.runs.result import Result
-from zoo.system.console import counted
+from zoo.system.console import counted, note
 
 SHIPPED = Path(__file__).with_name("results")
 PUBLISHED = Path(__file__).with_name("published.toml")
@@ -102,7 +102,7 @@ def make_boards(shipped: Iterable[Result], own: Iterable[Result], dataset: str |
     """Sort results into boards. One that holds only published scores appears when its `dataset` is asked for."""
     groups: dict[tuple[str, str], dict[str, tuple[Result, bool]]] = {}
     for results, is_yours in (shipped, False), (own, True):
-        for result in pooled(results, keeps_each=bool(dataset)):
+        for result in pooled(filter(_is_comparable, results), keeps_each=bool(dataset)):
             group = groups.setdefault((result.dataset, protocol_of(result)), {})
             group[result.model_dump_json()] = result, is_yours  # a copy of a result counts once
     published = published_scores()
@@ -114,6 +114,12 @@ def make_boards(shipped: Iterable[Result], own: Iterable[Result], dataset: str |
         scores = [score for score in published if (score.dataset, score.protocol) == key]
         boards.append(_board(*key, list(groups[key].values()), scores))
     return boards
+
+
+def _is_comparable(result: Result) -> bool:
+    if "metric" in result.own_code:
+        note(f"{result.model} on {result.dataset} is left out, as it has a metric of your own, {result.metric}.")
+    return "metric" not in result.own_code
 
 
 def main_results(shipped: Iterable[Result], own: Iterable[Result]) -> list[Result]:

@@ -8,6 +8,7 @@ from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.recipes.book import is_file
 from zoo.recipes.settings import WITHOUT_EFFECT, flattened, make_plan, setting_text
+from zoo.runs.request import GIVEN_MODEL
 from zoo.runs.result import Result
 
 
@@ -27,6 +28,8 @@ def command_of(result: Result) -> str:
     if result.command is not None:
         return result.command
     if (result.dataset == OWN_DATA and not result.files) or result.hardware is None:
+        return ""
+    if {"loss", "metric"} & set(result.own_code) or result.settings["train"].get("init_from") == GIVEN_MODEL:
         return ""
     recipe = result.recipe
     if recipe is None or is_file(recipe):

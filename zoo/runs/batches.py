@@ -1,7 +1,7 @@
 """Batches for a user's own training loop."""
 
-import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,13 +24,34 @@ class Batch(NamedTuple):
     edge_features: Tensor | None
 
 
-# A loop asks again in every epoch, and opening a cache entry reads all of it.
-_preprocessed = functools.lru_cache(maxsize=2)(Preprocessed)
+@dataclass(frozen=True, eq=False)
+class Batches:
+    model: Model
+    data: Dataset
+    ids: np.ndarray
+    batch_size: int
+    shuffle: bool
+
+    def __len__(self) -> int:
+        return -(-len(self.ids) // self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        data, placement = self.data, Placement.of(self.model, cache_folder())  # the model may have moved
+        needs = self.model.requirements()
+        summarised = data.edge_values if needs.summaries else None
+        key = data.graphs, needs, placement
+        preprocessed = data.memo.get("for batches", key, lambda: Preprocessed(*key, summarised), keeps=2)
+        ordered = self.ids[torch.randperm(len(self.ids)).numpy()] if self.shuffle else self.ids
+        for start in range(0, len(ordered), self.batch_size):
+            ids = ordered[start : start + self.batch_size]
+            inputs = data.inputs(ids)
+            parts = preprocessed.batch(ids), inputs["x"], data.targets(ids), inputs.get("edge_features")
+            yield Batch._make(part if part is None else part.to(placement.device) for part in parts)
 
 
 def batches(
     model: Model, data: Dataset, ids: Iterable[int] | None = None, batch_size: int = 32, shuffle: bool = False
-) -> Iterator[Batch]:
+) -> Batches:
     """Make batches of a collection's graphs, for a training loop of your own. Spectra are computed once and cached.
 
     Args:
@@ -38,10 +59,11 @@ def batches(
         data: A collection of graphs from `load_dataset`.
         ids: The graphs to take, such as ``data.splits[0].train``; by default all.
         batch_size: The number of graphs in a batch.
-        shuffle: Draw a new order from PyTorch's generator.
+        shuffle: Draw a new order from PyTorch's generator for every pass.
 
     Returns:
-        An iterator of batches, each with ``graph``, ``x``, ``y`` and ``edge_features``.
+        A loader with a length, which can be iterated in every epoch. Each batch has ``graph``, ``x``, ``y`` and
+        ``edge_features``.
     """
     if not isinstance(data, Dataset) or data.item_name != "graph" or data.signature.config_dim:
         raise ZooError(
@@ -51,13 +73,4 @@ def batches(
     chosen = np.arange(len(data)) if ids is None else np.fromiter(ids, np.int64)
     if batch_size < 1 or ((chosen < 0) | (chosen >= len(data))).any():
         raise ZooError(f"zoo.batches takes a batch_size of 1 or more, and ids from 0 to {len(data) - 1}.")
-    placement = Placement.of(model, cache_folder())
-    preprocessed = _preprocessed(data.graphs, model.requirements(), placement)
-    chosen = chosen[torch.randperm(len(chosen)).numpy()] if shuffle else chosen
-
-    def batch(ids: np.ndarray) -> Batch:
-        inputs = data.inputs(ids)
-        parts = preprocessed.batch(ids), inputs["x"], data.targets(ids), inputs.get("edge_features")
-        return Batch._make(part if part is None else part.to(placement.device) for part in parts)
-
-    return (batch(chosen[start : start + batch_size]) for start in range(0, len(chosen), batch_size))
+    return Batches(model, data, chosen, batch_size, shuffle)

@@ -13,18 +13,14 @@ from torch import Tensor
 
 from zoo.core.compat import kept_dgl_random_state
 from zoo.core.errors import ZooError
-from zoo.datasets.catalog import OWN_DATA
-from zoo.datasets.own.encoder import Encoder
 from zoo.graph.packed import PackedGraphs
 from zoo.nn.model import Model
-from zoo.predictors.card import Card
 from zoo.predictors.loading import load_pretrained
+from zoo.predictors.modules import save
 from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.preprocessing import Preprocessed
-from zoo.recipes.settings import make_plan
 from zoo.registry import create_model
 from zoo.spectral.placement import Placement
-from zoo.storage.tensors import write_checkpoint
 from zoo.system.console import note
 
 FEATURES, EDGE_FEATURES, OUTPUTS = 3, 2, 2
@@ -52,7 +48,7 @@ def check_model(name: str, **options: Any) -> None:
         torch.default_generator.manual_seed(0)
         for level in ("node", "graph", "link"):
             model = _shaken(create_model(name, FEATURES, OUTPUTS, level, **options))
-            broken += [*_training(model), *_relabelling(model.eval()), *_batching(model), *_repeating(model, name)]
+            broken += [*_training(model), *_relabelling(model.eval()), *_batching(model), *_repeating(model)]
             if level == "graph":
                 broken += _derivatives(model.double())
         broken += _sampling(_shaken(create_model(name, FEATURES, OUTPUTS, edge_dim=EDGE_FEATURES, **options)).double())
@@ -114,7 +110,7 @@ def _batching(model: Model) -> Iterator[str]:
         yield "a graph's outputs in a batch differ from those that it gets alone"
 
 
-def _repeating(model: Model, name: str) -> Iterator[str]:
+def _repeating(model: Model) -> Iterator[str]:
     x = _features(graph := _connected(14))
     state = {key: value.clone() for key, value in model.state_dict().items()}
     scores = model(graph, x)
@@ -122,13 +118,8 @@ def _repeating(model: Model, name: str) -> Iterator[str]:
     if not (unchanged and torch.equal(model(model.prepare(graph), x), scores)):
         yield "evaluation does not repeat"
         return
-    plan = make_plan(name, OWN_DATA, overrides={f"model.{key}": value for key, value in model.options})
-    described = {"model": name, "dataset": OWN_DATA, "settings": plan.settings.groups(), "signature": model.signature}
-    unused = {"files": {}, "encoder": Encoder(), "task": "classification", "metric": "accuracy", "split": 0}
-    card = Card.model_validate({"kind": "network", **described, **unused})
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.safetensors")
-        write_checkpoint(path, state, card.model_dump(mode="json"))
+        save(model, path := Path(folder, "model.safetensors"))
         if not torch.equal(load_pretrained(path)(graph, x), scores):
             yield "its outputs change when it is saved and loaded, so some state is no parameter or buffer"
 
@@ -217,3 +208,25 @@ def _sampling(model: Model) -> Iterator[str]:
         draws.append(int(dgl.random.choice(2**31 - 1, 1)))
     if draws[0] == draws[1]:
         yield "it seeds DGL's generator"
+    if "a neighbor sample" in cuts:
+        yield from _on_few_seeds(model.eval(), len(fanouts))
+
+
+def _on_few_seeds(model: Model, hops: int) -> Iterator[str]:
+    """On a long path, each layer of a neighbor sample has fewer targets than sources."""
+    size = 4 * hops + 8
+    graph = _graph([pair for i in range(size - 1) for pair in ((i, i + 1), (i + 1, i))], size)
+    x, edges = _features(graph).double(), torch.randn(graph.num_edges(), EDGE_FEATURES, dtype=torch.float64)
+    needs, seeds = model.requirements(), np.array([size // 2, size // 2 + 1])
+    nodes, sample = Preprocessed(PackedGraphs.from_dgl(graph), needs, Placement.of(model)).sample(seeds, [-1] * hops, 0)
+    try:
+        outputs = model(sample, x[nodes], edges if sample.edge_ids is None else edges[sample.edge_ids])
+    except ZooError as error:
+        yield f"it fails in neighbor mode: {error}".rstrip(".")
+    except (RuntimeError, IndexError) as error:
+        yield f"it fails in neighbor mode, where a layer must give the rows of graph.targets(x) alone ({error})"
+    else:
+        if len(outputs) != len(seeds):
+            yield "in neighbor mode it gives other rows than the seeds', as it skips a graph.layer(i) or graph.targets"
+        elif not needs.sums and not _close(outputs, model(graph, x, edges)[seeds]):
+            yield "in neighbor mode its outputs change, as it reads nodes beyond one hop for each graph.layer(i)"

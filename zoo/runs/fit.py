@@ -39,7 +39,7 @@ def fit(
     """
     encoder, dataset = encode(problem, split.train)
     visible = dataset.without_labels_outside(np.concatenate([split.train, split.val]))
-    learner = make_learner(plan.settings, visible, encoder, devices)
+    learner = make_learner(plan, visible, encoder, devices)
     card = Card.describe(plan, problem, encoder, number, seed)
     if dataset.is_own:
         known = whole or split

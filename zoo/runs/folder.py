@@ -40,6 +40,7 @@ def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
         "dataset": plan.settings.dataset_name,
         "data_digest": data_digest,
         "start_digest": plan.start_digest,
+        "starts_at_random": plan.starts_at_random,
         "code_digest": plan.code_digest,
         "settings": plan.settings.groups(),
     }
@@ -57,10 +58,14 @@ def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> 
         return changes
     if stored["data_digest"] != data_digest:
         return ["its data differ"]
-    if stored["start_digest"] != plan.start_digest:
+    if stored["start_digest"] != plan.start_digest and not (plan.starts_at_random and stored.get("starts_at_random")):
         return ["it began from other weights"]
     if stored["code_digest"] != plan.code_digest and "earlier" not in stored:  # earlier releases kept no such hash
-        return ["the code of its model has changed"]
+        return [
+            "the code of its model, its loss or its metric has changed"
+            if plan.own_code.deciding
+            else "the code of its model has changed"
+        ]
     return []
 
 

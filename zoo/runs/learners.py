@@ -16,12 +16,13 @@ from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.encoder import Encoder
 from zoo.datasets.tasks.base import Scores, is_labelled
 from zoo.nn.model import Model, count_parameters
+from zoo.nn.weights import ties_of
 from zoo.predictors.baseline import BaselinePredictor
 from zoo.predictors.card import Card
 from zoo.predictors.loading import load_network
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor
-from zoo.recipes.settings import Settings
+from zoo.recipes.settings import Plan, Settings
 from zoo.registry import baseline_entry
 from zoo.runs.transfer import Transfer
 from zoo.storage.layout import CHECKPOINT_FILE
@@ -86,10 +87,12 @@ class Learner:
         raise NotImplementedError
 
 
-def make_learner(settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> Learner:
-    if settings.is_network:
-        return NetworkLearner(settings, dataset, encoder, devices)
-    return BaselineLearner(settings, dataset, devices)
+def make_learner(plan: Plan, dataset: Dataset, encoder: Encoder, devices: Devices) -> Learner:
+    if plan.settings.is_network:
+        return NetworkLearner(plan, dataset, encoder, devices)
+    if plan.own_code.loss or plan.own_code.callbacks:
+        raise ZooError(f"{plan.settings.model_name} is no network, so it takes neither a loss nor callbacks.")
+    return BaselineLearner(plan.settings, dataset, devices)
 
 
 class BaselineLearner(Learner):
@@ -122,11 +125,12 @@ class BaselineLearner(Learner):
 
 
 class NetworkLearner(Learner):
-    def __init__(self, settings: Settings, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
+    def __init__(self, plan: Plan, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
+        settings = plan.settings
         self._experiment = experiment = Experiment(settings, dataset, devices)
         self.parameters = count_parameters(experiment.blank)
         self.reads_labels = settings.model.label_input or experiment.has_rows
-        start = load_network(settings.train.init_from) if settings.train.init_from else None
+        start = plan.start or (load_network(settings.train.init_from) if settings.train.init_from else None)
         self._transfer = start and Transfer(start, experiment, encoder)
         self._earlier_rows = start and start.card.rows
 
@@ -148,8 +152,10 @@ class NetworkLearner(Learner):
             split = split._replace(val=split.train[:CHECKED_ITEMS])
         with memory_advice(experiment.memory_advice):
             model = self._new_model(split, card.seed)
+            card = card.updated(tied=ties_of(model))
             source = experiment.source(model, split, card.seed)
             trainer = Trainer(model, source, folder, [*callbacks, _KeepBest(card, folder / CHECKPOINT_FILE)], halves)
+            trainer.state.split = card.split
             position = trainer.fit(f"{card.model}, split {card.split}, seed {card.seed}")
             found = trainer.held_out()
         held_out = found and HeldOut(experiment.dataset.task.predictions(found[0]), found[1])

@@ -18,9 +18,9 @@ from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.predictors.evaluation import make_report
 from zoo.recipes.settings import grouped
-from zoo.runs.provenance import versions
 from zoo.runs.result import Result, Run
 from zoo.storage.layout import RESULT_FILE
+from zoo.system.versions import versions
 
 
 def evaluate_predictions(
@@ -43,7 +43,7 @@ def evaluate_predictions(
             official_splits=len(dataset.splits),
             protocol_changes=dataset.protocol_changes,
             settings={"data": settings},
-            versions=versions(),
+            versions=versions(has_molecules=dataset.smiles is not None),
         )
         _with_earlier_splits(result, out / RESULT_FILE).write(out)
     return report

@@ -10,7 +10,9 @@ from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import named
+from zoo.predictors.remote import shown_name
 from zoo.recipes.book import is_file, read_recipe
+from zoo.recipes.own_code import OwnCode
 from zoo.recipes.settings import Plan, flattened, grouped, make_plan
 from zoo.registry import learner_entry, needs_direction
 from zoo.system.console import note
@@ -18,6 +20,10 @@ from zoo.system.console import note
 if TYPE_CHECKING:
     from zoo.datasets.dataset import Dataset
     from zoo.datasets.problem import Problem
+    from zoo.predictors.network import NetworkPredictor
+
+GIVEN_MODEL = "the model that was passed"
+"""What ``train.init_from`` says of a `Request.given_model`."""
 
 
 def shortcuts(**values: Any) -> dict[str, Any]:
@@ -64,6 +70,9 @@ class Request:
     """The data, if it has been read already."""
     named_models: Sequence[str] | None = None
     """The models that the user has asked for, if those are others than `model`."""
+    given_model: "NetworkPredictor | None" = None
+    """The module that the user has passed, which the run starts from as it would from a checkpoint."""
+    own_code: OwnCode = OwnCode()  # noqa: RUF009 (immutable)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", named(self.data))
@@ -87,10 +96,20 @@ class Request:
             problem, start = read_problem(settings.dataset_name, settings.data, self.data_dir), settings.train.init_from
         if start is None:
             return problem
-        from zoo.predictors.loading import load_network
         from zoo.predictors.parts import apart_from
 
-        return apart_from(load_network(str(start)).card, problem, str(start))
+        return apart_from(self._start(str(start)).card, problem, shown_name(str(start)))
+
+    def _start(self, name: str) -> "NetworkPredictor":
+        from zoo.predictors.loading import load_network
+
+        if name not in self._opened:
+            self._opened[name] = self.given_model or load_network(name)
+        return self._opened[name]
+
+    @cached_property
+    def _opened(self) -> dict[str, "NetworkPredictor"]:
+        return {}
 
     def introduce(self) -> None:
         """Say what was understood of a user's own data."""
@@ -139,13 +158,12 @@ class Request:
         return next((name for name in models if needs_direction(name)), None)
 
     def _plan(self, dataset: str | None, overrides: Mapping[str, Any], start: str | None) -> Plan:
-        inherited = start_digest = None
+        inherited = start_digest = checkpoint = None
         if start is not None:
-            from zoo.predictors.loading import load_network
             from zoo.runs.transfer import inherited_settings, start_digest_of
 
-            checkpoint = load_network(str(start))
-            start_digest = start_digest_of(str(start), checkpoint)
+            checkpoint = self._start(start)
+            start_digest = start_digest_of(None if self.given_model else start, checkpoint)
             if checkpoint.card.model == self.model:
                 inherited = inherited_settings(checkpoint, self.problem if self.is_own else dataset)
         default_recipe = own_recipe(self.problem) if self.is_own else None
@@ -159,4 +177,5 @@ class Request:
             default_recipe=default_recipe,
             inherited=inherited,
         )
-        return replace(plan, start_digest=start_digest, plugins=self.plugins)
+        plan = replace(plan, start=checkpoint, start_digest=start_digest, plugins=self.plugins, own_code=self.own_code)
+        return replace(plan, starts_at_random=bool(self.given_model and self.given_model.is_untrained))

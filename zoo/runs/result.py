@@ -63,6 +63,8 @@ class Result(_Stored):
     """The size of the sweep that found the settings."""
     files: dict[str, str] = {}
     plugins: tuple[str, ...] = ()
+    own_code: dict[str, str] = {}
+    """The names of the user's own loss, metric and callbacks."""
     command: str | None = None
     """The command that repeats it, where its settings do not tell: for a row of a comparison."""
     suite: str | None = None

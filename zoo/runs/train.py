@@ -21,7 +21,8 @@ from zoo.runs.earlier import resume_earlier
 from zoo.runs.fit import fit, fit_choice, validation_scores
 from zoo.runs.folder import DEFAULT_PARENT, RunFolder, differences, locked
 from zoo.runs.learners import Learner, make_learner
-from zoo.runs.provenance import hardware, versions
+from zoo.runs.objective import with_own_code
+from zoo.runs.provenance import hardware
 from zoo.runs.request import Request
 from zoo.runs.result import Result, Run
 from zoo.storage.files import write_bytes
@@ -29,6 +30,8 @@ from zoo.storage.layout import CHECKPOINT_FILE, RUN_FILE, SETTINGS_FILE, SPLIT_F
 from zoo.storage.spreadsheets import csv_bytes
 from zoo.system.console import format_score, listed, note, warn
 from zoo.system.devices import choose_device
+from zoo.system.versions import versions
+from zoo.trainers.callbacks import as_callback
 from zoo.trainers.logs import TensorBoardLog
 from zoo.trainers.ranks import join_ranks
 from zoo.trainers.scoring import diverged
@@ -40,7 +43,7 @@ def run_request(request: Request, device: str, out: Path | None) -> tuple[Result
     request, out = resume_earlier(request, out, f"{request.model}-*", (SETTINGS_FILE, "run folder"), has_same_plan)
     plan = request.plan()
     request.introduce()
-    return run_plan(plan, request.problem, device, out)
+    return run_plan(plan, with_own_code(request.problem, plan.own_code), device, out)
 
 
 def has_same_plan(request: Request, stored: dict) -> bool:
@@ -72,7 +75,7 @@ def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tup
         runs = {key: ranks.from_leader(partial(folder.finished_run, *key)) for key in product(splits, plan.seeds)}
         for key, finished in runs.items():
             run = runs[key] = finished or _run(plan, problem, *key, devices, folder)
-            note(_describe(run, dataset.metric, was_finished=finished is not None))
+            note(_describe(run, dataset.task.official_metric, was_finished=finished is not None))
             result = _result(plan, problem, list(filter(None, runs.values())), learner, devices)
             ranks.from_leader(partial(result.write, folder.path))
     for warning in result.warnings[len(dataset.warnings) :]:
@@ -83,7 +86,7 @@ def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tup
 def _learner(plan: Plan, problem: Problem, split: int, devices: Devices) -> Learner:
     """Make the learner of one split, which refuses what cannot work before a folder is made."""
     encoder, dataset = encode(problem, problem.dataset.split(split).train)
-    return make_learner(plan.settings, dataset, encoder, devices)
+    return make_learner(plan, dataset, encoder, devices)
 
 
 def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
@@ -101,7 +104,8 @@ def _run(plan: Plan, problem: Problem, number: int, seed: int, devices: Devices,
     _note_unseen_classes(dataset, split)
     if ranks.leads:
         (place / RUN_FILE).unlink(missing_ok=True)  # that of a run that failed or lost its weights
-    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(place)])
+    callbacks = list(map(as_callback, plan.own_code.callbacks))
+    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(place), *callbacks])
     parts = dataset.test_parts(split)
     if plan.settings.train.score_train:
         parts["train"] = split.train
@@ -112,26 +116,29 @@ def _run(plan: Plan, problem: Problem, number: int, seed: int, devices: Devices,
     finite = {part: found for part, found in scores.items() if not diverged(found)}
     predictor, position = fitted.predictor, fitted.position
     predictor.card = predictor.card.with_scores(position.best_epoch, finite)
+    metric = dataset.task.official_metric
     run = Run(
         split=number,
         seed=seed,
         status="failed" if fitted.failed or len(finite) < len(scores) else "finished",
-        val=predictor.card.val,
-        test=predictor.card.test,
+        val=finite.get("val", {}).get(metric),
+        test=finite.get("test", {}).get(metric),
         best_epoch=position.best_epoch,
         epochs=position.epochs,
         seconds=round(position.seconds, 2),
         checkpoint=f"{place.name}/{CHECKPOINT_FILE}" if fitted.is_usable else None,
         scores=finite,
         ranks=devices.first_ranks,
-        constant=constant_scores(predictor.card.encode(problem), split),
+        constant=None if dataset.task.own_metric else constant_scores(predictor.card.encode(problem), split),
     )
 
     def store() -> None:
         if fitted.is_usable:
-            predictor.save(place / CHECKPOINT_FILE)
+            predictor.store(place / CHECKPOINT_FILE)
         folder.record_run(run, dataset.metric, position.history)
         (place / STATE_FILE).unlink(missing_ok=True)
+        for callback in callbacks:
+            callback.on_end(run.model_dump(mode="json"))
 
     ranks.from_leader(store)
     return run
@@ -148,7 +155,8 @@ def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner, dev
         trials=plan.trials,
         files=dict(problem.files),
         plugins=plan.plugins,
-        metric=dataset.metric,
+        own_code=plan.own_code.names,
+        metric=dataset.task.official_metric,
         parameters=learner.parameters,
         runs=tuple(runs),
         warnings=(*dataset.warnings, *constant_warnings(dataset.metric, scores)),
@@ -156,7 +164,7 @@ def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner, dev
         protocol_changes=dataset.protocol_changes,
         data_digest=problem.users_digest,
         settings=plan.settings.groups(),
-        versions=versions(),
+        versions=versions(has_molecules=dataset.smiles is not None),
         hardware=hardware(devices.device),
     )
 

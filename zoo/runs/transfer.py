@@ -14,16 +14,22 @@ from zoo.datasets.problem import Problem
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.nn.model import Model
 from zoo.nn.model_options import LEVEL_OF_SETTING
+from zoo.nn.scaling import Scaler
+from zoo.nn.weights import frozen_in, tie, weights_digest
 from zoo.predictors.card import Card
 from zoo.predictors.network import NetworkPredictor
+from zoo.predictors.remote import shown_name
 from zoo.predictors.sources import comparison_of, locate_checkpoint
+from zoo.runs.request import GIVEN_MODEL
 from zoo.storage.cache import digest
 
 SIZES = {"nodes": {"in_dim", "categories"}, "edges": {"edge_dim", "edge_categories"}}
 
 
-def start_digest_of(name: str, checkpoint: NetworkPredictor) -> str:
+def start_digest_of(name: str | None, checkpoint: NetworkPredictor) -> str:
     """Hash the checkpoint that a run starts from, so that its folder is not resumed from another."""
+    if name is None:
+        return digest(weights_digest(checkpoint.model), checkpoint.card.tied, frozen_in(checkpoint.model))
     if comparison_of(name):
         return digest(*(weight.numpy() for weight in checkpoint.model.state_dict().values()))
     return digest(locate_checkpoint(name))
@@ -65,27 +71,37 @@ class Transfer:
             "row_head": has_same_outputs and _has_same_features(card, dataset.signature, encoder, "nodes"),
         }
         fitting = {key for key in old if key in new and old[key].shape == new[key].shape}
-        mismatched = {_part(key) for key in {*old, *new} - fitting}
+        mismatched = {_part(key) for key in {*old, *new} - fitting if ".units." not in key}
         parts = list(dict.fromkeys(map(_part, new)))
         self.kept = [part for part in parts if part not in mismatched and means_the_same.get(part, True)]
         self.replaced = [part for part in parts if part not in self.kept]
         self.unused = sorted(mismatched - set(parts))
         # The targets' mean and scale are always fitted to the new labels.
         self._weights = {key: old[key] for key in new if _part(key) in self.kept and ".units." not in key}
+        for name, module in start.named_modules():
+            if isinstance(module, Scaler) and module.fits and module.is_blank:  # it is fitted to the new data
+                self._weights = {key: value for key, value in self._weights.items() if not key.startswith(f"{name}.")}
+        self._tied, self._frozen = card.tied, frozen_in(start) if self._options.init_from == GIVEN_MODEL else []
+        if card.own_loop and self._options.init_from == GIVEN_MODEL and not experiment.has_rows:
+            _check_sizes(card.signature, dataset.signature)
         if not self.kept:
             raise ZooError(
                 f"No weight of {self._options.init_from} fits. Use --model {card.model}, and keep its sizes."
             )
 
     def apply(self, model: Model) -> None:
+        tie(model, self._tied)
         model.load_state_dict(self._weights, strict=False)
+        for key, parameter in model.named_parameters():
+            if key in self._frozen and key in self._weights:
+                parameter.requires_grad_(False)
         for key, parameter in model.body.named_parameters("body"):
             if self._options.freeze_body and key in self._weights:
                 parameter.requires_grad_(False)
 
     def __str__(self) -> str:
         clauses = [
-            f"From {self._options.init_from}: kept {_name_parts(self.kept, self.replaced)}",
+            f"From {shown_name(str(self._options.init_from))}: kept {_name_parts(self.kept, self.replaced)}",
             f"replaced {_name_parts(self.replaced, self.kept) or 'nothing'}",
         ]
         if self.unused:
@@ -93,6 +109,13 @@ class Transfer:
         if self._options.freeze_body:
             clauses.append("the body is frozen")
         return "; ".join(clauses)
+
+
+def _check_sizes(made: Signature, needed: Signature) -> None:
+    sizes = [signature.model_dump(include={"in_dim", "out_dim", "level"}) for signature in (made, needed)]
+    if sizes[0] != sizes[1]:
+        has, needs = (", ".join(f"{key}={value!r}" for key, value in own.items()) for own in sizes)
+        raise ZooError(f"The model was made with {has}, and this data needs {needs}. Give zoo.create_model those.")
 
 
 def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table: str) -> bool:
@@ -110,10 +133,14 @@ def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table
         own.projections and any(len(found.words) for found in own.projections.values())
         for own in (card.encoder, encoder)
     )
+    if card.own_loop and card.encoder.nodes is None:  # the user has made it for these columns
+        return has_same_sizes
     return has_same_sizes and not has_topics and meaning(card.encoder) == meaning(encoder)
 
 
 def _has_same_outputs(card: Card, dataset: Dataset) -> bool:
+    if card.own_loop and not card.outputs:
+        return (card.signature.level, card.signature.out_dim) == (dataset.task.level, dataset.task.out_dim)
     keys = {"level", "out_dim", "signed"}
     numbered = tuple(map(str, range(dataset.task.out_dim)))
     is_same_kind = card.signature.model_dump(include=keys) == dataset.signature.model_dump(include=keys)

@@ -137,9 +137,10 @@ class NetworkSpace(Space):
         if "train.epochs" in self._fixed:
             return changes
         started = time.monotonic()
-        settings, split = self.plan(changes).settings, protocol.parts(protocol.folds[0])
+        plan, split = self.plan(changes), protocol.parts(protocol.folds[0])
+        settings = plan.settings
         encoder, dataset = encode(self._problem, split.train)
-        epoch = NetworkLearner(settings, dataset, encoder, devices).seconds_per_epoch(split, seconds / 10)
+        epoch = NetworkLearner(plan, dataset, encoder, devices).seconds_per_epoch(split, seconds / 10)
         if self.is_bagged:
             useful = USEFUL_SHARE * settings.train.epochs * epoch
             seconds = float(np.clip(useful, seconds, seconds * len(protocol.folds_of(is_bagged=True))))

@@ -23,7 +23,7 @@ from zoo.predictors.predictor import ERROR_SCALE
 from zoo.recipes.settings import Plan, Settings
 from zoo.registry import CONSTANT
 from zoo.report.pages import comparison_page
-from zoo.runs.provenance import hardware, versions
+from zoo.runs.provenance import hardware
 from zoo.runs.result import Comparison, ComparisonRow, Result, Run, mean_and_deviation
 from zoo.search.candidates import Candidate, best_of
 from zoo.search.importance import has_columns, importance
@@ -32,6 +32,7 @@ from zoo.storage.files import write_bytes
 from zoo.storage.layout import CALIBRATION_FILE, REPORT_FILE, RESULT_FILE, SPLIT_FILE
 from zoo.storage.spreadsheets import csv_bytes
 from zoo.storage.tensors import write_arrays
+from zoo.system.versions import versions
 
 REFITTED = "fitted on the validation part too"
 
@@ -187,7 +188,7 @@ class Outcome:
             protocol_changes=changes,
             data_digest=problem.digest if dataset.is_own else None,
             settings={"data": problem.options.model_dump(mode="json"), "found": row.settings},
-            versions=versions(),
+            versions=versions(has_molecules=problem.dataset.smiles is not None),
             hardware=hardware(self.device),
         )
 

@@ -212,7 +212,7 @@ class Trials:
         write_arrays(self._predictions_file(number, fold), arrays)
         is_explained = fold == protocol.folds[0] and has_columns(protocol.problem)
         if is_explained or (is_tested and fold.run == protocol.runs[0]):
-            predictor.save(self.model_file(number, fold))
+            predictor.store(self.model_file(number, fold))
         return dataset.task.score_predictions(arrays["val"], dataset.labels_of(split.val)).get(dataset.metric)
 
     def _for_all_nodes(self, network: Predictor, split: Split, whole: Split) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
@@ -74,3 +75,9 @@ def taking_turns(path: Path) -> Iterator[None]:
         with suppress(OSError):  # a waiting process opens the file anew for each try
             lock_file.unlink()
         lock.release()
+
+
+def without_secrets(url: str) -> str:
+    """Leave out a URL's password and its query, which may hold a token."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

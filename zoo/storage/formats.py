@@ -1,7 +1,10 @@
 """The version of each stored format."""
 
+import os
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from zoo.core.errors import ZooError
 
@@ -25,3 +28,22 @@ def check_format(record: Any, path: Path | str, kind: str) -> None:
         raise ZooError(f"{path} is not a dgl-zoo {kind}: it has no format number.")
     if version > newest:
         raise ZooError(f"{path} is a {kind} of format {version}, newer than this release's {newest}. Upgrade dgl-zoo.")
+
+
+def check_is_safetensors(path: Path, name: Path | str, kind: str) -> None:
+    """Refuse a file that is not a whole safetensors file, and say what it is instead."""
+    try:
+        with safe_open(path, "np"):
+            return
+    except (OSError, SafetensorError) as error:
+        fault = f"it is cut short or not a safetensors file ({error})"
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            start = file.read(100).lstrip().lower()
+        if start.startswith((b"<!doctype", b"<html", b"<?xml")):
+            fault = "it is a web page, and not a safetensors file. Give the address of the file itself"
+        elif start.startswith((b"pk\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
+            fault = (
+                "it is a pickle or an archive, and not a safetensors file. Such a file may run code, so it stays shut"
+            )
+    raise ZooError(f"Cannot read the {kind} {name}: {fault}.")

@@ -1,6 +1,7 @@
 """Files of tensors with one JSON record. Reading them runs no code."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,16 @@ from torch import Tensor
 from zoo.core.errors import ZooError
 from zoo.storage.cache import Arrays, digest
 from zoo.storage.files import write_bytes
-from zoo.storage.formats import FORMATS, check_format
+from zoo.storage.formats import FORMATS, check_format, check_is_safetensors
 from zoo.storage.migrate import migrate, rename_weights
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    holders = Counter(tensor.untyped_storage().data_ptr() for tensor in on_host.values())
+    for name, tensor in on_host.items():
+        if holders[tensor.untyped_storage().data_ptr()] > 1:  # tied weights, which the format cannot hold
+            on_host[name] = tensor.clone()
     text = json.dumps({"format": FORMATS[kind], **record}, allow_nan=False)
     write_bytes(path, save(on_host, {f"dgl-zoo {kind}": text}))
 
@@ -35,6 +40,7 @@ def kind_of(path: Path) -> str | None:
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Read the tensors and the record, in today's form whichever release wrote them."""
+    check_is_safetensors(path, path, kind)
     try:
         with safe_open(path, "pt") as file:
             record = json.loads((file.metadata() or {}).get(f"dgl-zoo {kind}", "null"))
@@ -45,7 +51,7 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             f"Cannot read the {kind} {path}: it is cut short or not a safetensors file ({error})."
         ) from error
     has_digest = kind == "checkpoint" and record["format"] > 1
-    if has_digest and record.get("digest") != _checkpoint_digest(tensors, record):
+    if has_digest and record.get("digest") != tensors_digest(tensors, record):
         raise ZooError(
             f"The weights or the record of {path} do not match their digest, so it is damaged. Restore a copy."
         )
@@ -54,10 +60,10 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
 
 
 def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
-    write_tensors(path, "checkpoint", tensors, {**record, "digest": _checkpoint_digest(tensors, record)})
+    write_tensors(path, "checkpoint", tensors, {**record, "digest": tensors_digest(tensors, record)})
 
 
-def _checkpoint_digest(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
+def tensors_digest(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
     """Hash the tensors and the record. This finds damage, and is no signature."""
     described = {key: value for key, value in record.items() if key not in ("format", "digest")}
     names = sorted(tensors)

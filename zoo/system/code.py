@@ -1,5 +1,6 @@
 """A hash of a user's code, so that the results of one version of it are never taken for another's."""
 
+import dis
 import hashlib
 import inspect
 import site
@@ -9,6 +10,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+# A loss or a metric may be one of these libraries' own. It is then known by its name and its settings.
+LIBRARIES = {"zoo", "torch", "torchmetrics", "sklearn", "functools", "builtins"}
 
 
 def code_digest(*definitions: Any) -> str:
@@ -17,7 +20,7 @@ def code_digest(*definitions: Any) -> str:
     It reads the bytecode that runs. So it works in a notebook too, and a comment or a change elsewhere in the file
     leaves it as it is. Libraries are left out, but for the packages that the `definitions` themselves are in.
     """
-    reader = _Reader({_package_of(definition) for definition in definitions} - {"zoo"})
+    reader = _Reader({_package_of(definition) for definition in definitions} - LIBRARIES)
     words = (word for definition in definitions for word in reader.words(definition))
     return hashlib.sha256("\0".join(words).encode()).hexdigest()[:32]
 
@@ -53,8 +56,28 @@ class _Reader:
             yield from self._of_class(value) if isinstance(value, type) else self._of_function(value)
         elif isinstance(value, type | FunctionType):
             yield value.__qualname__
-        elif callable(value):  # a decorated function, or a partial one
-            yield from self.words([getattr(value, name, None) for name in ("__wrapped__", "func", "args", "keywords")])
+        elif hasattr(type(value), "tolist"):  # a tensor or an array
+            yield repr(value.tolist())
+        elif callable(value) and id(value) not in self._seen:
+            self._seen.add(id(value))
+            yield from self._of_callable(value)
+
+    def _of_callable(self, value: Any) -> Iterator[str]:
+        """Describe a decorated or a partial function, a bound method, or an object such as a loss with its settings."""
+        yield from self.words(
+            [getattr(value, name, None) for name in ("__wrapped__", "func", "args", "keywords", "__func__")]
+        )
+        owner = getattr(value, "__self__", value)
+        yield getattr(value, "__name__", type(value).__qualname__)
+        if not isinstance(owner, ModuleType):
+            methods = [member for member in vars(type(owner)).values() if isinstance(member, FunctionType)]
+            changed = {
+                name for method in methods if method.__name__ != "__init__" for name in _changed_in(method.__code__)
+            }
+            changed |= {"training", *getattr(owner, "_defaults", ())}  # the latter are the sums of torchmetrics
+            state = getattr(owner, "__dict__", {})
+            kept = {key: state[key] for key in state if key not in changed and (key[0] != "_" or key == "_buffers")}
+            yield from self.words((type(owner), kept))
 
     def _is_new(self, item: Any) -> bool:
         """Tell a list or a dictionary that is met for the first time, as one may hold itself."""
@@ -76,9 +99,11 @@ class _Reader:
         yield from self.words((function.__code__, function.__defaults__, function.__kwdefaults__))
         yield from self.words(getattr(function, "__wrapped__", None))
         names = tuple(_names_in(function.__code__))
-        used = [function.__globals__[name] for name in names if name in function.__globals__]
-        for value in (*used, *inspect.getclosurevars(function).nonlocals.values()):
-            yield from self.words(value, names)
+        used = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
+        changed = set(_changed_in(function.__code__))
+        for name, value in (*used, *inspect.getclosurevars(function).nonlocals.items()):
+            if name not in changed or isinstance(value, ModuleType):
+                yield from self.words(value, names)
 
     def _is_users(self, definition: Any) -> bool:
         package = _package_of(definition)
@@ -94,3 +119,16 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
+
+
+def _changed_in(code: CodeType) -> Iterator[str]:
+    """Yield the names that some code assigns or adds to. Such a value is its log or its counter, and no setting."""
+    steps = list(dis.get_instructions(code))
+    for step, following, third in zip(steps, steps[1:], steps[2:], strict=False):
+        is_assigned = step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+        is_added_to = following.argval in ("append", "extend", "add", "update") or third.opname in (
+            "COPY",
+            "STORE_SUBSCR",
+        )
+        if isinstance(step.argval, str) and (is_assigned or (step.opname.startswith("LOAD") and is_added_to)):
+            yield step.argval

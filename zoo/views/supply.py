@@ -30,6 +30,8 @@ class Sheet:
     graph: PreparedGraph
     inputs: dict[str, Any]
     """The model's arguments after the graph. They are on its device, as the graph is."""
+    structure: np.ndarray | None
+    """The graph's, on the host."""
     places: np.ndarray
     """Among the rows that were asked for."""
     targets: Tensor
@@ -64,14 +66,14 @@ class RowSupply:
         rows, last_view = dataset.label_rows(items), None
         for places, found in describe(dataset, rows):
             if found.view is not last_view:
-                last_view, graph, inputs = found.view, self._graph(found.view), self._inputs(found.view)
+                last_view, (graph, structure), inputs = found.view, self._graph(found.view), self._inputs(found.view)
             targets = dataset.as_tensor(dataset.labels[rows[places]])
-            yield Sheet(found.view, graph, inputs, places, targets, found.left, found.right, found.table())
+            yield Sheet(found.view, graph, inputs, structure, places, targets, found.left, found.right, found.table())
 
-    def _graph(self, view: View) -> PreparedGraph:
-        def build() -> PreparedGraph:
+    def _graph(self, view: View) -> tuple[PreparedGraph, np.ndarray | None]:
+        def build() -> tuple[PreparedGraph, np.ndarray | None]:
             preprocessed = Preprocessed(view.graphs, self._needs, self._placement, summarised)
-            return preprocessed.batch(ONLY_GRAPH).to(self._placement.device)
+            return preprocessed.batch(ONLY_GRAPH).to(self._placement.device), preprocessed.structure
 
         values = self._dataset.edge_values
         summarised = values[view.edges] if self._needs.summaries and values is not None else None
@@ -90,6 +92,7 @@ def _joined(sheets: list[Sheet]) -> Sheet:
         sheets[0].view,
         sheets[0].graph,
         sheets[0].inputs,
+        sheets[0].structure,
         np.concatenate([sheet.places for sheet in sheets]),
         torch.cat([sheet.targets for sheet in sheets]),
         sparse.vstack([sheet.left for sheet in sheets], "csr"),

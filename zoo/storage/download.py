@@ -1,27 +1,39 @@
 """One download, with a progress bar and a checksum. It retries, and goes on from the bytes that have arrived."""
 
 import hashlib
+import time
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 
 import requests
 import tenacity
 
+from zoo.storage.files import without_secrets
 from zoo.system.console import Progress, note
 
 STALL_SECONDS = 30
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 300
 KILOBYTE = 1000
 RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Unfinished(Exception):
-    """The transfer broke off, and what has arrived is kept."""
+    """The transfer broke off, and what has arrived is kept. The server may have named the `seconds` to wait."""
+
+    def __init__(self, reason: str, seconds: float = 0.0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class Refused(Exception):
+    """The server will not send the file now. What has arrived before is kept."""
 
 
 def download(url: str, folder: Path, checksum: str | None) -> Path:
-    """`checksum` is ``algorithm:digits``. Raises ValueError if the server refuses, or sends another file."""
-    note(f"Downloading {url}")
+    """`checksum` is ``algorithm:digits``. Raises ValueError if the server sends another file."""
+    note(f"Downloading {without_secrets(url)}")
     folder.mkdir(parents=True, exist_ok=True)
     path, sizes = folder / "download", [0]
 
@@ -29,12 +41,16 @@ def download(url: str, folder: Path, checksum: str | None) -> Path:
         """The attempts since the file was last longer than ever before."""
         return len(sizes) - 1 - sizes.index(max(sizes))
 
+    def wait(state: tenacity.RetryCallState) -> float:
+        named = getattr(state.outcome and state.outcome.exception(), "seconds", 0.0)
+        return max(named, FIRST_WAIT_SECONDS * 2 ** max(fruitless(state) - 1, 0))
+
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Unfinished),
         after=lambda _: sizes.append(path.stat().st_size if path.exists() else 0),
         stop=lambda state: fruitless(state) >= ATTEMPTS,
-        wait=lambda state: FIRST_WAIT_SECONDS * 2 ** max(fruitless(state) - 1, 0),
-        before_sleep=lambda state: note(f"Trying again from {sizes[-1] // KILOBYTE:,} kB."),
+        wait=wait,
+        before_sleep=lambda state: note(f"Trying again in {wait(state):,.0f} s, from {sizes[-1] // KILOBYTE:,} kB."),
         reraise=True,
     )
     retrying(_transfer, url, path, checksum is not None)
@@ -50,7 +66,7 @@ def _transfer(url: str, path: Path, is_checked: bool) -> None:
     """The rest is asked for only if a checksum, or the server's name for the version, would show a changed file."""
     named = path.with_name("version")
     version = named.read_text(encoding="utf-8") if named.exists() else ""
-    start = path.stat().st_size if path.exists() and (version or is_checked) else 0
+    start = path.stat().st_size if path.exists() and named.exists() and (version or is_checked) else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     headers |= {"If-Range": version} if start and version else {}
     try:
@@ -62,7 +78,11 @@ def _transfer(url: str, path: Path, is_checked: bool) -> None:
                 path.unlink(missing_ok=True)
                 raise Unfinished("the server could not go on from there")
             if not response.ok:
-                raise (Unfinished if status in RETRYABLE_STATUSES else ValueError)(f"the server answered {status}")
+                raise _refusal(status, found.get("Retry-After", ""))
+            is_encoded = found.get("Content-Encoding", "identity") != "identity"
+            if is_encoded and status == 206:
+                path.unlink(missing_ok=True)
+                raise Unfinished("the server compressed the rest of the file")
             start, tag = start * (status == 206), found.get("ETag", "W/")
             total = (start + int(found.get("Content-Length", 0))) // KILOBYTE
             with (
@@ -70,7 +90,23 @@ def _transfer(url: str, path: Path, is_checked: bool) -> None:
                 Progress("Downloading, kB", total, start // KILOBYTE) as bar,
             ):
                 named.write_text(found.get("Last-Modified", "") if tag.startswith("W/") else tag, encoding="utf-8")
+                if is_encoded:  # a range would count the encoded bytes, and the file holds decoded ones
+                    named.unlink()
                 for block in response.iter_content(16 * KILOBYTE):
                     bar.advance(file.write(block) // KILOBYTE)
+            whole = found.get("Content-Range", "").rpartition("/")[2]
+            if status == 206 and whole.isdigit() and path.stat().st_size < int(whole):
+                raise Unfinished("the server sent only a part of the rest")
     except requests.RequestException as error:
         raise Unfinished(f"the connection failed, stalled or was cut off ({type(error).__name__})") from error
+
+
+def _refusal(status: int, retry_after: str) -> Exception:
+    """`retry_after` is that header: seconds, a date, or nothing."""
+    reason, date = f"the server answered {status}", parsedate_tz(retry_after)
+    seconds = mktime_tz(date) - time.time() if date else float(retry_after) if retry_after.isdecimal() else 0.0
+    if status not in RETRYABLE_STATUSES:
+        return Refused(reason)
+    if seconds > LONGEST_WAIT_SECONDS:
+        return Refused(f"{reason}, and asks to wait {seconds / 60:,.0f} minutes")
+    return Unfinished(reason, seconds)
