@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from zoo import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
-from zoo.cli.app import YOUNG_OBJECTS, main
+from zoo.cli.app import main
 from zoo.datasets import catalog
 from zoo.models import spatial_layers
+from zoo.system.allocator import YOUNG_OBJECTS
 
 pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 

@@ -13,6 +13,9 @@ class Interrupted(KeyboardInterrupt):
         super().__init__("Stopped and saved. The same command resumes the run.")
         self.exit_code = 128 + number
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Interrupted, (self.exit_code - 128,)
+
 
 class StopRequest:
     """A second Ctrl-C stops at once."""

@@ -84,6 +84,7 @@ def train(
     metric: Callable[[Tensor, Tensor], Any] | None = None,
     callbacks: Sequence[Callback | Callable[[dict[str, Any]], Any]] = (),
     device: str = "auto",
+    jobs: int | None = None,
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
 ) -> FittedResult:
@@ -111,6 +112,7 @@ def train(
             epoch, and is the result's score.
         callbacks: Objects of `Callback`, or functions that get each epoch's entry.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        jobs: The number of fits side by side; by default as many as the cores, the GPUs and the memory allow.
         out: The run's folder; by default one under ``runs/``.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
 
@@ -124,13 +126,13 @@ def train(
     overrides, own_code = {**(settings or {}), **short}, OwnCode(loss, metric, callbacks)
     request = Request("", dataset, recipe, overrides, splits, seeds, data_dir=_path(data_dir), own_code=own_code)
     if isinstance(model, str):
-        return _fitted(*run_request(replace(request, model=model), device, _path(out)), device)
+        return _fitted(*run_request(replace(request, model=model), device, _path(out), jobs), device)
     given = predictor_of(model)
     if fixed := [key for key in overrides if key.startswith("model.") or key == "train.init_from"]:
         raise ZooError(f"A model that is passed has its settings and its weights already. Leave out {fixed[0]}.")
     overrides |= flattened({"model": model.options.model_dump(mode="json")}) | {"train.init_from": GIVEN_MODEL}
     request = replace(request, model=model.name, overrides=overrides, given_model=given)
-    result = _fitted(*run_request(request, device, _path(out)), device)
+    result = _fitted(*run_request(request, device, _path(out), jobs), device)
     with suppress(ZooError):  # a run that failed at once has no weights to give
         take_over(model, cast(NetworkPredictor, result.predictor))
     return result
@@ -150,6 +152,7 @@ def compare(
     splits: Sequence[int] | str | None = None,
     seeds: Sequence[int] | None = None,
     device: str = "auto",
+    jobs: int | None = None,
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
 ) -> ComparisonTable:
@@ -168,6 +171,7 @@ def compare(
         splits: The numbers of the splits to compare on; by default all.
         seeds: The seeds to run on each split; by default one.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        jobs: The number of fits side by side; by default as many as the cores, the GPUs and the memory allow.
         out: The comparison's folder; by default one under ``runs/``.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
 
@@ -180,7 +184,7 @@ def compare(
 
     overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
     asked = ComparisonRequest(
-        dataset, models, minutes, trials, parameters, overrides, splits, seeds, data_dir=_path(data_dir)
+        dataset, models, minutes, trials, parameters, overrides, splits, seeds, data_dir=_path(data_dir), jobs=jobs
     )
     result, folder = run_comparison(asked, device, _path(out), started)
     return ComparisonTable(result, folder, folder, device)
@@ -200,6 +204,7 @@ def sweep(
     splits: Sequence[int] | str | None = None,
     seeds: Sequence[int] | None = None,
     device: str = "auto",
+    jobs: int | None = None,
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
 ) -> FittedResult:
@@ -219,6 +224,7 @@ def sweep(
         splits: The splits that trials are validated on; by default the first three.
         seeds: The seeds of the winner's run. Trials use the first.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        jobs: The number of fits side by side; by default as many as the cores, the GPUs and the memory allow.
         out: The sweep's folder; by default one under ``runs/``.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
 
@@ -229,7 +235,7 @@ def sweep(
 
     overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
     request = Request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
-    return _fitted(*run_sweep(request, search, trials, splits, device, _path(out)), device)
+    return _fitted(*run_sweep(request, search, trials, splits, device, _path(out), jobs), device)
 
 
 def predict(

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.modes: each mode's accuracy after about 200 updates, with the default settings."""
+"""python -m tests.benchmarks.modes: each mode's score after about 200 updates, without known labels as inputs."""
 
 import math
 import statistics
@@ -12,7 +12,7 @@ from zoo.storage.folders import data_folder
 from zoo.system.allocator import keep_freed_memory
 
 UPDATES = 200
-TRAINING_NODES = {"lastfm-asia": 4575, "regions": 5000}
+TRAINING_NODES = {"lastfm-asia": 4575, "github": 22620, "regions": 5000}
 LASTFM = {"data.source": "node_1", "data.target": "node_2", "data.label": "target"}
 MODES = {
     "full": {},
@@ -24,19 +24,26 @@ MODES = {
 
 
 def run(data, model, settings, seeds, device):
-    """The mean test accuracy, and the seconds of an epoch with its validation."""
+    """The mean test score, and the seconds of an epoch with its validation."""
     steps = settings.get("train.parts") or math.ceil(TRAINING_NODES[data] / settings.get("train.batch_size", 10**9))
     if data == "lastfm-asia":
         files = (data_folder() / f"lastfm-asia/lastfm_asia_{part}.csv" for part in ("target", "edges"))
         data, settings = zoo.Files(*files), settings | LASTFM
+    elif data == "github":
+        files = (data_folder() / f"tables/github/{part}.csv.gz" for part in ("nodes", "edges"))
+        data, settings = zoo.Files(*files), settings | {"data.label": "ml_developer"}
     with tempfile.TemporaryDirectory() as out:
-        epochs = round(UPDATES / steps)
-        result = zoo.train(model, data, settings=settings, epochs=epochs, seeds=range(seeds), device=device, out=out)
+        epochs, recipe = round(UPDATES / steps), None if data == "regions" else "nodes"
+        result = zoo.train(
+            model, data, recipe=recipe, settings=settings, epochs=epochs, seeds=range(seeds), device=device, out=out
+        )
     return result["test_mean"], statistics.median(run["seconds"] for run in result["runs"]) / epochs
 
 
 def main(
-    rows: Annotated[list[str], typer.Argument(help="DATA/MODEL or DATA/MODEL/ESTIMATOR; lastfm-asia or regions.")],
+    rows: Annotated[
+        list[str], typer.Argument(help="DATA/MODEL or DATA/MODEL/ESTIMATOR; lastfm-asia, github or regions.")
+    ],
     seeds: int = 3,
     only: Annotated[list[str] | None, typer.Option(help="A column's name. Repeatable.")] = None,
     device: str = "cpu",

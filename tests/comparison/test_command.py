@@ -15,8 +15,7 @@ from safetensors import safe_open
 import zoo
 from tests.own_files import FILES, read, save, tables
 from tests.runs import data_for
-from zoo.search import protocol
-from zoo.search.trials import Trials
+from zoo.search import fitting, protocol
 
 SMALL = {"model.hidden": 8, "train.epochs": 6}
 FLAGS = [*FILES, "--label=role", *(f"--set={key}={value}" for key, value in SMALL.items())]
@@ -86,15 +85,15 @@ def test_test_labels_change_neither_the_choice_nor_a_prediction(monkeypatch, mos
 
 
 def test_a_stopped_comparison_resumes_to_the_same_table(monkeypatch):
-    whole, advance, calls = compare(noisy(), "whole"), Trials.advance, []
+    whole, fit, calls = compare(noisy(), "whole"), fitting._fit, []
 
-    def counted(self, *arguments):
-        calls.append(self.name)
+    def counted(protocol, devices, order):
+        calls.append(order.plan.settings.model_name)
         if len(calls) == 15:
             raise KeyboardInterrupt
-        return advance(self, *arguments)
+        return fit(protocol, devices, order)
 
-    monkeypatch.setattr(Trials, "advance", counted)
+    monkeypatch.setattr(fitting, "_fit", counted)
     with pytest.raises(KeyboardInterrupt):
         compare(noisy())
     with pytest.raises(zoo.ZooError, match="not finished"):

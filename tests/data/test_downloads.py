@@ -1,13 +1,17 @@
 """Downloads, against a server of the tests' own on the loopback address."""
 
+import gzip
 import hashlib
 import io
 import pickle
 import tarfile
 import threading
+import time
 import zipfile
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -125,6 +129,42 @@ def test_a_dropped_connection_is_resumed_also_by_the_next_command(serve, tmp_pat
         RawFiles(tmp_path).file("large", url)
     assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE
     assert not list(tmp_path.glob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    "header", [lambda: "40", lambda: formatdate(time.time() + 41, usegmt=True)], ids=["seconds", "date"]
+)
+def test_a_retry_waits_as_the_server_says_up_to_a_limit(serve, tmp_path, monkeypatch, header):
+    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 2)
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(waits := []).append))
+    url = serve((429, 0, b"", ("Retry-After", header())), whole(LARGE), (429, 0, b"", ("Retry-After", "3600")))
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE and waits == [pytest.approx(40, abs=5)]
+    with pytest.raises(zoo.ZooError, match="asks to wait 60 minutes"):
+        RawFiles(tmp_path).file("other", url)
+
+
+def test_a_refusal_keeps_what_has_arrived(serve, tmp_path):
+    url = serve(ranged(LARGE, 96_000), (403, 0, b""), ranged(LARGE, 104_000))
+    with pytest.raises(zoo.ZooError, match="answered 403"):
+        RawFiles(tmp_path).file("large", url)
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE
+
+
+def test_a_part_of_the_rest_is_not_taken_for_the_end(serve, tmp_path):
+    part = 206, 50_000, LARGE[96_000:146_000], ("Content-Range", "bytes 96000-145999/200000"), ("ETag", '"1"')
+    url = serve(ranged(LARGE, 96_000), part, ranged(LARGE, 54_000))
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE
+
+
+def test_a_compressed_reply_starts_again(serve, tmp_path):
+    packed = gzip.compress(LARGE)
+
+    def compressed(request):
+        assert request.headers["Range"] is None
+        return 200, len(packed), packed, ("Content-Encoding", "gzip"), ("ETag", '"1"')
+
+    url = serve((200, len(packed), packed[:96_000], ("Content-Encoding", "gzip"), ("ETag", '"1"')), compressed)
+    assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE
 
 
 def test_a_file_that_changes_meanwhile_is_not_spliced(serve, tmp_path):

@@ -1,17 +1,24 @@
 """Predicting a library in chunks, and the cache."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from ogb.utils.features import atom_to_feature_vector, bond_to_feature_vector
 from rdkit import Chem
 
 import zoo
 from tests.own_files import CHAINS, FILES, run, save, tables
+from tests.training.second_device import second_device
+from zoo.baselines import features
+from zoo.datasets.fingerprints import fingerprints
 from zoo.datasets.molecules import molecule_graph
 from zoo.predictors import screening
+from zoo.predictors.ensembles import MeanPredictor
+from zoo.spectral import eigen
 
 PEPTIDES = "s2gcn.peptides-func"
 ODD = ["C[C@H](N)C(=O)[O-].[Na+]", "F/C=C\\Cl", "[CH3]", "c1ccccc1[Fe+6]", "*C#N", "O", "FS(F)(F)(F)(F)F", "N->[Pt]"]
@@ -39,6 +46,42 @@ def test_chunks_and_workers_change_nothing(command, monkeypatch):
     assert Path("p.csv").read_bytes() == before
     with pytest.raises(zoo.ZooError, match=r"line 8, column id.*twice"):
         zoo.predict(PEPTIDES, pd.DataFrame({"smiles": ODD, "id": [*range(7), 0]}))
+
+
+def test_an_ensemble_screens_in_chunks_as_it_predicts_whole_with_features_made_once(monkeypatch):
+    pd.DataFrame(CHAINS, columns=["smiles", "y"]).to_csv("m.csv", index=False)
+    models, files = ["fingerprint-kernel", "trees", "boosted-trees", "gcn", "s2gine"], zoo.Files(smiles="m.csv")
+    members = [zoo.train(model, files, label="y", settings={"train.epochs": 1}).predictor for model in models]
+    card, place = members[0].card.updated(kind="mean", model="ensemble"), {"device": members[0].device}
+    inner = MeanPredictor(card=card, members=members[2:], weights=[1, 2, 3], **place)
+    ensemble = MeanPredictor(card=card, members=[*members[:2], inner], weights=[0.2, 0.3, 0.5], **place)
+    whole, described = ensemble.predict(), []
+    monkeypatch.setenv("ZOO_CACHE_DIR", "empty")
+    monkeypatch.setattr(features, "fingerprints", lambda text: described.append(text) or fingerprints(text))
+    pd.testing.assert_frame_equal(ensemble.predict(files), whole, atol=1e-5)
+    assert described == [smiles for smiles, _ in CHAINS] and not list(Path("empty").glob("*/*"))
+    monkeypatch.setattr(screening, "CHUNK_ROWS", len(CHAINS) // 3)
+    monkeypatch.setattr(screening, "cpu_count", lambda: 2)
+    pd.testing.assert_frame_equal(ensemble.predict(files), whole, atol=1e-5)
+
+
+@pytest.mark.skipif(not screening.FORKS, reason="only a forked worker has the patches")
+def test_for_a_gpu_workers_solve_on_the_cpu_and_share_no_memory(monkeypatch):
+    model, parent = zoo.load_pretrained(PEPTIDES), os.getpid()
+    expected = zoo.predict(model, LIBRARY)
+    monkeypatch.setattr(screening, "CHUNK_ROWS", 6)
+    monkeypatch.setattr(screening, "cpu_count", lambda: 2)
+    monkeypatch.setattr(torch.UntypedStorage, "_share_fd_cpu_", lambda *_: os._exit(1))
+    decompose = eigen.decompose
+
+    def on_the_cpu(matrix, symmetric, options, device):
+        assert device == "cpu" and os.getpid() != parent
+        return decompose(matrix, symmetric, options, device)
+
+    monkeypatch.setattr(eigen, "decompose", on_the_cpu)
+    monkeypatch.setattr("zoo.spectral.per_graph.DENSE_NODES", 0)
+    with second_device(10**10):
+        pd.testing.assert_frame_equal(zoo.predict(PEPTIDES, LIBRARY, device="cuda"), expected, atol=1e-4)
 
 
 def test_a_loaded_model_answers_as_its_name_does():

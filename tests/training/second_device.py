@@ -112,6 +112,8 @@ def second_device(free_bytes):
         device_count=lambda: 1,
         get_device_name=lambda *_: "second device",
         mem_get_info=lambda *_: (free_bytes, free_bytes),
+        memory_reserved=lambda *_: 0,
+        memory_allocated=lambda *_: 0,
         set_device=lambda _: None,
         default_generators=[torch.default_generator],
         get_rng_state=lambda *_: torch.get_rng_state(),

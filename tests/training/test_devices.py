@@ -6,13 +6,14 @@ Meta tensors have no values. So a step on them fails if it mixes in a tensor of 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import zoo
 from tests import upstream
 from tests.graphs import assert_close, random_graph, randomise
-from tests.own_files import read_own, tables
+from tests.own_files import read_own
 from tests.rows.graphs import payments
 from tests.runs import MODES, SMALL, data_for, history_of, supports
 from tests.training.second_device import second_device
@@ -21,8 +22,10 @@ from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.packed import PackedGraphs
+from zoo.ops.attention import attention
 from zoo.prepared.resident import ResidentGraphs
 from zoo.recipes.settings import make_plan
+from zoo.system.devices import free_on
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
@@ -124,20 +127,25 @@ def assert_same_losses(one, other, tolerance):
         )
 
 
-@pytest.mark.parametrize("free_bytes", [10**10, 1000], ids=["roomy", "tight"])
-@pytest.mark.parametrize(
-    ("model", "mode"), [("s2gine", "full"), ("s2gine", "neighbor"), ("s2gine", "random"), ("flode-heat", "full")]
-)
-def test_a_whole_fit_with_categories_on_a_second_device_is_the_cpus(model, mode, free_bytes):
-    nodes, edges = tables(30)
-    data = nodes, edges.assign(kind=np.resize(["call", "mail"], len(edges)))
-    options = {"label": "role", "recipe": "plain", "settings": SMALL | MODES[mode] | {"train.epochs": 2}}
-    on_cpu = zoo.train(model, data, device="cpu", out="cpu", **options)
-    with second_device(free_bytes):
-        on_device = zoo.train(model, data, device="cuda", out="device", **options)
-        predictions = zoo.load("device", "cuda").predict(data)
-    assert_same_losses(on_device, on_cpu, 2e-3)
-    assert_close(predictions["p_senior"], zoo.load("device", "cpu").predict(data)["p_senior"], 1e-4)
+def test_cached_memory_counts_as_free(monkeypatch):
+    with second_device(1000):
+        monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 700)
+        monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 200)
+        assert free_on(torch.device("cuda")) == 1500
+        monkeypatch.undo()
+
+
+def test_attention_gives_cuda_widths_that_its_efficient_kernel_takes(monkeypatch):
+    kernel, widths = functional.scaled_dot_product_attention, []
+    monkeypatch.setattr(
+        functional, kernel.__name__, lambda *parts, **more: widths.append(parts[0].shape[-1]) or kernel(*parts, **more)
+    )
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    parts, real = torch.randn(3, 2, 4, 5, 19, requires_grad=True), (torch.arange(5) < 4)[None, None, None]
+    found = attention(*parts, real, 0.0)
+    wanted = (parts[0] @ parts[1].mT / 19**0.5)[..., :4].softmax(-1) @ parts[2][..., :4, :]
+    gradients = [torch.autograd.grad(output.square().sum(), parts)[0] for output in (found, wanted)]
+    torch.testing.assert_close((found, gradients[0], widths), (wanted, gradients[1], [24]))
 
 
 def test_the_second_device_refuses_what_cuda_refuses():

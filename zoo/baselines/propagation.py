@@ -17,7 +17,12 @@ from zoo.storage.cache import Arrays, hashes_of
 from zoo.system.deadline import check_deadline
 
 STEPS = 50
-CORRECTION, SMOOTHING = 0.8, 0.8
+CORRECTION, SMOOTHING, LARGEST_SCALE = 0.8, 0.8, 1000
+CLAMPS = "clamps"
+"""Marks the labels of a Correct & Smooth that clamps each step and drops too large a scale, as its authors' does.
+
+Models of format 2 were stored without it. They were scored with a capped scale and no clamp, and so predict with those.
+"""
 # So many edges are kept, to know the graph again after it has grown.
 KEPT_EDGES = 1000
 
@@ -59,7 +64,7 @@ class LabelPropagation(Baseline):
             known = np.full((len(self._keys), self.task.out_dim), np.nan)
         known[rows] = np.where(np.isnan(truth), known[rows], truth)
         labelled = np.flatnonzero(is_labelled(known))
-        return self.fit(labelled, known[labelled], PropagationOptions(spread=arrays["alpha"][0]), 0)
+        return {**arrays, **self.fit(labelled, known[labelled], PropagationOptions(spread=arrays["alpha"][0]), 0)}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
         truth = self._known_labels(arrays)
@@ -76,18 +81,24 @@ class LabelPropagation(Baseline):
         truth = self._known_labels(arrays)
         is_known = ~np.isnan(truth[:, :1])
         errors = np.nan_to_num(truth - probabilities)
-        spread = self._spread(errors, CORRECTION)
         typical = np.abs(errors).sum() / is_known.sum()
-        sizes = np.abs(spread).sum(1, keepdims=True).clip(1e-3 * typical + 1e-12)
-        corrected = probabilities + typical * spread / sizes
-        smoothed = self._spread(np.where(is_known, truth, corrected), SMOOTHING).clip(1e-9)
+        if CLAMPS in arrays:
+            spread = self._spread(errors, CORRECTION, (-1, 1))
+            scales = typical / np.abs(spread).sum(1, keepdims=True).clip(1e-300)
+            scales[scales > LARGEST_SCALE] = 1
+        else:
+            spread = self._spread(errors, CORRECTION)
+            scales = typical / np.abs(spread).sum(1, keepdims=True).clip(typical / LARGEST_SCALE + 1e-12)
+        start = np.where(is_known, truth, probabilities + scales * spread)
+        smoothed = self._spread(start, SMOOTHING, (0, 1) if CLAMPS in arrays else None).clip(1e-9)
         return smoothed / smoothed.sum(1, keepdims=True)
 
-    def _spread(self, start: np.ndarray, alpha: float) -> np.ndarray:
+    def _spread(self, start: np.ndarray, alpha: float, bounds: tuple[int, int] | None = None) -> np.ndarray:
         values, operator = start, self._operator if self.dataset.graphs.types is None else self.dataset.walk
         for _ in range(STEPS):
             check_deadline()
             values = alpha * (operator @ values) + (1 - alpha) * start
+            values = values if bounds is None else values.clip(*bounds)
         return values
 
     def _known_labels(self, arrays: Arrays) -> np.ndarray:

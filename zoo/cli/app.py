@@ -26,12 +26,10 @@ from zoo.cli import (
     sweep,
 )
 from zoo.core.errors import ZooError
-from zoo.system.allocator import keep_freed_memory
+from zoo.system.allocator import YOUNG_OBJECTS, keep_freed_memory
 from zoo.system.console import printable
 from zoo.system.faults import plain_faults
 
-# Python's default of 700 spends a fifth of PyTorch's import on looking for garbage.
-YOUNG_OBJECTS = 100_000
 ONCE = ("--model", "--dataset", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,

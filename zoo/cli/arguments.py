@@ -65,6 +65,9 @@ Sets = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a model.*, data.* or train.* setting. Repeatable."),
 ]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Fits side by side; by default as many as cores, GPUs and memory allow.")
+]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")]
 DataDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The raw data's folder, in place of ZOO_DATA_DIR.")]
 Plugins = Annotated[

@@ -40,6 +40,7 @@ def compare(
     splits: Annotated[str | None, typer.Option(metavar="0,1|all", help="The splits; all by default.")] = None,
     seeds: arguments.Seeds = None,
     device: arguments.Device = "auto",
+    jobs: arguments.Jobs = None,
     out: arguments.Out = None,
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
@@ -68,6 +69,7 @@ def compare(
         arguments.parse_numbers("--seeds", seeds),
         loaded,
         data_dir,
+        jobs=jobs,
     )
     if suite:
         from zoo.report.tables import suite_text

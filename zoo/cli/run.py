@@ -36,6 +36,7 @@ def run(
     init_from: arguments.InitFrom = None,
     freeze_body: arguments.FreezeBody = False,
     device: arguments.Device = "auto",
+    jobs: arguments.Jobs = None,
     out: arguments.Out = None,
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
@@ -67,7 +68,7 @@ def run(
 
     from zoo.runs.train import run_request
 
-    report(*run_request(request, device, out), as_json)
+    report(*run_request(request, device, out, jobs), as_json)
 
 
 def report(result: "Result", folder: Path, as_json: bool) -> None:

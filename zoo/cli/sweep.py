@@ -36,6 +36,7 @@ def sweep(
     init_from: arguments.InitFrom = None,
     freeze_body: arguments.FreezeBody = False,
     device: arguments.Device = "auto",
+    jobs: arguments.Jobs = None,
     out: arguments.Out = None,
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
@@ -60,4 +61,4 @@ def sweep(
 
     from zoo.search.sweep import run_sweep
 
-    report(*run_sweep(request, space, trials, arguments.parse_splits(splits), device, out), as_json)
+    report(*run_sweep(request, space, trials, arguments.parse_splits(splits), device, out, jobs), as_json)

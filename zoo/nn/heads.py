@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from zoo.core.signature import Signature
 from zoo.graph.adjacency import aggregate
-from zoo.nn.basics import ACTIVATIONS, Dropout, Linear
+from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
 from zoo.nn.layer import Layer
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.nn.scaling import Scaler, TargetScale
@@ -64,7 +64,13 @@ def make_head(options: GNNOptions, signature: Signature, width: int, graph_dim: 
         layers.append(Linear(width, signature.out_dim))
     else:
         layers = mlp_layers(
-            width, signature.out_dim, options.head_layers, dropout, options.activation, options.head_halving
+            width,
+            signature.out_dim,
+            options.head_layers,
+            dropout,
+            options.activation,
+            options.head_halving,
+            options.head_norm,
         )
     head = Head(layers, options, signature, options.squash)
     head.readouts = ("sum", "marked") if summarises else head.readouts
@@ -72,12 +78,19 @@ def make_head(options: GNNOptions, signature: Signature, width: int, graph_dim: 
 
 
 def mlp_layers(
-    in_dim: int, out_dim: int, depth: int, dropout: float, activation: str, halving: bool = False
+    in_dim: int,
+    out_dim: int,
+    depth: int,
+    dropout: float,
+    activation: str,
+    halving: bool = False,
+    normalised: bool = False,
 ) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for _ in range(depth - 1):
         width = max(1, in_dim // 2) if halving else in_dim
-        layers += [Dropout(dropout), Linear(in_dim, width), ACTIVATIONS[activation]()]
+        layers += [Dropout(dropout), Linear(in_dim, width, bias=not normalised)]
+        layers += [BatchNorm(width), nn.ReLU()] if normalised else [ACTIVATIONS[activation]()]
         in_dim = width
     return [*layers, Dropout(dropout), Linear(in_dim, out_dim)] if depth else []
 

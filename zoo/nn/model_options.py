@@ -85,6 +85,8 @@ class GNNOptions(SpectrumOptions, ModelOptions):
     """Linear maps in the head; with 0, the last spatial layer gives the node scores."""
     head_halving: bool = False
     """Halve the width at each hidden map of the head."""
+    head_norm: bool = False
+    """Give each hidden map of the head batch normalisation and a ReLU, in place of its bias and the activation."""
     head_dropout: Rate | None = None
     """Dropout in the head, if it differs from dropout."""
     squash: bool = False

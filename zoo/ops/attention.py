@@ -9,6 +9,9 @@ from torch.nn import functional
 from zoo.ops.dropout import dropout_add
 from zoo.ops.modes import transforming
 
+# Unless a head's width is a multiple of this, CUDA silently falls back to a kernel that keeps nodes × nodes.
+KERNEL_WIDTH = 8
+
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, real: Tensor, dropout: float) -> Tensor:
     """`real` is [graphs, 1, 1, nodes], and false for padding. Without dropout no nodes × nodes tensor is kept."""
@@ -30,7 +33,12 @@ class _Fused(torch.autograd.Function):
         ctx.save_for_backward(queries, keys, values, real)
         with torch.enable_grad():
             queries, keys, values = ctx.inputs = [part.detach().requires_grad_() for part in (queries, keys, values)]
-            ctx.output = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=real)
+            width = queries.shape[-1]
+            extra = -width % KERNEL_WIDTH if queries.is_cuda else 0
+            if extra:
+                queries, keys, values = (functional.pad(part, (0, extra)) for part in ctx.inputs)
+            output = functional.scaled_dot_product_attention(queries, keys, values, real, scale=width**-0.5)
+            ctx.output = output[..., :width]
         return ctx.output.detach()
 
     @staticmethod

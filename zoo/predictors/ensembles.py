@@ -1,6 +1,6 @@
 """Fitted models that are made of others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, get_args
 
@@ -40,6 +40,10 @@ class MeanPredictor(Predictor):
 
     def cards(self) -> list[Card]:
         return [self.card, *(card for member in self.members for card in member.cards())]
+
+    def weighted_members(self) -> Iterator[tuple[Predictor, float]]:
+        for member, weight in zip(self.members, self.weights, strict=True):
+            yield from ((single, share * weight / sum(self.weights)) for single, share in member.weighted_members())
 
     def single_network(self) -> NetworkPredictor | None:
         first = self.members[0]

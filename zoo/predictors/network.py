@@ -12,12 +12,8 @@ from torch import Tensor
 
 from zoo.assembly import Devices, Experiment
 from zoo.core.errors import ZooError
-from zoo.datasets.catalog import OWN_DATA
-from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.dataset import Split
 from zoo.datasets.own.adapters.base import LabelUse
-from zoo.datasets.own.files import Files
-from zoo.datasets.own.read import standard_form
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
@@ -127,19 +123,10 @@ class NetworkPredictor(Predictor):
         ranks = ranks or Ranks()
         return Experiment(settings, dataset, Devices(self.device, ranks, ranks.count))
 
-    def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
+    def _whole_tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
         if self.card.signature.row_dim:
-            yield from super()._tables(data, query)
+            yield from super()._whole_tables(data, query)
             return
-        if not (data is None or isinstance(data, str | Dataset)):
-            options = self.card.data_options(OWN_DATA, query.data_settings, is_new=True)
-            assert isinstance(options, OwnOptions)
-            data = standard_form(data, options)
-            if isinstance(data, Files) and data.smiles is not None and not self.card.encoder.conditions:
-                from zoo.predictors.screening import screen  # imports RDKit
-
-                yield from screen(self, self.model.to(self.device), data.smiles, options, query)
-                return
         problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
         dataset = problem.dataset
         if dataset.task.level == "link":

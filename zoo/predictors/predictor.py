@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ZooError
+from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.base import LabelUse
 from zoo.datasets.own.checks import check_parts
-from zoo.datasets.own.files import named
+from zoo.datasets.own.files import Files, named
+from zoo.datasets.own.read import standard_form
 from zoo.datasets.own.splitters import make_splits
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores, Task
@@ -282,6 +285,10 @@ class Predictor:
         """Return its own card, and those of its members."""
         return [self.card]
 
+    def weighted_members(self) -> Iterator[tuple["Predictor", float]]:
+        """Yield the single models whose predictions add up to its own, with their weights."""
+        yield self, 1.0
+
     def single_network(self) -> "NetworkPredictor | None":
         """Return the network that stands for this model where one is needed: itself, or the first of a bag."""
         return None
@@ -301,9 +308,19 @@ class Predictor:
         return tensors, record
 
     def _tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
+        """Molecules are screened in chunks. All other data is read whole."""
+        if not (data is None or isinstance(data, str | Dataset) or self.card.signature.row_dim):
+            options = self.card.data_options(OWN_DATA, query.data_settings, is_new=True)
+            assert isinstance(options, OwnOptions)
+            data = standard_form(data, options)
+            if isinstance(data, Files) and data.smiles is not None and not self.card.encoder.conditions:
+                from zoo.predictors.screening import screen  # imports RDKit
+
+                return screen(self, data.smiles, options, query)
+        return self._whole_tables(data, query)
+
+    def _whole_tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
         network = self.single_network() if query.embeddings else None
-        if query.embeddings and network is None:
-            raise ZooError(f"Embeddings come from one network, and {self.name} is none. Give a network's checkpoint.")
         problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
         if query.top is not None:
             yield from top_tables(self.predictions, problem, query.top)
@@ -327,6 +344,8 @@ class Predictor:
             raise ZooError(
                 "Links, labels of edges and nodes in time have no --embeddings, as each row has its own view."
             )
+        if embeddings and self.single_network() is None:
+            raise ZooError(f"Embeddings come from one network, and {self.name} is none. Give a network's checkpoint.")
 
     def _with_labels(self, problem: Problem) -> tuple[Problem, Split]:
         """Return data to predict with all the labels that may be shown, and the split that says which."""

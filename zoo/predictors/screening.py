@@ -2,10 +2,11 @@
 
 import io
 import multiprocessing
+import pickle
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -15,23 +16,27 @@ import pandas as pd
 import torch
 from joblib import cpu_count
 from joblib.externals.loky.backend import get_context
+from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader
 
 from zoo.core.errors import ZooError
-from zoo.datasets.dataset import Dataset
+from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.molecules import VOCABULARIES, fault_of, users_molecule
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters import smiles as adapter
 from zoo.datasets.own.table import Table
+from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Task
 from zoo.nn.model import Model, head_inputs
 from zoo.predictors.card import Card
 from zoo.predictors.marks import count_new_elements, molecule_marks, warn_of_new_elements
+from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor, Query
 from zoo.prepared.preprocessing import Preprocessed
+from zoo.prepared.requirements import Requirements
 from zoo.spectral.placement import Placement
-from zoo.storage.cache import concatenate, hashes_of
+from zoo.storage.cache import concatenate, hashes_of, temporary_entries
 from zoo.system.console import SECONDS_BETWEEN_LOG_LINES, note
 from zoo.system.devices import memory_advice
 from zoo.trainers.source import Step
@@ -53,32 +58,37 @@ MOLECULES = {
     "edge_dim": len(VOCABULARIES["edge_categories"]),
 }
 
+Steps = dict[tuple[Requirements, str], list[Step]]
+"""A chunk's batches, for each set of requirements and each precision that a network has."""
+
 
 class Answers(NamedTuple):
-    """What the model gives for the readable molecules of a chunk."""
+    """The weighted sum of some members' predictions for the readable molecules of a chunk."""
 
-    predictions: np.ndarray
-    states: np.ndarray | None
+    predictions: np.ndarray | float
+    states: np.ndarray | None = None
 
 
 class Chunk(NamedTuple):
     errors: list[str]
     """For each SMILES, why it cannot be read, or an empty string."""
     marks: dict[str, np.ndarray]
-    steps: list[Step]
-    answers: Answers | None = None
-    """These take the place of the steps, if the worker ran the model."""
+    answers: Answers
+    steps: Steps
+    """For the networks, unless the worker has run them too."""
 
 
-def screen(
-    predictor: Predictor, model: Model, source: Any, options: OwnOptions, query: Query
-) -> Iterator[pd.DataFrame]:
+def screen(predictor: Predictor, source: Any, options: OwnOptions, query: Query) -> Iterator[pd.DataFrame]:
     """Yield the predictions for a file, table or list of SMILES, in their order. Bad rows are refused at the end."""
     card = predictor.card
     task = card.make_task()
     card.check_signature(card.signature.model_copy(update=MOLECULES), "This data")
-    run_model = partial(_run_model, model, task, query.embeddings)
-    preparation = _Preparation(card, model, run_model)
+    members = list(predictor.weighted_members())
+    networks = [(member, weight) for member, weight in members if isinstance(member, NetworkPredictor)]
+    models = [(member.model.to(member.device), weight) for member, weight in networks]
+    baselines = [(member, weight) for member, weight in members if not isinstance(member, NetworkPredictor)]
+    run_networks = partial(_run_networks, models, task, query.embeddings)
+    preparation = _Preparation(card, options, baselines, [model for model, _ in models], run_networks)
     tables = adapter.open_smiles(source, options, Diagnostics(), CHUNK_ROWS)
     findings = _Findings(options)
     for table, chunk in _prepare_chunks(tables, options.smiles, preparation):
@@ -87,11 +97,11 @@ def screen(
             continue
         readable = chunk.errors.count("")
         filled = chunk if readable else preparation[["C"]]  # a chunk without a molecule takes its columns from methane
-        predictions, states = filled.answers or run_model(filled.steps)
+        predictions, states = run_networks(filled.answers, filled.steps) if filled.steps else filled.answers
         yield predictor.table(
             task,
             {"id": adapter.molecule_ids(table, options)},
-            predictions[:readable],
+            np.asarray(predictions)[:readable],
             query,
             {name: column[:readable] for name, column in filled.marks.items()},
             None if states is None else states[:readable],
@@ -147,38 +157,80 @@ class _Findings:
 
 
 class _Preparation(torch.utils.data.Dataset):
-    """Turns a list of SMILES into the model's steps. On the CPU it runs the model too."""
+    """Turns a list of SMILES into the baselines' answers and the networks' steps. On the CPU it runs those too.
 
-    def __init__(self, card: Card, model: Model, run_model: Callable[[list[Step]], Answers]) -> None:
-        self._card, self._task = card, card.make_task()
-        self._needs = model.requirements()
-        self._placement = Placement.of(model)
-        self._is_on_cpu = self._placement.device.type == "cpu"
-        # Only a forked worker has the model, and the plugin that defines it, without pickling.
-        self._run_model = run_model if FORKS and self._is_on_cpu else None
+    Graphs and fingerprints are made once for all members, and spectra once for all that need the same.
+    """
+
+    def __init__(
+        self,
+        card: Card,
+        options: OwnOptions,
+        baselines: Sequence[tuple[Predictor, float]],
+        models: Sequence[Model],
+        run_networks: Callable[[Answers, Steps], Answers],
+    ) -> None:
+        self._card, self._task, self._options, self._baselines = card, card.make_task(), options, baselines
+        self._needs = list(dict.fromkeys(map(_needs_of, models)))
+        self._is_on_cpu = all(Placement.of(model).device.type == "cpu" for model in models)
+        # Only a forked worker has the models, and the plugin that defines one, without pickling.
+        self._run_networks = run_networks if FORKS and self._is_on_cpu else None
 
     def __getitem__(self, smiles: list[str]) -> Chunk:
         pieces = [users_molecule(text, canonical=True) for text in smiles]
         errors = ["" if piece["read"][0] else fault_of(text) for piece, text in zip(pieces, smiles, strict=True)]
         if all(errors):
-            return Chunk(errors, {}, [])
+            return Chunk(errors, {}, Answers(0.0), {})
         arrays = concatenate(pieces)
-        data = Dataset.packed(arrays | {"labels": np.zeros(0)}, (), self._task, True, **VOCABULARIES)
-        preprocessed = Preprocessed(data.graphs, self._needs, self._placement)
-        count = min(len(data), 1 + data.graphs.num_nodes // BATCH_ATOMS) if self._is_on_cpu else 1
-        steps = [Step(preprocessed.batch(ids), data.inputs(ids), None) for ids in np.array_split(data.items, count)]
+        labels = self._task.no_labels(errors.count(""))
+        readable = np.array(smiles, object)[arrays["read"]]
+        data = Dataset.packed(
+            arrays | {"labels": labels}, (), self._task, True, is_own=True, smiles=readable, **VOCABULARIES
+        )
         marks = molecule_marks(self._card, data, arrays["parent"])
-        return Chunk(errors, marks, [], self._run_model(steps)) if self._run_model else Chunk(errors, marks, steps)
+        answers, steps = self._run_baselines(data), {needs: self._steps(data, *needs) for needs in self._needs}
+        if self._run_networks:
+            return Chunk(errors, marks, self._run_networks(answers, steps), {})
+        return Chunk(errors, marks, answers, steps)
+
+    def _run_baselines(self, data: Dataset) -> Answers:
+        if not self._baselines:
+            return Answers(0.0)
+        problem, none = Problem(data, options=self._options), data.items[:0]
+        with temporary_entries():
+            found = [
+                weight * member.predictions(problem, Split(none, none, data.items), data.items)
+                for member, weight in self._baselines
+            ]
+        data.memo.clear()
+        return Answers(np.sum(found, 0))
+
+    def _steps(self, data: Dataset, needs: Requirements, dtype: str) -> list[Step]:
+        """Decompose on the CPU, as a forked worker cannot use CUDA."""
+        preprocessed = Preprocessed(data.graphs, needs, Placement(torch.device("cpu"), dtype))
+        count = min(len(data), 1 + data.graphs.num_nodes // BATCH_ATOMS) if self._is_on_cpu else 1
+        return [Step(preprocessed.batch(ids), data.inputs(ids), None) for ids in np.array_split(data.items, count)]
 
 
-def _run_model(model: Model, task: Task, embeddings: bool, steps: list[Step]) -> Answers:
-    device = Placement.of(model).device
-    outputs = []
-    with torch.no_grad(), memory_advice("Leave out the largest molecules."), head_inputs(model, embeddings) as states:
-        for step in steps:
-            moved = step.to(device)
-            outputs.append(model(moved.graph, **moved.inputs).cpu())
-    return Answers(task.predictions(torch.cat(outputs)), torch.cat(states).numpy() if states else None)
+def _needs_of(model: Model) -> tuple[Requirements, str]:
+    return model.requirements(), Placement.of(model).dtype
+
+
+def _run_networks(
+    models: Sequence[tuple[Model, float]], task: Task, embeddings: bool, answers: Answers, steps: Steps
+) -> Answers:
+    """Add the networks' answers. The `embeddings` are those of the first."""
+    predictions, states = answers
+    for model, weight in models:
+        device, outputs = Placement.of(model).device, []
+        reading = head_inputs(model, embeddings and states is None)
+        with torch.no_grad(), memory_advice("Leave out the largest molecules."), reading as read:
+            for step in steps[_needs_of(model)]:
+                moved = step.to(device)
+                outputs.append(model(moved.graph, **moved.inputs).cpu())
+        predictions = predictions + weight * task.predictions(torch.cat(outputs))
+        states = torch.cat(read).numpy() if read else states
+    return Answers(predictions, states)
 
 
 def _prepare_chunks(tables: Iterator[Table], column: str, preparation: _Preparation) -> Iterator[tuple[Table, Chunk]]:
@@ -206,23 +258,21 @@ def _prepare_chunks(tables: Iterator[Table], column: str, preparation: _Preparat
 
 def _from_workers(lists: Iterator[list[str]], preparation: _Preparation, workers: int) -> Iterator[Chunk]:
     for first in lists:
-        yield from DataLoader(
+        loader = DataLoader(
             preparation,
             None,
             sampler=chain([first], islice(lists, workers * CHUNKS_PER_WORKER - 1)),
             num_workers=workers,
-            collate_fn=_unchanged,
-            worker_init_fn=_silence,
+            collate_fn=pickle.dumps,  # tensors would each take a file descriptor, and shared memory
+            worker_init_fn=_settle_in,
             # Unlike spawn, loky does not run the user's script again in each worker.
             multiprocessing_context="fork" if FORKS else get_context("loky"),
             generator=torch.Generator(),
         )
+        yield from map(pickle.loads, loader)
 
 
-def _silence(worker: int) -> None:
-    """Keep a worker from drawing progress bars of its own."""
+def _settle_in(worker: int) -> None:
+    """Keep a worker to one core, and from drawing progress bars of its own."""
+    threadpool_limits(1, "blas")
     sys.stderr = io.StringIO()
-
-
-def _unchanged(chunk: Any) -> Any:
-    return chunk

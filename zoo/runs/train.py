@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from zoo.assembly import Devices
 from zoo.core.errors import ZooError
@@ -20,11 +21,13 @@ from zoo.recipes.settings import Plan
 from zoo.runs.earlier import resume_earlier
 from zoo.runs.fit import fit, fit_choice, validation_scores
 from zoo.runs.folder import DEFAULT_PARENT, RunFolder, differences, locked
+from zoo.runs.jobs import Jobs, check_jobs
 from zoo.runs.learners import Learner, make_learner
 from zoo.runs.objective import with_own_code
 from zoo.runs.provenance import hardware
 from zoo.runs.request import Request
 from zoo.runs.result import Result, Run
+from zoo.runs.workers import Workers
 from zoo.storage.files import write_bytes
 from zoo.storage.layout import CHECKPOINT_FILE, RUN_FILE, SETTINGS_FILE, SPLIT_FILE, STATE_FILE
 from zoo.storage.spreadsheets import csv_bytes
@@ -37,13 +40,14 @@ from zoo.trainers.ranks import join_ranks
 from zoo.trainers.scoring import diverged
 
 
-def run_request(request: Request, device: str, out: Path | None) -> tuple[Result, Path]:
+def run_request(request: Request, device: str, out: Path | None, jobs: int | None = None) -> tuple[Result, Path]:
     """Train or resume. Return the result and its folder."""
     choose_device(device)
+    check_jobs(jobs)
     request, out = resume_earlier(request, out, f"{request.model}-*", (SETTINGS_FILE, "run folder"), has_same_plan)
     plan = request.plan()
     request.introduce()
-    return run_plan(plan, with_own_code(request.problem, plan.own_code), device, out)
+    return run_plan(plan, with_own_code(request.problem, plan.own_code), device, out, jobs)
 
 
 def has_same_plan(request: Request, stored: dict) -> bool:
@@ -51,7 +55,9 @@ def has_same_plan(request: Request, stored: dict) -> bool:
     return not differences(stored, request.plan(), stored["data_digest"])
 
 
-def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tuple[Result, Path]:
+def run_plan(
+    plan: Plan, problem: Problem, device: str, out: Path | None, jobs: int | None, repeatable: bool = False
+) -> tuple[Result, Path]:
     """Fit every split and seed of `plan` that its folder lacks. Return the result and the folder."""
     dataset, chosen = problem.dataset, choose_device(device)
     ranks = join_ranks(chosen)
@@ -73,14 +79,30 @@ def run_plan(plan: Plan, problem: Problem, device: str, out: Path | None) -> tup
             learner = _learner(plan, problem, splits[0], devices)
         _introduce(plan, dataset, learner, folder.path)
         runs = {key: ranks.from_leader(partial(folder.finished_run, *key)) for key in product(splits, plan.seeds)}
+        missing = [key for key, finished in runs.items() if finished is None]
+        chosen_jobs = _jobs(plan, problem, len(missing), device, devices, jobs, repeatable)
+        workers = stack.enter_context(Workers(chosen_jobs, (plan, problem, folder), devices, folder.path))
+        pending = {key: workers.submit(_run, *key) for key in missing}
         for key, finished in runs.items():
-            run = runs[key] = finished or _run(plan, problem, *key, devices, folder)
+            run = runs[key] = finished or pending[key].result()
             note(_describe(run, dataset.task.official_metric, was_finished=finished is not None))
             result = _result(plan, problem, list(filter(None, runs.values())), learner, devices)
             ranks.from_leader(partial(result.write, folder.path))
     for warning in result.warnings[len(dataset.warnings) :]:
         warn(warning)
     return result, folder.path
+
+
+def _jobs(
+    plan: Plan, problem: Problem, runs: int, device: str, devices: Devices, asked: int | None, repeatable: bool
+) -> Jobs:
+    has_ranks = devices.ranks.count > 1 or devices.first_ranks > 1
+    if has_ranks or plan.own_code.callbacks:
+        if (asked or 1) > 1:
+            reason = "Ranks share each fit" if has_ranks else "A callback lives in this process"
+            raise ZooError(f"{reason}, so the runs come one after another. Leave out --jobs.")
+        return Jobs((device,), torch.get_num_threads())
+    return Jobs.choose(asked, device, problem, runs, plan.code_digest is not None, repeatable)
 
 
 def _learner(plan: Plan, problem: Problem, split: int, devices: Devices) -> Learner:
@@ -97,8 +119,9 @@ def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
     return first_ranks
 
 
-def _run(plan: Plan, problem: Problem, number: int, seed: int, devices: Devices, folder: RunFolder) -> Run:
+def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int, seed: int) -> Run:
     """Fit and score one split with one seed, and store its checkpoint and its record."""
+    plan, problem, folder = shared
     dataset, ranks = problem.dataset, devices.ranks
     split, place = dataset.split(number), folder.of_run(number, seed)
     _note_unseen_classes(dataset, split)

@@ -8,9 +8,11 @@ import math
 import statistics
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from zoo.search.candidates import Candidate, best_of
 from zoo.search.importance import has_columns
+from zoo.search.protocol import Fold
 from zoo.search.study import Study
 from zoo.search.trials import Trials
 
@@ -46,39 +48,72 @@ class Budget:
         trials = [(model, number) for model, number in study.best_trials() if model.space.is_costly]
         return sorted(trials, key=lambda trial: -study.candidate(*trial).selection_score(first))
 
-    def _is_hopeless(self, model: Trials, number: int) -> bool:
-        """Tell whether a trial is behind the leader beyond the noise.
+    def _is_hopeless(self, model: Trials, number: int, leaders: Sequence[Candidate] = ()) -> bool:
+        """Tell whether a trial is beyond the noise behind one of the `leaders`, by default the present one.
 
         The best network stays if it beats the constant, since an ensemble gains from an unlike member.
         """
         study = self._study
         candidate = study.candidate(model, number)
-        is_best_network = model.space.is_costly and (model, number) == self._ranked_networks()[0]
-        if is_best_network and study.candidate(study.models[0], 0).loses_to(candidate):
+        if self._is_best_network(model, number) and study.candidate(study.models[0], 0).loses_to(candidate):
             return False
-        return candidate.loses_to(study.leader())
+        return any(map(candidate.loses_to, leaders or [study.leader()]))
+
+    def _is_best_network(self, model: Trials, number: int) -> bool:
+        return model.space.is_costly and (model, number) == self._ranked_networks()[0]
 
 
 class TrialBudget(Budget):
-    """Every model gets `count` trials. With `stops_early`, a hopeless network is not fitted on its other folds."""
+    """Every model gets `count` trials. With `stops_early`, a hopeless network is not fitted on its other folds.
+
+    No decision depends on which fit ends first, so any number of jobs gives the same trials.
+    """
 
     def __init__(self, study: Study, count: int, stops_early: bool) -> None:
         super().__init__(study)
         self._count, self._stops_early = count, stops_early
 
     def spend(self) -> None:
-        for model in self._study.models:
-            self._complete(model)
-            while model.begun < self._count and model.begin():
-                self._complete(model)
-        for model, number in self._ranked_networks():
-            while model.missing(number) and not (self._stops_early and self._is_hopeless(model, number)):
-                model.advance(number)
+        study = self._study
+        while ready := [(model, number) for model in study.models for number in self._ready(model)]:
+            study.workers.each(self._judge, ready)
+        networks = self._ranked_networks()
+        leaders = self._leaders(networks) if self._stops_early and networks else []
+        study.workers.each(lambda trial: self._complete(*trial, leaders), networks)
 
-    def _complete(self, model: Trials) -> None:
-        for number in range(0 if model.space.is_costly else len(model.trials)):
-            while model.missing(number):
-                model.advance(number)
+    def _ready(self, model: Trials) -> Iterator[int]:
+        """Propose the trials that wait for no other. Yield those that have yet to be judged."""
+        while len(model.trials) > self._count and not model.trials[-1].has_begun:
+            model.trials.pop()  # a command with more trials proposed it
+        unjudged: list[int] = []
+        for number in range(max(self._count, len(model.trials))):
+            if (unjudged and unjudged[0] < model.space.waits_for(number)) or not model.propose(number):
+                return
+            if self._judging_folds(model, number):
+                if model.first_alike(number) not in unjudged:
+                    yield number
+                unjudged.append(number)
+
+    def _judging_folds(self, model: Trials, number: int) -> list[Fold]:
+        return [fold for fold in model.missing(number) if fold == model.folds[0] or not model.space.is_costly]
+
+    def _judge(self, trial: tuple[Trials, int]) -> None:
+        model, number = trial
+        model.advance(number, self._judging_folds(model, number))
+
+    def _leaders(self, networks: Sequence[tuple[Trials, int]]) -> list[Candidate]:
+        """Return the best baseline, and the best network as it stood after its first fold."""
+        study, first = self._study, self._protocol.folds[0]
+        baselines = [study.candidate(*trial) for trial in study.best_trials() if not trial[0].space.is_costly]
+        best = study.candidate(*networks[0])
+        return [best_of(baselines), Candidate(best.model, self._protocol, val={first: best.val[first]})]
+
+    def _complete(self, model: Trials, number: int, leaders: Sequence[Candidate]) -> None:
+        constant = self._study.candidate(self._study.models[0], 0)
+        if not leaders or (self._is_best_network(model, number) and constant.loses_to(leaders[-1])):
+            model.advance(number, model.missing(number))
+        while model.missing(number) and not self._is_hopeless(model, number, leaders):
+            model.advance(number, model.missing(number)[:1])
 
 
 class TimeBudget(Budget):
@@ -94,27 +129,43 @@ class TimeBudget(Budget):
         self._shares_equally = order is None
         by_name = {model.name: model for model in study.models[1:]}
         self._queue = [by_name[name] for name in order or by_name if name in by_name]
+        self._deserving = list(study.models[1:])
+        self._turns: Counter[Trials] = Counter()
+        self._busy: set[Trials] = set()
 
     def spend(self) -> None:
-        constant, *models = self._study.models
+        study, constant = self._study, self._study.models[0]
         if not constant.begun:
-            constant.begin()
+            constant.begin(math.inf, math.inf)
         self._finish(constant, 0, math.inf)
-        turns: Counter[Trials] = Counter()
-        for model in self._queue:
-            number = turns[model]
-            turns[model] += 1
-            if number < model.begun:
-                self._finish(model, number, BASELINE_SHARE * self._left)
-            elif not number or self._deserves_a_trial(model):
-                self._try(model)
-        for model in models:  # what an earlier command left unfinished
-            for number in range(turns[model], model.begun):
-                self._finish(model, number, BASELINE_SHARE * self._left)
-        while deserving := [model for model in models if self._deserves_a_trial(model)]:
-            model = min(deserving, key=lambda model: model.seconds)
-            if not self._try(model):
-                models.remove(model)
+        study.workers.each(self._work, range(study.workers.count))
+
+    def _work(self, _job: int) -> None:
+        """Take one model's turn after another, as each job does. No two work on one model."""
+        while model := self._next_model():
+            self._busy.add(model)
+            self._take_turn(model)
+            self._busy.remove(model)
+
+    def _next_model(self) -> Trials | None:
+        """Follow the order, then finish what an earlier command left, and then give the least tried model more."""
+        unfinished = [model for model in self._study.models[1:] if self._turns[model] < model.begun]
+        if waiting := [model for model in (*self._queue, *unfinished) if model not in self._busy]:
+            return waiting[0]
+        deserving = [model for model in self._deserving if model not in self._busy and self._deserves_a_trial(model)]
+        return min(deserving, key=lambda model: model.seconds, default=None)
+
+    def _take_turn(self, model: Trials) -> None:
+        number, is_listed = self._turns[model], model in self._queue
+        self._turns[model] += 1
+        if is_listed:
+            self._queue.remove(model)
+        if number < model.begun:
+            self._finish(model, number, BASELINE_SHARE * self._left)
+        elif is_listed and (not number or self._deserves_a_trial(model)):
+            self._try(model)
+        elif not is_listed and not self._try(model):
+            self._deserving.remove(model)
 
     @property
     def _left(self) -> float:
@@ -137,7 +188,8 @@ class TimeBudget(Budget):
         if not model.space.is_costly:
             # The first fit of the first forest or kernel also pays for the features, which the others then share.
             is_first = not any(other.begun and not other.space.spreads_labels for other in self._study.models[1:])
-            has_begun = model.begin(limit=limit if is_first or self._shares_equally else 1.5 * seconds)
+            is_first |= self._study.workers.count > 1  # each worker has its own
+            has_begun = model.begin(math.inf, limit if is_first or self._shares_equally else 1.5 * seconds)
         elif self._shares_equally or seconds >= LEAST_OF_QUICKEST * self._quickest_network():
             has_begun = model.begin(seconds, min(self._left, max(2 * seconds, 1.5 * limit, 5 * SHORTEST_FIT)))
         else:
@@ -152,7 +204,7 @@ class TimeBudget(Budget):
             return BASELINE_SHARE
         waiting = [other for other in self._study.models if other.space.is_costly and not other.begun]
         if self._shares_equally and model in waiting:
-            return 1 / (len(waiting) + 0.3)
+            return 1 / (math.ceil(len(waiting) / self._study.workers.count) + 0.3)
         return NETWORK_SHARE
 
     def _finish(self, model: Trials, number: int, limit: float) -> None:
@@ -167,7 +219,7 @@ class TimeBudget(Budget):
                 return
             # Without its final fit a baseline has no model, so that goes first once the others cannot all be made.
             is_short = has_fits and not has_model and seconds * len(missing) > left
-            model.advance(number, left, final if is_short and final in missing else None)
+            model.advance(number, [final] if is_short and final in missing else missing[:1], left)
 
     def _fit_seconds(self, model: Trials, number: int) -> float:
         """Estimate the time of a fit. The first pays for features and spectra, so it counts only while it is alone."""

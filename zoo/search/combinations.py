@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.baselines.propagation import LabelPropagation, PropagationOptions
+from zoo.baselines.propagation import CLAMPS, LabelPropagation, PropagationOptions
 from zoo.datasets.tasks.base import is_labelled
 from zoo.predictors.ensembles import ENSEMBLE
 from zoo.predictors.loading import Member
@@ -39,7 +39,8 @@ def correct_and_smooth(name: str, study: Study, rows: Sequence[Candidate], folde
     def training_labels(fold: Fold) -> Arrays:
         train = protocol.parts(fold).train
         train = train[is_labelled(dataset.labels[train])]
-        return spreading.fit(train, dataset.task.truth(dataset.labels[train]), PropagationOptions(), 0)
+        labels = spreading.fit(train, dataset.task.truth(dataset.labels[train]), PropagationOptions(), 0)
+        return labels if protocol.problem.was_begun_earlier else {**labels, CLAMPS: np.ones(1, bool)}
 
     note = "; ".join(filter(None, [f"after {base.model}", base.note]))
     row = Candidate(name, protocol, base.status, note, trials=1, parameters=base.parameters, spreads_labels=True)

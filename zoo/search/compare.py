@@ -24,8 +24,10 @@ from zoo.registry import CONSTANT, REFERENCE_MODEL, baseline_entry, list_baselin
 from zoo.report.commands import data_flags
 from zoo.runs.earlier import resume_earlier
 from zoo.runs.folder import DEFAULT_PARENT, locked
+from zoo.runs.jobs import Jobs, check_jobs
 from zoo.runs.request import Request
 from zoo.runs.result import Comparison
+from zoo.runs.workers import Workers
 from zoo.search.budgets import TimeBudget, TrialBudget, explaining_seconds
 from zoo.search.combinations import COMBINATIONS
 from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning, Variant
@@ -42,6 +44,8 @@ from zoo.system.console import counted, note, warn
 from zoo.system.devices import choose_device
 
 DEFAULT_MINUTES = 5.0
+# Workers take some seconds to start.
+FEWEST_MINUTES_FOR_WORKERS = 0.5
 STORED_TRIALS = TypeAdapter(dict[str, list[Trial]])
 DESIGN_WORDS = {"data_digest": "data", "runs": "splits or seeds", "budget": "kind of budget"}
 
@@ -73,6 +77,7 @@ class ComparisonRequest:
     plugins: tuple[str, ...] = ()
     data_dir: Path | None = None
     suite: Suite | None = None
+    jobs: int | None = None
 
     def __post_init__(self) -> None:
         if self.data is None:
@@ -82,6 +87,7 @@ class ComparisonRequest:
         for flag, value in ("minutes", self.minutes), ("trials", self.trials), ("parameters", self.parameters):
             if value is not None and not 0 < value < math.inf:
                 raise ZooError(f"--{flag} takes a number above 0, not {value:g}.")
+        check_jobs(self.jobs)
         grouped(self.overrides)
         if self.parameters and "model.hidden" in self.overrides:
             raise ZooError("--parameters sets each model's width, so leave out model.hidden.")
@@ -143,12 +149,15 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
             progress = {"seconds": time.monotonic() - started, "trials": STORED_TRIALS.dump_python(trials, mode="json")}
             write_record(folder / COMPARISON_FILE, "comparison", record | progress | more)
 
-        study = Study(spaces, trials, Bench(protocol, devices, folder, save, keeps_models=True))
+        jobs = _jobs(asked, protocol, device, len(spaces) - 1, bool(users_code))
+        workers = stack.enter_context(Workers(jobs, protocol, devices, folder))
+        study = Study(spaces, trials, Bench(protocol, workers, folder, save, keeps_models=True))
         minutes, named = asked.time_in_minutes, names if asked.models else None
         if asked.trials:
             TrialBudget(study, asked.trials, stops_early=not asked.suite).spend()
         elif minutes and not _has_finished(record, minutes, named):
             TimeBudget(study, 60 * minutes, started, None if asked.models else portfolio.order).spend()
+        workers.stop()
         has_files = all((folder / file).exists() for file in (RESULT_FILE, REPORT_FILE))
         if has_files and _has_finished(record, minutes, named):
             return Comparison.read(folder / RESULT_FILE), folder
@@ -163,6 +172,15 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         save(finished=[minutes, names])
         study.prune()
     return result, folder
+
+
+def _jobs(asked: ComparisonRequest, protocol: Protocol, device: str, models: int, has_own_code: bool) -> Jobs:
+    minutes = asked.time_in_minutes
+    if minutes is None:
+        most = models * (asked.trials or 1) * len(protocol.folds)
+    else:
+        most = models if asked.jobs or minutes >= FEWEST_MINUTES_FOR_WORKERS else 1
+    return Jobs.choose(asked.jobs, device, protocol.problem, most, has_own_code, repeatable=minutes is None)
 
 
 def _has_finished(record: Mapping[str, Any], minutes: float | None, named: Sequence[str] | None) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from zoo.assembly import Devices
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import Options
 from zoo.datasets.catalog import OWN_DATA
@@ -25,11 +24,10 @@ from zoo.predictors.sources import list_pretrained
 from zoo.recipes.book import find_recipe
 from zoo.recipes.settings import Plan, Settings, flattened, grouped
 from zoo.registry import build_model, model_entry
-from zoo.runs.learners import NetworkLearner
 from zoo.runs.request import own_recipe
 from zoo.runs.transfer import inherited_settings
 from zoo.search.protocol import Protocol
-from zoo.search.spaces import Space, Trial
+from zoo.search.spaces import EpochTimer, Space, Trial
 from zoo.system.deadline import OutOfTime
 from zoo.trainers.options import TrainOptions
 from zoo.views.descriptions import signature_of
@@ -129,7 +127,9 @@ class NetworkSpace(Space):
         groups = grouped({**self._base, **changes, **self._fixed}) | {"data": self._problem.options.model_dump()}
         return Plan(Settings.parse(self._model, self._problem.name, groups))
 
-    def paced(self, changes: dict[str, Any], seconds: float, protocol: Protocol, devices: Devices) -> dict[str, Any]:
+    def paced(
+        self, changes: dict[str, Any], seconds: float, protocol: Protocol, time_epoch: EpochTimer
+    ) -> dict[str, Any]:
         """Lower the epochs, judged by the time of a few steps, so that the schedule still ends.
 
         A bag needs no more than one fit, so it makes fewer fits before it makes them too short.
@@ -137,10 +137,8 @@ class NetworkSpace(Space):
         if "train.epochs" in self._fixed:
             return changes
         started = time.monotonic()
-        plan, split = self.plan(changes), protocol.parts(protocol.folds[0])
-        settings = plan.settings
-        encoder, dataset = encode(self._problem, split.train)
-        epoch = NetworkLearner(plan, dataset, encoder, devices).seconds_per_epoch(split, seconds / 10)
+        plan = self.plan(changes)
+        settings, epoch = plan.settings, time_epoch(plan, seconds / 10)
         if self.is_bagged:
             useful = USEFUL_SHARE * settings.train.epochs * epoch
             seconds = float(np.clip(useful, seconds, seconds * len(protocol.folds_of(is_bagged=True))))

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from zoo.assembly import Devices
 from zoo.core.errors import ZooError, unknown
 from zoo.core.options import typed_value
 from zoo.datasets.problem import Problem
@@ -22,6 +21,11 @@ from zoo.search.protocol import Protocol
 NETWORK_SEARCH = {"train.lr": "0.001..0.03:log", "train.weight_decay": "1e-5..0.1:log", "model.dropout": "0..0.7"}
 RANGE = re.compile(r"(?P<low>[^,]+?)\.\.(?P<high>[^,:]+)(?P<log>:log)?")
 FORMS = "Give LOW..HIGH, LOW..HIGH:log with LOW above 0, or choices with commas between them."
+# A search draws so many trials at random. It then proposes several at once, so that they can run side by side.
+RANDOM_TRIALS, TRIALS_PER_ROUND = 11, 4
+
+EpochTimer = Callable[[Plan, float], float]
+"""Estimates the seconds of a plan's epoch, and takes about so many seconds for that."""
 
 
 class Trial(BaseModel):
@@ -61,11 +65,17 @@ class Space:
         """Return the settings that the trial after these changes, or None if there is nothing left to try."""
         raise NotImplementedError
 
+    def waits_for(self, number: int) -> int:
+        """Count the first trials whose scores the proposal of trial `number` depends on."""
+        return 0
+
     def plan(self, changes: Mapping[str, Any]) -> Plan:
         """Resolve all settings of a trial."""
         raise NotImplementedError
 
-    def paced(self, changes: dict[str, Any], seconds: float, protocol: Protocol, devices: Devices) -> dict[str, Any]:
+    def paced(
+        self, changes: dict[str, Any], seconds: float, protocol: Protocol, time_epoch: EpochTimer
+    ) -> dict[str, Any]:
         """Change a trial so that a fit takes about `seconds` at most, if it can be changed so."""
         return changes
 
@@ -139,7 +149,7 @@ class SearchSpace(Space):
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=len(trials)), direction="maximize")
         optuna.logging.set_verbosity(verbosity)
         metric = self._request.problem.dataset.metric
-        for trial in trials:
+        for trial in trials[: self.waits_for(len(trials))]:
             if trial.settings:
                 params = {key: self._coded(key, value, json.dumps) for key, value in trial.settings.items()}
                 # A failure counts as the worst score, which steers the search away from it.
@@ -147,6 +157,9 @@ class SearchSpace(Space):
                 study.add_trial(optuna.create_trial(params=params, distributions=self._distributions, value=score))
         proposed = study.ask(self._distributions).params
         return {key: self._coded(key, value, json.loads) for key, value in proposed.items()}
+
+    def waits_for(self, number: int) -> int:
+        return 0 if number < RANDOM_TRIALS else number - (number - RANDOM_TRIALS) % TRIALS_PER_ROUND
 
     def plan(self, changes: Mapping[str, Any]) -> Plan:
         return self._request.plan(changes)

@@ -6,9 +6,10 @@ import numpy as np
 
 from zoo.predictors.loading import Member
 from zoo.search.candidates import Candidate, best_of
+from zoo.search.fitting import OUT_OF_TIME
 from zoo.search.protocol import Fold, RunKey
 from zoo.search.spaces import Space, Trial
-from zoo.search.trials import OUT_OF_TIME, Bench, Trials
+from zoo.search.trials import Bench, Trials
 
 
 class Study:
@@ -18,7 +19,7 @@ class Study:
     """
 
     def __init__(self, spaces: Sequence[Space], stored: dict[str, list[Trial]], bench: Bench) -> None:
-        self.protocol, self._folder = bench.protocol, bench.folder
+        self.protocol, self.workers, self._folder = bench.protocol, bench.workers, bench.folder
         self.models = [Trials(space, stored.setdefault(space.name, []), bench) for space in spaces]
         self._candidates: dict[tuple[str, int], tuple[int, Candidate]] = {}
 

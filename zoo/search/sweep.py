@@ -13,12 +13,14 @@ from zoo.datasets.tasks.metrics import oriented
 from zoo.recipes.settings import distinct_runs, flattened
 from zoo.runs.earlier import resume_earlier
 from zoo.runs.folder import DEFAULT_PARENT, check_same, identity, locked
+from zoo.runs.jobs import Jobs, check_jobs
 from zoo.runs.request import Request
 from zoo.runs.result import Result
 from zoo.runs.train import has_same_plan, run_plan
+from zoo.runs.workers import Workers
 from zoo.search.budgets import TrialBudget
 from zoo.search.protocol import Protocol
-from zoo.search.spaces import SearchSpace, Trial
+from zoo.search.spaces import RANDOM_TRIALS, SearchSpace, Trial
 from zoo.search.study import Study
 from zoo.search.trials import Bench
 from zoo.storage.cache import digest
@@ -37,10 +39,12 @@ def run_sweep(
     splits: Sequence[int] | str | None,
     device: str,
     out: Path | None,
+    jobs: int | None = None,
 ) -> tuple[Result, Path]:
     """Make `count` trials on `splits`, and run the best on all splits. Return its result and the folder of that."""
     if count < 1:
         raise ZooError("A sweep needs at least one trial.")
+    check_jobs(jobs)
     devices = Devices(choose_device(device))
     seed = request.plan().seeds[0]
     design = {
@@ -64,8 +68,12 @@ def run_sweep(
             write_record(folder / SWEEP_FILE, "sweep", record | {"trials": list(map(_entry, trials))})
 
         space, protocol = SearchSpace(request, search), Protocol.of_splits(problem, design["splits"], [seed])
-        study = Study([space], {space.name: trials}, Bench(protocol, devices, folder, save, keeps_models=False))
-        TrialBudget(study, count, stops_early=False).spend()
+        most = min(count, RANDOM_TRIALS) * len(protocol.folds)
+        chosen_jobs = Jobs.choose(jobs, device, problem, most, base.code_digest is not None, repeatable=True)
+        with Workers(chosen_jobs, protocol, devices, folder) as workers:
+            study = Study([space], {space.name: trials}, Bench(protocol, workers, folder, save, keeps_models=False))
+            TrialBudget(study, count, stops_early=False).spend()
+        save()
         for number in range(len(trials)):
             shutil.rmtree(study.models[0].folder(number), ignore_errors=True)
         best = _best_trial(trials, protocol)
@@ -73,7 +81,7 @@ def run_sweep(
         winner = replace(winner, recipe=RECIPE_FILE, modified=(), splits="all", trials=len(trials))
         write_bytes(folder / RECIPE_FILE, winner.as_toml().encode())
         note(f"Its recipe is {folder / RECIPE_FILE}")
-        return run_plan(winner, problem, device, folder / f"trial{best + 1}")
+        return run_plan(winner, problem, device, folder / f"trial{best + 1}", jobs, repeatable=True)
 
 
 def _split_numbers(splits: Sequence[int] | str | None, request: Request) -> Any:

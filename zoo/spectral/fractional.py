@@ -72,7 +72,7 @@ class DatasetFactors:
             self_loops=self_loops,
             rank=rank,
             dtype=placement.dtype,
-            device=placement.solver_device,
+            device=placement.solver_device(len(graphs)),
         )
         key = FACTORS_FORMAT, direction, self_loops, rank, placement.dtype, graphs.symmetric
         self._packed = PerGraph(graphs, job, "Singular values", key, placement.cache)

@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import nn
 
+from zoo.system.parallel import FEWEST_ITEMS_FOR_WORKERS
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -20,6 +22,6 @@ class Placement:
         weight = next(module.parameters(), torch.zeros(0))
         return cls(weight.device, "float64" if weight.dtype == torch.float64 else "float32", cache)
 
-    @property
-    def solver_device(self) -> str:
-        return str(self.device) if self.device.type == "cuda" else "cpu"
+    def solver_device(self, graphs: int) -> str:
+        """Name the device for so many graphs. Workers solve on the CPU, as each would open a CUDA context."""
+        return str(self.device) if self.device.type == "cuda" and graphs < FEWEST_ITEMS_FOR_WORKERS else "cpu"

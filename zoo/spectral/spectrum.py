@@ -84,7 +84,11 @@ class DatasetSpectra:
         self._options, self._placement, self._sizes, self._below = options, placement, graphs.sizes, below
         self._parts = 2 if options.q else 1
         job = partial(
-            laplacian_job, options=options, encode=encode, dtype=placement.dtype, device=placement.solver_device
+            laplacian_job,
+            options=options,
+            encode=encode,
+            dtype=placement.dtype,
+            device=placement.solver_device(len(graphs)),
         )
         key = (
             options.model_dump(exclude=None if options.smallest_component else {"smallest_component"}),

@@ -7,6 +7,8 @@ import platform
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 # Larger blocks still go straight back to the system, which keeps large graphs from fragmenting the heap.
 LARGEST_KEPT_BLOCK = 32 * 2**20
+# Python's default of 700 spends a fifth of PyTorch's import on looking for garbage.
+YOUNG_OBJECTS = 100_000
 
 
 def keep_freed_memory() -> None:

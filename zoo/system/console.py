@@ -1,5 +1,6 @@
 """Notes and progress bars on standard error, and plain tables."""
 
+import multiprocessing
 import os
 import sys
 import time
@@ -81,7 +82,7 @@ class Progress:
         self._status = ""
         self._started = self._logged = time.monotonic()
         self._bar: RichProgress | None = None
-        if _speaks() and sys.stderr.isatty():
+        if _speaks() and sys.stderr.isatty() and multiprocessing.parent_process() is None:  # workers' bars would clash
             self._bar = RichProgress(
                 TextColumn("{task.description}", markup=False),
                 BarColumn(bar_width=20),

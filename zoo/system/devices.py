@@ -27,7 +27,10 @@ def choose_device(name: str) -> torch.device:
 
 
 def free_on(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
+    """Count the bytes that this process can still use there. Those that PyTorch has only cached are among them."""
+    if device.type != "cuda":
+        return free_memory()
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 @contextmanager

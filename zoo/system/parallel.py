@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -20,7 +21,9 @@ FEWEST_ITEMS_FOR_WORKERS = 1000
 
 
 @functools.cache
-def _exit_with(parent: int) -> None:
+def exit_with(parent: int) -> None:
+    """End this worker when its parent ends, even if that is killed."""
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -31,14 +34,30 @@ def _exit_with(parent: int) -> None:
 
 def _call_in_worker(parent: int, function: Callable[[Item], Result], item: Item) -> Result:
     if os.getpid() != parent:
-        _exit_with(parent)
+        exit_with(parent)
     return function(item)
 
 
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     """Finding them takes milliseconds."""
+    import scipy.linalg  # noqa: F401 (it brings a pool of its own)
+
     return ThreadpoolController()
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Let PyTorch and the numerical libraries use so many threads inside the block."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with _thread_pools().limit(limits=count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def parallel_map(
@@ -52,7 +71,6 @@ def parallel_map(
             yield from track(map(function, items), label, total) if total >= 8 else map(function, items)
     else:
         # A small bound on the tasks in flight keeps finished results from piling up in memory.
-        pool = Parallel(
-            min(cpu_count(), 32), return_as="generator", max_nbytes=None, batch_size=max(1, int(32 / weight))
-        )
+        batch_size = max(1, int(32 / weight))
+        pool = Parallel(min(cpu_count(), 32), "loky", return_as="generator", max_nbytes=None, batch_size=batch_size)
         yield from track(pool(delayed(_call_in_worker)(os.getpid(), function, item) for item in items), label, total)

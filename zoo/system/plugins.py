@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
 from pathlib import Path
 
+import cloudpickle
+
 from zoo.core.errors import ZooError
 from zoo.system.console import note
 
@@ -38,6 +40,7 @@ def load_file(path: Path) -> None:
     module = sys.modules[loader.name] = module_from_spec(ModuleSpec(loader.name, loader, origin=loader.path))
     module.__file__ = loader.path
     loader.exec_module(module)
+    cloudpickle.register_pickle_by_value(module)  # a worker could not import it
 
 
 def check_name(kind: str, name: str, taken: Container[str]) -> None:

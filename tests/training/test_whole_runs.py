@@ -1,0 +1,73 @@
+"""Whole runs on a second device: training, validating, saving, loading and predicting."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import zoo
+from tests.own_files import tables
+from tests.rows.graphs import payments
+from tests.runs import MODES, supports
+from tests.shops import tastes
+from tests.training.second_device import second_device
+from tests.training.test_devices import assert_same_losses
+
+pytestmark = pytest.mark.filterwarnings("ignore:'pin_memory'")
+ROOMY, TIGHT = 10**10, 1000
+TINY = {"model.hidden": 4, "model.layers": 1, "model.dropout": 0.0, "train.epochs": 1, "train.warmup": 0}
+ONE_GRAPH = {
+    "full": MODES["full"],
+    "neighbor": MODES["neighbor"] | {"train.batch_size": 12},
+    "metis": MODES["metis"] | {"train.parts": 2},
+}
+ALL_MODES = ONE_GRAPH | {"batch": {"train.batch_size": 4}}
+
+
+def with_categories(mode):
+    nodes, edges = tables(30)
+    if mode == "batch":
+        places = np.arange(30)
+        nodes["graph"], nodes["role"] = places // 3, np.where(places // 3 % 2, "junior", "senior")
+        ids = nodes["id"].to_numpy()
+        edges = pd.DataFrame({"source": ids, "target": ids[places // 3 * 3 + (places + 1) % 3]})
+    return nodes, edges.assign(kind=np.resize(["call", "mail"], len(edges)))
+
+
+def assert_runs_as_on_the_cpu(model, data, free_bytes, settings, query=None, **options):
+    on_cpu = zoo.train(model, data, settings=TINY | settings, device="cpu", out="cpu", **options)
+    with second_device(free_bytes):
+        on_device = zoo.train(model, data, settings=TINY | settings, device="cuda", out="device", **options)
+        predictions = zoo.load("device", "cuda").predict(data, **query or {})
+    assert_same_losses(on_device, on_cpu, 2e-3)
+    pd.testing.assert_frame_equal(predictions, zoo.load("device", "cpu").predict(data, **query or {}), atol=1e-4)
+
+
+def cases():
+    """Each model meets each of its modes. The slow ones have the other amount of memory."""
+    for row, model in enumerate(zoo.list_models()):
+        for column, mode in enumerate(mode for mode in ALL_MODES if supports(model, mode)):
+            for free_bytes in ROOMY, TIGHT:
+                is_quick = model == "s2gine" or (free_bytes == TIGHT) == bool((row + column) % 2)
+                yield pytest.param(model, mode, free_bytes, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("model", "mode", "free_bytes"), list(cases()))
+def test_every_model_in_every_mode_with_categories_and_known_labels(model, mode, free_bytes):
+    assert_runs_as_on_the_cpu(model, with_categories(mode), free_bytes, ALL_MODES[mode], label="role")
+
+
+@pytest.mark.parametrize(
+    ("mode", "free_bytes"), [("full", ROOMY), ("neighbor", TIGHT), ("metis", ROOMY), ("metis", TIGHT)]
+)
+def test_types(mode, free_bytes):
+    assert_runs_as_on_the_cpu("s2gcn", tastes(30), free_bytes, ONE_GRAPH[mode], label="age")
+
+
+@pytest.mark.parametrize("free_bytes", [ROOMY, TIGHT])
+@pytest.mark.parametrize(
+    ("options", "query"),
+    [({"task": "links"}, {"pairs": payments(80)[["source", "target"]][:3]}), ({"label": "bad"}, {})],
+    ids=["links", "edges"],
+)
+def test_rows(options, query, free_bytes):
+    assert_runs_as_on_the_cpu("s2gine", payments(80), free_bytes, {}, query, **options)
