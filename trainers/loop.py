@@ -122,8 +122,7 @@ class Trainer:
         options, position, per_epoch = self._options, self.state.position, self._source.steps_per_epoch
         index = position.steps % per_epoch
         count = min(options.accumulate, per_epoch - index)
-        if index == 0:
-            self._source.begin_epoch(self._model, position.steps // per_epoch)
+        self._source.before_update(self._model, position.steps // per_epoch, index)
         if not self._model.training:
             self._replica.train()
         for number in range(count):

@@ -1,5 +1,6 @@
 """The modes that train on some nodes of one graph at a time: neighbor and partition."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
@@ -13,6 +14,8 @@ from zoo.trainers.nodes import LabelInput, NodeSource, Shown
 from zoo.trainers.source import GraphSupply, RunContext, Step
 
 DEFAULT_SEEDS = 1024
+# With fewer exact passes in a run, the weights move too far from those of the remembered sums.
+FEWEST_PASSES, STEPS_BETWEEN_PASSES = 16, 8
 
 ExactGraph = Callable[[Callable[[], None]], Any]
 """Gives the whole graph in a form that fits the device, from a function that it calls whenever the work may stop."""
@@ -65,11 +68,16 @@ class SampledSource(NodeSource):
             | {"_resident": on_device}
         )
 
-    def begin_epoch(self, model: nn.Module, epoch: int) -> None:
-        """The first rank's exact pass serves all ranks.
+    def before_update(self, model: nn.Module, epoch: int, index: int) -> None:
+        """Renew the remembered sums at each epoch's start, and in a run of few epochs also in between.
 
-        The validation before it was such a pass, unless it showed the labels that this epoch learns.
+        The first rank's exact pass serves all ranks. A validation is such a pass, unless it showed the labels that
+        this epoch learns.
         """
+        options = self.context.options
+        passes = min(math.ceil(FEWEST_PASSES / options.epochs), max(1, self.steps_per_epoch // STEPS_BETWEEN_PASSES))
+        if index % math.ceil(self.steps_per_epoch / passes) >= options.accumulate:
+            return
 
         def totals() -> list[Tensor]:
             if self._recorded is None or self._label_input:

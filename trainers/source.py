@@ -81,7 +81,7 @@ class Source:
     def step(self, epoch: int, index: int) -> Step:
         raise NotImplementedError
 
-    def begin_epoch(self, model: nn.Module, epoch: int) -> None:
+    def before_update(self, model: nn.Module, epoch: int, index: int) -> None:
         """Called before an epoch's first step."""
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -31,7 +31,7 @@ def run(data, model, settings, seeds, device):
         data, settings = zoo.Files(*files), settings | LASTFM
     elif data == "github":
         files = (data_folder() / f"tables/github/{part}.csv.gz" for part in ("nodes", "edges"))
-        data, settings = zoo.Files(*files), settings | {"data.label": "ml_developer"}
+        data, settings = zoo.Files(*files), settings | {"data.label": "ml_developer", "data.metric": "roc-auc"}
     with tempfile.TemporaryDirectory() as out:
         epochs, recipe = round(UPDATES / steps), None if data == "regions" else "nodes"
         result = zoo.train(

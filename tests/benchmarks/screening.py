@@ -4,16 +4,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Annotated
 
 import pandas as pd
-import psutil
 import typer
 
 import zoo
+from tests.benchmarks.machine import measured
 from zoo.datasets.molecules import canonical_molecule
 from zoo.storage.folders import data_folder
 
@@ -21,23 +20,10 @@ from zoo.storage.folders import data_folder
 NETWORK = {"model.hidden": 168, "model.layers": 3}
 
 
-def measured(command):
-    """Seconds, and the peak of the memory of the process and its children in MB, with shared pages counted once."""
-    started, process, peak = time.perf_counter(), psutil.Popen(command, stdout=-3, stderr=-3), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(True)]))
-        with suppress(psutil.TimeoutExpired):
-            process.wait(1)
-            break
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return f"{time.perf_counter() - started:.1f} s, {peak / 1e6:,.0f} MB"
-
-
 def main(
     counts: Annotated[list[int], typer.Argument(help="Sizes of the library, which repeats MoleculeNet's HIV set.")],
     chemprop: Annotated[str | None, typer.Option(help="Its command, from an environment of its own.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="A model to screen with, in place of the s2gine.")] = None,
 ):
     smiles = pd.read_csv(data_folder() / "moleculenet/HIV.csv")["smiles"]
     smiles = smiles[[canonical_molecule(text) is not None for text in smiles]]
@@ -49,7 +35,18 @@ def main(
         result = zoo.train(
             "s2gine", zoo.Files(smiles=training), label="expt", settings=NETWORK, epochs=1, out=folder / "ours"
         )
-        commands = [[sys.executable, "-m", "zoo", "predict", folder / "ours", "--out", folder / "p.csv", "--smiles"]]
+        commands = [
+            [
+                sys.executable,
+                "-m",
+                "zoo",
+                "predict",
+                checkpoint or folder / "ours",
+                "--out",
+                folder / "p.csv",
+                "--smiles",
+            ]
+        ]
         if chemprop:
             training_flags = ["-i", training, "-o", folder / "peer", "--epochs", "3"]
             subprocess.run([chemprop, "train", *training_flags], check=True, capture_output=True)

@@ -250,5 +250,7 @@ def test_nothing_in_the_package_unpickles_freely():
         for path in (Path(__file__).parents[2] / folder).rglob("*.py")
     ]
     assert len(sources) > 50
-    for forbidden in ("weights_only=False", "allow_pickle=True", "pickle.load"):
-        assert not [path for path in sources if forbidden in path.read_text(encoding="utf-8")]
+    # These read only what the same command has sent to or got from its workers.
+    allowed = {"weights_only=False": [], "allow_pickle=True": [], "pickle.load": ["parcels", "screening", "worker"]}
+    for words, names in allowed.items():
+        assert sorted(path.stem for path in sources if words in path.read_text(encoding="utf-8")) == names

@@ -6,13 +6,14 @@ and the next pass runs the layer further.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.graph.adjacency import Adjacency, aggregate
 from zoo.graph.operators import EDGES, Normalisation
@@ -41,6 +42,8 @@ class ChunkedGraph(PreparedGraph):
     """Each chunk's adjacencies, if they and the tables stay on the device."""
     between_chunks: Callable[[], None] = lambda: None
     """May raise to stop the work."""
+    norms: tuple[nn.BatchNorm1d, ...] = ()
+    """Batch normalisations that take on the statistics of all nodes, as a pass reaches them."""
 
     @classmethod
     def of(cls, data: Preprocessed, device: torch.device, width: int, room: float = 0) -> Self:
@@ -62,9 +65,12 @@ class ChunkedGraph(PreparedGraph):
         recorded: list[Any] = []
         while True:
             current = _Pass(self, recorded, tables)
-            for rows in self.bounds:
-                self.between_chunks()
-                current.call(layer, rows, constants)
+            with ExitStack() as hooks:
+                for norm in self.norms:
+                    hooks.enter_context(norm.register_forward_pre_hook(current.fit_norm))
+                for rows in self.bounds:
+                    self.between_chunks()
+                    current.call(layer, rows, constants)
             if current.recording is None:
                 return current.outputs
             recorded.append(current.recording)
@@ -109,6 +115,20 @@ class _Pass(NodeSums):
 
     def total(self, z: Tensor, size: Tensor) -> Tensor:
         return self.project(dense_matrix(size.new_ones(len(z), 1)), z)
+
+    def fit_norm(self, norm: nn.BatchNorm1d, inputs: tuple[Tensor, ...]) -> None:
+        """Give a batch normalisation the mean and the variance of its input over all chunks."""
+
+        def add_share(moments: Tensor | None) -> Tensor:
+            rows = inputs[0].flatten(0, -2).double()
+            share = torch.stack([rows.new_full(rows.shape[1:], len(rows)), rows.sum(0), rows.square().sum(0)])
+            return share if moments is None else moments + share
+
+        chunks = len(self.graph.bounds)
+        count, total, squares = add_share(None) if chunks == 1 else self._read(add_share)
+        if count[0] > chunks and norm.running_mean is not None and norm.running_var is not None:  # not one row for all
+            norm.running_mean.copy_(total / count)
+            norm.running_var.copy_((squares / count - (total / count).square()).clamp_min(0))
 
     def _read(self, add_share: Callable[[Any], Any]) -> Any:
         if (found := next(self._replay, None)) is not None:

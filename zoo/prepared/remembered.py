@@ -13,6 +13,7 @@ nodes, in the value and in the gradient. This is the regression estimator of sur
 import copy
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from zoo.graph.sums import NodeSums
 from zoo.ops.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.ops.dense import inner
 from zoo.ops.modes import full_precision
+from zoo.prepared.chunks import ChunkedGraph
 from zoo.prepared.graph import PreparedGraph
 
 # The calibration's ridge, as a share of each regressor's sum of squares.
@@ -41,8 +43,15 @@ class RememberedSums:
         self.totals: list[Tensor] = []
 
     def recording(self, graph: PreparedGraph) -> tuple[PreparedGraph, list[Tensor]]:
-        """The whole `graph`, and the list that a pass over it fills with its sums."""
+        """The whole `graph`, and the list that a pass over it fills with its sums.
+
+        That pass also sets the statistics of batch normalisation. Running means lag behind the weights, so sums that
+        were made with those would not fit the steps that they serve.
+        """
         recorder = _Recorder()
+        if isinstance(graph, ChunkedGraph):
+            norms = [module for module in self._model.modules() if isinstance(module, nn.BatchNorm1d)]
+            graph = replace(graph, norms=tuple(norm for norm in norms if not norm.affine or norm.weight.requires_grad))
         return graph.with_sums(recorder), recorder.totals
 
     def remember(self, totals: Iterable[Tensor]) -> None:
