@@ -1,7 +1,10 @@
 """The optimiser and its learning rate."""
 
+import functools
+import inspect
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,9 +14,23 @@ from zoo.trainers.options import TrainOptions
 PLATEAU_EPOCHS = 20
 
 
+@functools.cache
+def _uncompiled(kind: type) -> type:
+    """Take the guards for ``torch.compile`` off an optimiser's methods, as they import its compiler for a second."""
+    names = "add_param_group", "zero_grad", "state_dict", "load_state_dict"
+    methods = {name: inspect.unwrap(getattr(kind, name)) for name in names}
+    step = inspect.unwrap(kind.step)  # type: ignore[attr-defined]
+
+    def step_without_gradients(self: Any, closure: Any = None) -> Any:
+        with torch.no_grad():
+            return step(self, closure)
+
+    return type(kind.__name__, (kind,), methods | {"step": step_without_gradients})
+
+
 def make_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
+    kind = _uncompiled(torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam)
     return kind(parameters, options.lr, weight_decay=options.weight_decay, fused=not parameters[0].is_meta)
 
 

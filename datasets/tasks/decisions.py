@@ -7,7 +7,6 @@ chosen, and at 1 all classes count alike. With two classes a tilt is a threshold
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 TILTS = np.linspace(-1, 2, 31)
 MOST_TERMS = 200_000
@@ -33,6 +32,8 @@ def fit_offsets(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray, goal
     sample = slice(None, None, 1 + logits.size // MOST_TERMS)
     logits, labels = logits[sample], labels[sample]
     scores = [goal.score(labels, (logits + tilt * rarity).argmax(1), len(shares)) for tilt in TILTS]
+    from scipy import ndimage  # slow to import, and seldom needed
+
     smooth = ndimage.convolve1d(scores, [0.25, 0.5, 0.25], mode="nearest")  # few rare labels make the curve jagged
     usual = 0.5 if goal.uses_f1 else 1.0
     return TILTS[(smooth - 1e-9 * np.abs(TILTS - usual)).argmax()] * rarity

@@ -12,7 +12,7 @@ if [[ ${1:-} == pack ]]; then
     python3 -m pip download --no-deps --only-binary=:all: --python-version 3.12 --dest carry/wheels \
         --platform manylinux_2_28_x86_64 --platform manylinux_2_17_x86_64 --platform manylinux2014_x86_64 \
         --platform manylinux1_x86_64 \
-        dgl==2.1.0 beautifulsoup4 soupsieve ogb rdkit tenacity platformdirs tomli-w xxhash annotated-types typing-inspection \
+        dgl==2.1.0 beautifulsoup4 soupsieve cloudpickle lazy-loader ogb rdkit tenacity platformdirs tomli-w xxhash annotated-types typing-inspection \
         pydantic==2.12.5 pydantic-core==2.41.5
     mkdir -p carry/data
     (cd "${ZOO_DATA_DIR:?set it to the folder of raw data}" &&

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 
 import zoo
 from tests import upstream
+from tests.own_files import FILES, save, tables
 from zoo.storage.tensors import read_tensors, write_tensors
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
@@ -32,6 +33,26 @@ def test_light_commands_import_no_torch(arguments):
     assert done.returncode == 0 and done.stdout
     assert "typer" in imported
     assert not imported & {"torch", "dgl", "scipy"}
+
+
+@pytest.mark.slow
+def test_a_run_on_tables_imports_nothing_heavy_that_it_does_not_need():
+    save(*tables())
+    words = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "zoo",
+        "run",
+        "--model=s2gcn",
+        *FILES,
+        "--label=role",
+        "--epochs=1",
+    ]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "torch" in imported and not imported & {"torch._dynamo", "dgl", "rdkit", "sklearn", "lightgbm"}
 
 
 def test_dgl_and_ogb_import_quietly_and_stay_off_the_network(tmp_path, monkeypatch):

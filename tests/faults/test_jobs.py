@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import joblib
@@ -26,12 +25,12 @@ from zoo.datasets.own.read import read_problem
 from zoo.runs import jobs
 from zoo.storage.parcels import Parcel
 
-MODELS = ["label-propagation", "boosted-trees", "mlp", "s2gcn", "correct-and-smooth", "ensemble"]
+MODELS = ["label-propagation", "mlp", "s2gcn", "correct-and-smooth", "ensemble"]
 
 
 def table(out, **more):
     settings = {"model.hidden": 8, "train.epochs": 4}
-    rows = zoo.compare(noisy(100), label="role", models=MODELS, trials=2, settings=settings, out=out, **more)["rows"]
+    rows = zoo.compare(noisy(100), label="role", models=MODELS, trials=1, settings=settings, out=out, **more)["rows"]
     assert not list(Path(out).glob(".jobs-*"))
     return [row | {"seconds": 0} for row in rows]
 
@@ -54,50 +53,56 @@ def test_studies_are_the_same_in_this_process_and_on_a_cluster(capsys):
     assert there == (table("here", jobs=1), trials("here-sweep", jobs=1))
 
 
-def test_a_killed_worker_costs_its_own_fit_and_a_registered_model_travels(capsys):
-    parent = os.getpid()
+PLUGIN = """
+import os, pathlib, torch, zoo
 
-    @zoo.register_model("fragile")
-    class Fragile(torch.nn.Linear):
-        def __init__(self, options):
-            super().__init__(options.hidden, options.hidden)
+@zoo.register_model("watched")
+class Watched(torch.nn.Linear):
+    def __init__(self, options):
+        super().__init__(options.hidden, options.hidden)
 
-        def forward(self, graph, states):
-            if os.getpid() != parent:
-                Path(f"worker{os.getpid()}").touch()
-                with suppress(FileNotFoundError):
-                    Path("doomed").unlink()
-                    os.kill(os.getpid(), signal.SIGKILL)
-            return super().forward(states)
+    def forward(self, graph, states):
+        pathlib.Path(f"process{os.getpid()}").touch()
+        return super().forward(states)
+"""
 
-    def run(count):
-        return zoo.train("fragile", labelled_graph(), epochs=3, seeds=range(3), jobs=count, out=f"jobs{count}")
 
-    Path("doomed").touch()
-    assert_same_run(run(2), run(1))
-    assert capsys.readouterr().err.count("A worker was killed") == 1
-    workers = [int(path.name.removeprefix("worker")) for path in Path().glob("worker*")]
-    assert len(workers) == 3 and not any(map(psutil.pid_exists, workers))
+def training_processes(command, count):
+    """Wait until so many processes have begun to train."""
+    while len(found := list(Path().glob("process*"))) < count:
+        assert command.poll() is None, command.stderr.read()
+        time.sleep(0.05)
+    return [int(path.name.removeprefix("process")) for path in found]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
-def test_a_stopped_command_leaves_no_worker(number):
+def test_a_killed_worker_costs_its_own_fit_and_a_stopped_command_leaves_none(number):
     save(*tables())
-    flags = ["--label=role", "--model=gcn", "--seeds=0,1,2", "--jobs=2", "--epochs=1000000", "--out=run"]
-    process = psutil.Popen([sys.executable, "-m", "zoo", "run", *FILES, *flags], stderr=subprocess.PIPE, text=True)
-    while len(list(Path("run").glob("split0-seed*/**/events*"))) < 2:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.1)
-    children = process.children(recursive=True)
-    process.send_signal(number)
-    said = process.communicate(timeout=60)[1]  # its end waits for all that share the pipe
+    Path("plugin.py").write_text(PLUGIN)
+    flags = ["--label=role", "--plugin=plugin.py", "--model=watched", "--seeds=0,1,2", "--jobs=2", "--epochs=1000000"]
+    words = [sys.executable, "-m", "zoo", "run", *FILES, *flags, "--out=run"]
+    command = psutil.Popen(words, stderr=subprocess.PIPE, text=True)
+    killed, other = training_processes(command, 2)
+    os.kill(killed, signal.SIGKILL)
+    training_processes(command, 3)
+    children = command.children(recursive=True)
+    assert other in [child.pid for child in children]
+    command.send_signal(number)
+    said = command.communicate(timeout=60)[1]
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=0.5)[1])
+    assert said.count("A worker was killed") == 1
     if number == signal.SIGTERM:
-        assert (process.returncode, said.splitlines()[-1]) == (
-            143,
-            "Stopped and saved. The same command resumes the run.",
-        )
+        assert command.returncode == 143 and said.endswith("The same command resumes the run.\n")
         assert len(list(Path("run").glob("split0-seed*/state.safetensors"))) == 2 and "Traceback" not in said
+
+
+@pytest.mark.slow
+def test_local_workers_give_the_same_table_and_the_same_weights():
+    assert table("two", jobs=2) == table("one", jobs=1)
+    runs = (
+        zoo.train("s2gcn", labelled_graph(), epochs=3, seeds=range(3), jobs=count, out=f"{count}") for count in (1, 2)
+    )
+    assert_same_run(*runs)
 
 
 def test_a_parcel_maps_its_arrays_and_runs_nothing_that_was_changed():

@@ -109,3 +109,20 @@ def test_the_papers_estimator_is_refused_for_flode():
 def test_a_spatial_layer_of_dgls_trains_beside_remembered_sums():
     settings = SMALL | MODES["metis"] | {"model.spatial": "dgl.nn.GraphConv", "model.virtual_node": True}
     assert zoo.train("s2gcn", labelled_graph(), recipe="plain", settings=settings)["runs"][0]["status"] == "finished"
+
+
+@pytest.mark.parametrize("chunk", [70, 299, 300])
+@pytest.mark.parametrize("name", ["s2gat", "s2gine"])
+def test_the_exact_pass_normalises_as_a_step_on_the_whole_graph_does(name, chunk, monkeypatch):
+    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", chunk)
+    model, graph, x, _, _ = remembering(name, {"k": 6, "heads": 2} if name == "s2gat" else {"k": 6})
+    assert_close(model.eval()(graph, x), model.train()(graph, x), 1e-7)
+
+
+@pytest.mark.parametrize(("epochs", "passes"), [(1, 3), (8, 16), (16, 16)])
+def test_a_short_run_renews_its_sums_within_an_epoch(epochs, passes, monkeypatch):
+    remember, calls = RememberedSums.remember, []
+    monkeypatch.setattr(RememberedSums, "remember", lambda *given: calls.append(remember(*given)))
+    monkeypatch.setattr("zoo.trainers.sampled.STEPS_BETWEEN_PASSES", 1)
+    zoo.train("s2gcn", labelled_graph(), recipe="plain", settings=SMALL | MODES["neighbor"] | {"train.epochs": epochs})
+    assert len(calls) == passes

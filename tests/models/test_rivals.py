@@ -13,8 +13,12 @@ from torch.nn import functional
 
 import zoo
 from tests.graphs import adjacency, assert_close, graph_of, inverse_root, path, random_graph, randomise
+from tests.own_files import read_own
 from tests.runs import labelled_graph
+from zoo.baselines.propagation import CLAMPS, LabelPropagation, PropagationOptions
+from zoo.datasets.options import OwnOptions
 from zoo.models.gine import GINE
+from zoo.recipes.settings import make_plan
 
 
 def make(name, *arguments, **options):
@@ -132,3 +136,38 @@ def test_attention_that_cannot_fit_is_refused_before_training(monkeypatch):
 def test_a_built_in_name_cannot_be_registered_again(name):
     with pytest.raises(zoo.ZooError, match="Choose another name"):
         zoo.register_model(name)(lambda options: dgl.nn.APPNPConv(2, 0.1))
+
+
+def test_stable_chebnets_recipe_has_its_authors_head():
+    options = make_plan("stable-chebnet", "peptides-func", "paper").settings.model.model_dump()
+    head, states = zoo.create_model("stable-chebnet", 9, 10, "graph", **options).head.layers, torch.randn(6, 145)
+    first, last = (layer for layer in head if isinstance(layer, torch.nn.Linear))
+    hidden = functional.batch_norm(states @ first.weight.T, None, None, training=True).relu()
+    torch.testing.assert_close(head.train()(states), last(hidden), atol=1e-4, rtol=1e-4)
+
+
+def test_correct_and_smooth_is_its_authors_formula_also_far_from_any_label():
+    size, known, rng = 200, np.array([0, 1, 2, 100]), np.random.default_rng(0)
+    ring = dgl.to_bidirected(dgl.graph((torch.arange(size), (torch.arange(size) + 1) % size)))
+    ring.add_edges([1] * 30 + [*range(5, 35)], [*range(5, 35)] + [1] * 30)  # a hub, at which sums pass 1
+    ring.ndata["label"] = torch.arange(size) % 2
+    spreading, truth = LabelPropagation(read_own(ring, OwnOptions())), np.eye(2)[known % 2]
+    probabilities, arcs = rng.dirichlet([1, 1], size), adjacency(ring)
+    operator = inverse_root(arcs.sum(1))[:, None] * arcs * inverse_root(arcs.sum(1))
+
+    def propagated(start, low):
+        values = start
+        for _ in range(50):
+            values = (0.8 * operator @ values + 0.2 * start).clip(low, 1)
+        return values
+
+    errors = np.zeros((size, 2))
+    errors[known] = truth - probabilities[known]
+    spread = propagated(errors, -1)
+    with np.errstate(divide="ignore"):
+        scales = np.abs(errors[known]).sum(1).mean() / np.abs(spread).sum(1, keepdims=True)
+    corrected = probabilities + np.where(scales > 1000, 1, scales) * spread
+    corrected[known] = truth
+    wanted = propagated(corrected, 0).clip(1e-9)
+    labels = {**spreading.fit(known, truth, PropagationOptions(), 0), CLAMPS: np.ones(1, bool)}
+    assert_close(spreading.correct_and_smooth(labels, probabilities), wanted / wanted.sum(1, keepdims=True), 1e-6)

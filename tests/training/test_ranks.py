@@ -123,7 +123,7 @@ def test_the_command_line_under_torchrun_prints_one_result(folder):
 
 def test_sampling_repeats_across_processes_with_four_threads():
     program = """if True:
-        import os, zoo, dgl, torch, torch._dynamo
+        import os, zoo, dgl, torch
         from tests.runs import MODES, SMALL, labelled_graph
         for out in "ab":  # each is forked before any thread or sampler has started, and so shares only the imports
             if not (child := os.fork()):

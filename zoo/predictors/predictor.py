@@ -25,7 +25,6 @@ from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
-from zoo.predictors.error_scale import scale_inputs, scales_of
 from zoo.predictors.evaluation import check_finite, make_report
 from zoo.predictors.known_labels import shown_to, with_stored_labels
 from zoo.predictors.links import pair_tables, top_tables
@@ -228,6 +227,8 @@ class Predictor:
         if query.limits is not None:
             limits = query.limits
             if self.error_scale:
+                from zoo.predictors.error_scale import scale_inputs, scales_of  # imports the baselines, and RDKit
+
                 inputs = scale_inputs(predictions, dataset, slice(None))
                 limits = limits * scales_of(self.error_scale, inputs, task.out_dim)
             columns |= conformal.columns(task, predictions, limits)
