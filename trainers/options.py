@@ -55,6 +55,9 @@ class TrainOptions(Options):
     estimator: Literal["remembered", "rescaled"] = "remembered"
     """A sampled step's sums over all nodes: each epoch's exact ones, corrected from the nodes in hand; or, as in the
     S²GNN paper, the sums over those nodes alone, with the eigenvectors scaled to length 1 on them."""
+    exact_passes: Natural = 16
+    """The remembered sums are renewed in each epoch, and so often in a run at least. Each such pass also gives batch
+    normalisation the statistics of all nodes. 0 leaves it its running means, and adds no pass."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
     init_from: str | None = None

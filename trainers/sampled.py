@@ -14,8 +14,8 @@ from zoo.trainers.nodes import LabelInput, NodeSource, Shown
 from zoo.trainers.source import GraphSupply, RunContext, Step
 
 DEFAULT_SEEDS = 1024
-# With fewer exact passes in a run, the weights move too far from those of the remembered sums.
-FEWEST_PASSES, STEPS_BETWEEN_PASSES = 16, 8
+# Within so few steps the remembered sums do not go stale.
+STEPS_BETWEEN_PASSES = 8
 
 ExactGraph = Callable[[Callable[[], None]], Any]
 """Gives the whole graph in a form that fits the device, from a function that it calls whenever the work may stop."""
@@ -75,8 +75,8 @@ class SampledSource(NodeSource):
         this epoch learns.
         """
         options = self.context.options
-        passes = min(math.ceil(FEWEST_PASSES / options.epochs), max(1, self.steps_per_epoch // STEPS_BETWEEN_PASSES))
-        if index % math.ceil(self.steps_per_epoch / passes) >= options.accumulate:
+        passes = min(math.ceil(options.exact_passes / options.epochs), self.steps_per_epoch // STEPS_BETWEEN_PASSES)
+        if index % math.ceil(self.steps_per_epoch / max(1, passes)) >= options.accumulate:
             return
 
         def totals() -> list[Tensor]:

@@ -209,7 +209,7 @@ class Experiment:
     def _estimator(self, model: Model) -> AffineSums | RememberedSums:
         linear = model.affine_encoder()
         if linear is None:
-            return RememberedSums(model)
+            return RememberedSums(model, fits_norms=self.settings.train.exact_passes > 0)
         return AffineSums(self.preprocessed, self.dataset.x, model.encoder.features.scaler, linear)
 
     def _on_device(self, form: str, build: Callable[[], Any]) -> Any:

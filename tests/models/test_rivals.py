@@ -150,7 +150,7 @@ def test_correct_and_smooth_is_its_authors_formula_also_far_from_any_label():
     size, known, rng = 200, np.array([0, 1, 2, 100]), np.random.default_rng(0)
     ring = dgl.to_bidirected(dgl.graph((torch.arange(size), (torch.arange(size) + 1) % size)))
     ring.add_edges([1] * 30 + [*range(5, 35)], [*range(5, 35)] + [1] * 30)  # a hub, at which sums pass 1
-    ring.ndata["label"] = torch.arange(size) % 2
+    ring.ndata.update({"feat": torch.randn(size, 2), "label": torch.arange(size) % 2})
     spreading, truth = LabelPropagation(read_own(ring, OwnOptions())), np.eye(2)[known % 2]
     probabilities, arcs = rng.dirichlet([1, 1], size), adjacency(ring)
     operator = inverse_root(arcs.sum(1))[:, None] * arcs * inverse_root(arcs.sum(1))

@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from tests.runs import SMALL, labelled_graph
-from zoo.search import trials
+from zoo.search import fitting
 
 TINY = ["--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--set=model.k=7"]
 SEARCH = {"train.lr": "0.001..0.1:log", "model.hidden": "4..12", "model.activation": ["relu", "gelu"]}
@@ -41,14 +41,14 @@ def test_test_labels_steer_nothing():
 
 def test_a_stopped_sweep_goes_on_as_an_unbroken_one(monkeypatch):
     sweep("unbroken", 13)  # beyond the ten random trials that Optuna begins with
-    original, calls = trials.fit, iter(range(100))
+    original, calls = fitting.fit, iter(range(100))
 
     def fit(*arguments):
         if next(calls) == 11:
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(trials, "fit", fit)
+    monkeypatch.setattr(fitting, "fit", fit)
     with pytest.raises(KeyboardInterrupt):
         sweep("broken", 13)
     sweep("broken", 13)

@@ -9,11 +9,11 @@ import torch
 from scipy import sparse, special
 
 from zoo.baselines.base import moments, sample_rows
-from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, prefixed, under
+from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns
 from zoo.core.options import Count, Share
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.storage.cache import Arrays
+from zoo.storage.cache import Arrays, prefixed, under
 from zoo.system.deadline import check_deadline
 
 MOST_ROWS, MOST_ROUNDS, PATIENCE = 500_000, 1000, 30

@@ -13,7 +13,7 @@ from zoo.core.options import Options
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.graph.spreading import LABEL_HOPS, SCALES, directed_walks, spread_labels
-from zoo.storage.cache import Arrays, digest
+from zoo.storage.cache import Arrays, digest, prefixed, under
 from zoo.system.deadline import check_deadline
 from zoo.views.descriptions import OWN, describe
 
@@ -156,15 +156,6 @@ class ForestBaseline(Baseline):
 def _described(dataset: RowDataset, rows: np.ndarray, edges: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for places, found in describe(dataset, rows):
         yield places, found.table() if edges else found.features[OWN].astype(np.float32)
-
-
-def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    """Invert `prefixed`."""
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def commonest_columns(table: sparse.csr_array, count: int) -> np.ndarray:

@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 
 from zoo.baselines.base import moments, sample_rows
-from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, leaf_values, prefixed, under
+from zoo.baselines.forests import ForestBaseline, ForestOptions, commonest_columns, leaf_values
 from zoo.core.options import Count, Share
 from zoo.datasets.dataset import Dataset
-from zoo.storage.cache import Arrays
+from zoo.storage.cache import Arrays, prefixed, under
 from zoo.system.deadline import check_deadline
 
 MOST_ROWS = 100_000

@@ -7,10 +7,9 @@ their scales (Papadopoulos et al. 2008), which keeps the coverage whether or not
 import numpy as np
 
 from zoo.baselines.boosting import boost, leaf_sums
-from zoo.baselines.forests import prefixed, under
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.storage.cache import Arrays
+from zoo.storage.cache import Arrays, prefixed, under
 
 FEWEST_ERRORS, MOST_ERRORS, MOST_FEATURES = 100, 10_000, 200
 FOLDS, STOPPING_FOLDS = 3, 5

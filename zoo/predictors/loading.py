@@ -10,7 +10,6 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from zoo.baselines.forests import under
 from zoo.core.errors import ZooError, unknown
 from zoo.nn.model import Model
 from zoo.nn.weights import weights_digest
@@ -22,6 +21,7 @@ from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import CALIBRATION, ERROR_SCALE, Predictor
 from zoo.predictors.sources import comparison_of, locate_checkpoint
 from zoo.registry import baseline_entry
+from zoo.storage.cache import under
 from zoo.storage.files import read_record
 from zoo.storage.layout import CALIBRATION_FILE, CHECKPOINT_FILE, COMPARISON_FILE, SETTINGS_FILE, SPLIT_FILE
 from zoo.storage.tensors import kind_of, read_arrays, read_tensors

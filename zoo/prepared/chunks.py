@@ -126,9 +126,10 @@ class _Pass(NodeSums):
 
         chunks = len(self.graph.bounds)
         count, total, squares = add_share(None) if chunks == 1 else self._read(add_share)
-        if count[0] > chunks and norm.running_mean is not None and norm.running_var is not None:  # not one row for all
-            norm.running_mean.copy_(total / count)
-            norm.running_var.copy_((squares / count - (total / count).square()).clamp_min(0))
+        mean = total / count
+        for kept, found in (norm.running_mean, mean), (norm.running_var, (squares / count - mean**2).clamp_min(0)):
+            if kept is not None:  # one row for the whole graph, as a virtual node's, has no statistics
+                kept.copy_(found.where(count > chunks, kept))
 
     def _read(self, add_share: Callable[[Any], Any]) -> Any:
         if (found := next(self._replay, None)) is not None:

@@ -35,7 +35,8 @@ MOST_ROWS = 8192
 class RememberedSums:
     """Holds a copy of the weights, and for each sum [columns, channels + columns + 1] values. Nothing is per node."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, fits_norms: bool = True) -> None:
+        self._fits_norms = fits_norms
         self._model, self._earlier = model, copy.deepcopy(model).train()
         for module in self._earlier.modules():
             if isinstance(module, nn.BatchNorm1d):
@@ -45,11 +46,11 @@ class RememberedSums:
     def recording(self, graph: PreparedGraph) -> tuple[PreparedGraph, list[Tensor]]:
         """The whole `graph`, and the list that a pass over it fills with its sums.
 
-        That pass also sets the statistics of batch normalisation. Running means lag behind the weights, so sums that
+        With `fits_norms` it sets the statistics of batch normalisation. Running means lag behind the weights, so sums that
         were made with those would not fit the steps that they serve.
         """
         recorder = _Recorder()
-        if isinstance(graph, ChunkedGraph):
+        if self._fits_norms and isinstance(graph, ChunkedGraph):
             norms = [module for module in self._model.modules() if isinstance(module, nn.BatchNorm1d)]
             graph = replace(graph, norms=tuple(norm for norm in norms if not norm.affine or norm.weight.requires_grad))
         return graph.with_sums(recorder), recorder.totals

@@ -58,7 +58,7 @@ class Settings:
         """Return the settings that decide the result, by their full keys."""
         unused = list(WITHOUT_EFFECT)
         if self.train.mode not in ("neighbor", "partition"):
-            unused.append("train.estimator")
+            unused += ["train.estimator", "train.exact_passes"]
         return {key: value for key, value in flattened(self.groups(exclude_defaults)).items() if key not in unused}
 
     def mode(self, one_graph: bool) -> str:

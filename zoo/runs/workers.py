@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import psutil
 from joblib import Parallel, delayed
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.backend import get_context
 
 from zoo.assembly import Devices
 from zoo.runs import worker
@@ -184,7 +184,8 @@ class _Process:
         try:
             self._is_busy = True
             if self._pool is None and not self._is_closing:
-                self._pool = ProcessPoolExecutor(1, initializer=worker.settle_in, initargs=(os.getpid(),))
+                # Unlike spawn, loky does not run the script again. Its own pool would restart a worker that grows.
+                self._pool = ProcessPoolExecutor(1, get_context("loky"), worker.settle_in, (os.getpid(),))
                 self._process = psutil.Process(self._pool.submit(os.getpid).result())
             if self._pool is None or self._is_closing:
                 raise KeyboardInterrupt
@@ -205,8 +206,11 @@ class _Process:
         deadline = time.monotonic() + SECONDS_TO_SAVE
         while self._is_busy and time.monotonic() < deadline:
             time.sleep(0.02)
+        if self._process:
+            with suppress(psutil.Error):
+                self._process.kill()
         if pool := self._pool:
-            pool.shutdown(kill_workers=True)
+            pool.shutdown()
 
 
 class _Remote:

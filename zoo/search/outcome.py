@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from zoo.baselines.forests import prefixed
 from zoo.core.errors import ZooError
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
@@ -28,6 +27,7 @@ from zoo.runs.result import Comparison, ComparisonRow, Result, Run, mean_and_dev
 from zoo.search.candidates import Candidate, best_of
 from zoo.search.importance import has_columns, importance
 from zoo.search.protocol import FOLDS, Protocol, RunKey
+from zoo.storage.cache import prefixed
 from zoo.storage.files import write_bytes
 from zoo.storage.layout import CALIBRATION_FILE, REPORT_FILE, RESULT_FILE, SPLIT_FILE
 from zoo.storage.spreadsheets import csv_bytes

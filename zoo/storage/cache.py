@@ -59,6 +59,15 @@ def concatenate(pieces: Iterable[Arrays]) -> dict[str, np.ndarray]:
     return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """Invert `prefixed`."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
 class _MappedArrays(Arrays):
     """Each look-up maps its file anew, so pages leave the process's memory along with the array.
 

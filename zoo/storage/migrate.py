@@ -59,6 +59,8 @@ def _implied_settings(record: Record) -> Record:
     implied = _implied_data_settings(record["dataset"], record["settings"]["data"])
     if _drops_the_rest(record["settings"].get("model", {})):
         implied["model.rest"] = False
+    if _lacks_exact_passes(record["settings"]):
+        implied["train.exact_passes"] = 0
     if not _is_of_first_release(record):
         return implied
     model, train = record["settings"]["model"], record["settings"]["train"]
@@ -75,6 +77,16 @@ def _drops_the_rest(model: Record) -> bool:
     """Tell whether these are the settings of a FLODE below full rank, from before it could keep the rest."""
     is_earlier_flode = {"rank", "learn_exponent"} <= model.keys() and "rest" not in model
     return is_earlier_flode and (isinstance(model["rank"], int) or model["rank"] < 1)
+
+
+def _lacks_exact_passes(settings: Record) -> bool:
+    """Tell whether a sampled run is from before ``train.exact_passes``, and its default would change the run."""
+    train = settings.get("train", {})
+    if "exact_passes" in train or train.get("estimator") != "remembered":
+        return False
+    model = settings["model"]
+    has_batch_norm = model.get("norm") == "batch" or model.get("spatial") == "gatedgcn"
+    return train["mode"] in ("neighbor", "partition") and (train["epochs"] < 16 or has_batch_norm)
 
 
 def _implied_data_settings(dataset: str, data: Record) -> Record:
