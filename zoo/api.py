@@ -15,7 +15,7 @@ from zoo.core.errors import ZooError
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.nn.model import Model
 from zoo.predictors.loading import load
-from zoo.predictors.modules import predictor_of, take_over
+from zoo.predictors.modules import as_predictor, predictor_of, take_over
 from zoo.predictors.network import NetworkPredictor
 from zoo.predictors.predictor import Predictor
 from zoo.recipes.own_code import OwnCode
@@ -271,7 +271,7 @@ def predict(
     if isinstance(checkpoint, Model):
         if checkpoint.card is None or checkpoint.card.signature != checkpoint.signature:
             raise ZooError("zoo.predict takes a model from zoo.load_pretrained. Write this one with zoo.save first.")
-        checkpoint = predictor_of(checkpoint)
+        checkpoint = as_predictor(checkpoint, checkpoint.card)
     predictor = checkpoint if isinstance(checkpoint, Predictor) else load(checkpoint, device)
     return predictor.predict(
         dataset,

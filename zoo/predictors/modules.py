@@ -47,19 +47,23 @@ def predictor_of(model: Any, task: str | None = None, outputs: Sequence[str] = (
             "your own becomes one with zoo.register_model."
         )
     card = _card_of(model, task, outputs).updated(tied=ties_of(model))
-    settings = Settings.parse(card.model, card.dataset, card.settings)
+    predictor = as_predictor(model, card)
     with torch.random.fork_rng([]):
         rebuilt = build_model(model.name, model.options, model.signature)
     kinds = [{name: type(part) for name, part in own.named_modules(remove_duplicate=False)} for own in (model, rebuilt)]
-    changed = sorted(name for name, _ in kinds[0].items() ^ kinds[1].items())
-    if (
-        fault := f"{changed[0]} is another module"
-        if changed
-        else shape_mismatch(settings, model.signature, model.state_dict())
-    ):
+    if changed := sorted(name for name, _ in kinds[0].items() ^ kinds[1].items()):
+        fault: str | None = f"{changed[0]} is another module"
+    else:
+        fault = shape_mismatch(predictor.settings, model.signature, model.state_dict())
+    if fault:
         raise ZooError(
             f"This model is no longer what its settings build: {fault}. Register it, with zoo.register_model."
         )
+    return predictor
+
+
+def as_predictor(model: Model, card: Card) -> NetworkPredictor:
+    settings = Settings.parse(card.model, card.dataset, card.settings)
     return NetworkPredictor(card=card, device=next(model.parameters()).device, model=model, settings=settings)
 
 

@@ -46,8 +46,8 @@ class RememberedSums:
     def recording(self, graph: PreparedGraph) -> tuple[PreparedGraph, list[Tensor]]:
         """The whole `graph`, and the list that a pass over it fills with its sums.
 
-        With `fits_norms` it sets the statistics of batch normalisation. Running means lag behind the weights, so sums that
-        were made with those would not fit the steps that they serve.
+        With `fits_norms` it sets the statistics of batch normalisation. Running means lag behind the weights, so sums
+        that were made with those would not fit the steps that they serve.
         """
         recorder = _Recorder()
         if self._fits_norms and isinstance(graph, ChunkedGraph):
