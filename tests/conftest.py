@@ -17,7 +17,18 @@ pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
 REAL_DATA = os.environ.get("ZOO_DATA_DIR")
 # These files take long and cannot be shared among the workers, so they must not come last.
-FIRST = ("test_ranks.py", "test_faults.py", "test_loop.py", "test_docs.py", "test_contract.py", "test_readers.py")
+FIRST = (
+    "test_ranks.py",
+    "test_faults.py",
+    "test_loop.py",
+    "test_docs.py",
+    "test_contract.py",
+    "test_readers.py",
+    "test_whole_runs.py",
+    "test_jobs.py",
+    "test_devices.py",
+    "test_databases.py",
+)
 gc.set_threshold(YOUNG_OBJECTS)
 
 
@@ -46,6 +57,7 @@ def _isolated(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setattr(os, "fsync", lambda descriptor: None)  # it guards against a loss of power, which no test has
         patch.setattr(socket, "getaddrinfo", _loopback_only(socket.getaddrinfo))
+        patch.setattr("zoo.baselines.boosting.MOST_ROUNDS", 120)  # labels without noise would take all thousand
         torch.set_num_threads(1)
         yield
 

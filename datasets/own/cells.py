@@ -43,7 +43,7 @@ def plain_numbers(cells: np.ndarray) -> np.ndarray | None:
     ):
         return None
     try:
-        return np.array([float(cell) if cell else np.nan for cell in listed], float)
+        return np.fromiter(map(float, [cell or "nan" for cell in listed] if "" in listed else listed), float)
     except ValueError:
         return None
 

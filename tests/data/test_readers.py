@@ -127,6 +127,7 @@ def test_an_edited_file_is_read_again(tmp_path):
     assert zoo.load_dataset("ogbn-products", data_dir=tmp_path).graph.num_nodes() == 50
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache_at_once(tmp_path):
     upstream.products(tmp_path, size=70)
     program = f"import zoo; print(zoo.load_dataset('ogbn-products', data_dir={str(tmp_path)!r}).digest())"

@@ -12,7 +12,8 @@ from pathlib import Path
 import zoo
 from zoo.trainers import loop
 
-MOMENTS = 20
+MOMENTS = int(sys.argv[1])
+IN_CACHE = MOMENTS // 3
 SETTINGS = {"model.hidden": 8, "model.dropout": 0.3, "model.norm": "batch", "model.rwse_dim": 2, "train.batch_size": 2}
 SETTINGS |= {"data.train_graphs": 4, "data.val_graphs": 2, "data.test_graphs": 2, "data.cluster_nodes": [5, 6]}
 CHANGES = {"os.rename", "os.mkdir", "os.remove", "shutil.rmtree"}
@@ -46,7 +47,7 @@ if __name__ == "__main__":
     train("unbroken")
     places = [[n for n, path in enumerate(fuse.seen) if f"unbroken/{part}" in path] for part in ("cache", "run")]
     draw, report = random.Random(0), {"unbroken": train("unbroken"), "killed": []}
-    for moment in itertools.chain(draw.sample(places[0], 6), draw.sample(places[1], MOMENTS - 6)):
+    for moment in itertools.chain(draw.sample(places[0], IN_CACHE), draw.sample(places[1], MOMENTS - IN_CACHE)):
         if not (child := os.fork()):
             fuse.seen, fuse.last = [], moment
             train(moment)

@@ -20,11 +20,14 @@ from zoo.trainers.loop import Trainer
 TINY = ["run", "--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
 
 
-def test_sigkill_at_twenty_moments_changes_no_weight_and_no_result():
-    done = subprocess.run([sys.executable, Path(__file__).with_name("kill_script.py")], capture_output=True, text=True)
+@pytest.mark.parametrize("moments", [6, pytest.param(20, marks=pytest.mark.slow)])
+def test_sigkill_at_any_moment_changes_no_weight_and_no_result(moments):
+    done = subprocess.run(
+        [sys.executable, Path(__file__).with_name("kill_script.py"), str(moments)], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     report = json.loads(Path("report.json").read_text())
-    assert [code for code, _ in report["killed"]] == [-signal.SIGKILL] * 20
+    assert [code for code, _ in report["killed"]] == [-signal.SIGKILL] * moments
     assert "resuming" in done.stderr
     for _, result in report["killed"]:
         assert_same_run(result, report["unbroken"])

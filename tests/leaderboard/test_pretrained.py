@@ -19,12 +19,10 @@ REAL_FILES = {
 
 
 # Their data takes minutes to prepare.
-LARGE = ("s2gcn.peptides-func", "s2gine.molecules", "s2dirgcn.associative-recall.30k")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.slow if name in LARGE else ()) for name in zoo.list_pretrained()]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", zoo.list_pretrained())
 def test_a_cards_scores_recompute(command, real_data, name):
     card = pretrained_card(name)
     file = REAL_FILES.get(card["dataset"])
@@ -43,7 +41,7 @@ def test_a_checkpoint_is_the_best_validated_run_of_a_shipped_result(name):
     assert name.startswith(f"{card['model']}.{card['dataset']}")
 
 
-@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize("name", ["s2gcn.peptides-func", "s2gine.molecules", "s2dirgcn.associative-recall.30k"])
 def test_a_large_checkpoint_gives_its_released_outputs(name):
     released = json.loads((Path(__file__).parents[1] / "released/pretrained-outputs.json").read_text())
     np.testing.assert_allclose(outputs_of(name), released[name], atol=1e-5, rtol=1e-4)

@@ -35,6 +35,7 @@ def test_a_run_opens_with_what_it_understood_and_learns(command):
     assert Counter(split["split"][split["role"] == "junior"]) == {"train": 18, "val": 6, "test": 6}
 
 
+@pytest.mark.slow
 def test_chameleon_from_csv_scores_as_the_built_in_set(command, real_data, monkeypatch):
     monkeypatch.setattr("zoo.datasets.own.read.in_canonical_order", lambda problem: problem)
     folder = real_data("heterophilous-graphs/chameleon_filtered.npz")

@@ -11,7 +11,6 @@ from weakref import WeakSet
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 HOST, DEVICE = torch.device("cpu"), torch.device("cuda:0")
 # These may have operands on both devices.
@@ -19,7 +18,11 @@ CROSSING = {"copy_", "_has_compatible_shallow_copy_type", "__set__", "_parse_to"
 
 
 def tensors_in(values):
-    return [value for value in tree_leaves(values) if torch.is_tensor(value)]
+    if isinstance(values, dict):
+        values = list(values.values())
+    if isinstance(values, list | tuple):
+        return [tensor for value in values for tensor in tensors_in(value)]
+    return [values] if isinstance(values, torch.Tensor) else []
 
 
 class Memory(TorchDispatchMode):

@@ -8,7 +8,6 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import zoo
 from tests import upstream
@@ -16,7 +15,7 @@ from tests.graphs import assert_close, random_graph, randomise
 from tests.own_files import read_own
 from tests.rows.graphs import payments
 from tests.runs import MODES, SMALL, data_for, history_of, supports
-from tests.training.second_device import second_device
+from tests.training.second_device import second_device, tensors_in
 from zoo.assembly import Devices, Experiment
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
@@ -47,7 +46,7 @@ class OneDevice(TorchDispatchMode):
     """Some meta kernels accept a host tensor that CUDA's refuse. This refuses them all, but for scalars."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf) and leaf.dim()]
+        tensors = [tensor for tensor in tensors_in((args, kwargs)) if tensor.dim()]
         if len({tensor.device for tensor in tensors}) > 1 and function is not torch.ops.aten.copy_.default:
             raise RuntimeError(f"{function} mixes devices")
         return function(*args, **(kwargs or {}))

@@ -74,7 +74,7 @@ def test_a_signal_stops_a_long_epoch_at_the_next_update(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["batch", "neighbor", "metis"])
-@pytest.mark.parametrize("start", ["fork", "pickled as for spawn"])
+@pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.slow), "pickled as for spawn"])
 def test_workers_do_not_change_the_result(mode, start, monkeypatch):
     if start != "fork":
         monkeypatch.setattr(
@@ -83,6 +83,7 @@ def test_workers_do_not_change_the_result(mode, start, monkeypatch):
     assert_same_run(train(mode, "workers", **NOISY, **{"train.workers": 2}), train(mode, "alone", **NOISY))
 
 
+@pytest.mark.slow
 def test_spawned_workers(monkeypatch):
     monkeypatch.setattr(feed, "DataLoader", partial(DataLoader, multiprocessing_context="spawn"))
     assert_same_run(train("neighbor", "workers", **{"train.workers": 1}), train("neighbor", "alone"))
@@ -236,7 +237,7 @@ def test_running_out_of_memory_gives_advice(model, mode, advice, monkeypatch):
 
 
 @pytest.mark.parametrize("model", zoo.list_models())
-@pytest.mark.parametrize("mode", ["batch", "neighbor"])
+@pytest.mark.parametrize("mode", ["batch", pytest.param("neighbor", marks=pytest.mark.slow)])
 def test_bfloat16_stays_close_to_single_precision(model, mode):
     mode = mode if supports(model, mode) else "full"
     runs = (

@@ -121,6 +121,7 @@ def test_the_command_line_under_torchrun_prints_one_result(folder):
     assert err.partition(COMMAND_BEGINS)[2].count("parameters") == 1
 
 
+@pytest.mark.slow
 def test_sampling_repeats_across_processes_with_four_threads():
     program = """if True:
         import os, zoo, dgl, torch

@@ -1,5 +1,6 @@
 """Finding and reading recipes. This imports no PyTorch."""
 
+import functools
 import tomllib
 from collections.abc import Iterator
 from itertools import product
@@ -44,6 +45,11 @@ class Recipe(Options):
     train: dict[str, Any] = Field(default_factory=dict)
 
 
+@functools.cache
+def _book(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
 def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
     """A recipe lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``.
 
@@ -51,7 +57,7 @@ def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
     """
     for path in sorted(FOLDER.glob("*.toml")):
         served = [name for name in SHARED_BOOKS.get(path.stem, [path.stem]) if dataset in (None, name)]
-        book = tomllib.loads(path.read_text(encoding="utf-8")) if served else {"recipe": []}
+        book = _book(path) if served else {"recipe": []}
         for name, entry in product(served, book["recipe"]):
             only, uses = book.get("only", {}).get(name, {}), entry.get("uses", ())
             layers = [*(layer for used in uses for layer in (book["shared"][used], only.get(used, {}))), entry]
