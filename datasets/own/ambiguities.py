@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, Written
 from zoo.datasets.own.columns import Column
@@ -25,6 +26,7 @@ VECTOR = re.compile(rf"[\[(]?\s*{_NUMBER}([,;|\s]+{_NUMBER})+\s*[\])]?", re.IGNO
 UNIT_NAME = re.compile(r"(?P<stem>.*?)[\s_.-]*(?<![a-z])(units?|uom|currency)")
 RELATION_NAME = re.compile(r"(?P<stem>.*?)[\s_.-]*(?<![a-z])(relation|qualifier|operator|modifier|prefix)")
 BOUND = re.compile(r"'?([<>]=?|[≤≥]|<<|>>)'?")
+TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 # Fewer distinct amounts, such as 5 mg and 10 mg, serve as categories.
 FEWEST_QUANTITIES = 10
 FEWEST_SEPARATE_GRAPHS = 5
@@ -32,6 +34,7 @@ FEWEST_SEPARATE_GRAPHS = 5
 
 def check_cells(table: Table, columns: Sequence[str], options: OwnOptions) -> None:
     """Refuse a column of text that holds vectors or amounts with units, which would be taken for names."""
+    _check_last_row(table, columns)
     for column in columns:
         if (
             column in (*options.categorical, *options.text)
@@ -50,6 +53,19 @@ def check_cells(table: Table, columns: Sequence[str], options: OwnOptions) -> No
             raise table.refusal(
                 column, f"amounts such as '{example}' have units. Give bare numbers of one unit, {others}"
             )
+
+
+def _check_last_row(table: Table, columns: Sequence[str]) -> None:
+    """Refuse a spreadsheet's row of totals, which would be one more node and distort every scale."""
+    if len(table) < 4:
+        return
+    last = table.lines.argmax()
+    if not any(isinstance(cell, str) and TOTAL.fullmatch(cell) for cell in table.frame.iloc[last]):
+        return
+    for column in filter(table.holds_numbers, columns):
+        values = Column.numeric(table, column).values(table).ravel()
+        if values[last] and np.isclose(values[last], np.nansum(np.delete(values, last)), rtol=1e-3):
+            raise ZooError(f"{table.place(table.lines[last], column)}: this is the sum of the column. Remove that row.")
 
 
 def check_measurements(table: Table, measured: Sequence[str], options: OwnOptions) -> None:

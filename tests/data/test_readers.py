@@ -160,7 +160,13 @@ def test_trains_end_to_end(tmp_path, name):
 
 
 @pytest.mark.parametrize("model", zoo.list_models())
-@pytest.mark.parametrize("name", ["roman-empire", "peptides-func", "pascalvoc-sp", "pcqm-contact", "tpugraphs-tile"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("roman-empire", "pascalvoc-sp")),
+        *("peptides-func", "pcqm-contact", "tpugraphs-tile"),
+    ],
+)
 def test_any_model_trains_on_any_kind_of_task(tmp_path, name, model):
     upstream.WRITERS[name](tmp_path)
     (tmp_path / "small.toml").write_text("splits = [0]\n[model]\nhidden = 8\nscaling = 'standard'\n[train]\nepochs = 1")

@@ -6,6 +6,7 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import zoo
+from tests.own_files import read_own
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.read import read_problem
@@ -124,3 +125,16 @@ def test_named_columns_beside_a_smiles_are_features(model):
     assert (result.predictor.predict(table.drop(columns="y"))["prediction"] - table["y"]).abs().mean() < 0.3
     with pytest.raises(zoo.ZooError, match="needs a column named solvent"):
         result.predictor.predict(table.drop(columns="solvent"))
+
+
+@pytest.mark.parametrize("has_types", [False, True])
+def test_a_row_of_totals_is_refused_and_a_node_of_that_name_is_not(has_types):
+    def read_with(last):
+        nodes = pd.DataFrame({"id": [*"abcdefghijk", "Total"], "price": [*[2.5, 1.0] * 5, 7.0, last], "y": [*"uv" * 6]})
+        edges = pd.DataFrame({"source": [*"abc"], "target": [*"bcd"]})
+        data = ({"item": nodes}, {("item", "item"): edges}) if has_types else (nodes, edges)
+        return read_own(data, OwnOptions(label=("y",)))
+
+    assert read_with(3.0).graphs.num_nodes == 12
+    with pytest.raises(zoo.ZooError, match="price: this is the sum of the column"):
+        read_with(24.5)

@@ -55,7 +55,7 @@ def test_every_mode_learns(mode):
     + [("full", {}), ("full", {"model.label_input": True}), ("batch", NOISY | {"train.accumulate": 2})],
     ids=str,
 )
-@pytest.mark.parametrize("updates", [3, 5])
+@pytest.mark.parametrize("updates", [pytest.param(3, marks=pytest.mark.slow), 5])
 def test_a_stopped_run_resumes_to_the_unbroken_runs_weights(mode, settings, updates, monkeypatch, capsys):
     unbroken = train(mode, "unbroken", **settings)
     stop_after(monkeypatch, updates, lambda: os.kill(os.getpid(), signal.SIGTERM))
