@@ -32,6 +32,16 @@ FIRST = (
 gc.set_threshold(YOUNG_OBJECTS)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Let the tests see the GPUs.")
+
+
+def pytest_configure(config):
+    """Many tests ask for the very same digits twice, which only a CPU gives."""
+    if not config.getoption("gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: FIRST.index(item.path.name) if item.path.name in FIRST else len(FIRST))
     gc.freeze()

@@ -25,7 +25,7 @@ from zoo.registry import build_model
 from zoo.spectral.placement import Placement
 from zoo.storage.cache import Arrays, cached, digest
 from zoo.storage.folders import cache_folder
-from zoo.system.devices import check_dgl_on, free_on
+from zoo.system.devices import free_on, usable_device
 from zoo.system.memory import free_memory
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource
@@ -61,13 +61,15 @@ class Experiment:
 
     def __init__(self, settings: Settings, dataset: Dataset, devices: Devices) -> None:
         self.settings, self.dataset, self.devices = settings, dataset, devices
-        self.device, self.ranks = devices.device, devices.ranks
+        self.ranks = devices.ranks
         self.has_rows = isinstance(dataset, RowDataset)
         self.mode = settings.mode(dataset.is_one_graph or self.has_rows)
         self.parts = settings.train.parts or max(FEWEST_PARTS, math.ceil(dataset.graphs.num_nodes / PART_NODES))
         self._check_settings()
         self.blank = self._build(seed=0)
         self.needs = self.blank.requirements()
+        self.device = usable_device(devices.device, self.needs.dgl is not None)
+        self.blank.to(self.device)
         self._remembers = self.needs.sums and settings.train.estimator == "remembered"
         self._check_needs()
         dataset.check()
@@ -105,7 +107,7 @@ class Experiment:
 
     def new_model(self, split: Split, seed: int) -> Model:
         """Build the network, and fit the scaling of its features and targets to the training part."""
-        model = self._build(seed)
+        model = self._build(seed).to(self.device)
         fit_scaling(model, self.dataset.training_rows(split, whole_graph=self.settings.model.scaling == "column"))
         if model.row_head is not None:
             lessons = self._supply.lessons(split.train, seed)
@@ -173,8 +175,6 @@ class Experiment:
     def _check_needs(self) -> None:
         name, needs = self.settings.model_name, self.needs
         is_sampled = self.mode in ("neighbor", "partition")
-        if needs.dgl:
-            check_dgl_on(self.device)
         if needs.dgl and self.mode == "neighbor":
             raise ZooError(
                 f"{name} has no sampled form for neighbor mode, as a layer on DGL graphs would "
@@ -237,6 +237,4 @@ class Experiment:
     def _build(self, seed: int) -> Model:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            return build_model(self.settings.model_name, self.settings.model, signature_of(self.dataset)).to(
-                self.device
-            )
+            return build_model(self.settings.model_name, self.settings.model, signature_of(self.dataset))

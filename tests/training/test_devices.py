@@ -28,7 +28,7 @@ from zoo.system.devices import free_on
 from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device, and --gpu")
 PAIRS = [(model, mode) for model in zoo.list_models() for mode in MODES if supports(model, mode)]
 RECIPES = [
     ("s2gcn", "peptides-func", "paper"),

@@ -1,8 +1,13 @@
 """Whole runs on a second device: training, validating, saving, loading and predicting."""
 
+import json
+from pathlib import Path
+
+import dgl
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import zoo
 from tests.own_files import tables
@@ -71,3 +76,20 @@ def test_types(mode, free_bytes):
 )
 def test_rows(options, query, free_bytes):
     assert_runs_as_on_the_cpu("s2gine", payments(80), free_bytes, {}, query, **options)
+
+
+def test_layers_of_a_dgl_without_cuda_stay_on_the_cpu(monkeypatch, capsys):
+    monkeypatch.setattr("zoo.system.devices.dgl_reaches", lambda device: False)
+    zoo.register_spatial("gin")(lambda in_dim, out_dim: dgl.nn.GINConv(torch.nn.Linear(in_dim, out_dim)))
+    assert_runs_as_on_the_cpu("s2gcn", tables(30), ROOMY, {"model.spatial": "gin"}, label="role")
+    assert "need a CUDA build of DGL for cuda:0" in capsys.readouterr().err
+    assert json.loads(Path("device/result.json").read_text())["hardware"].get("gpu") is None
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "gpu"), [("gcn", TINY, "second device"), ("label-propagation", {}, None)]
+)
+def test_a_result_names_a_gpu_only_if_the_model_used_it(model, settings, gpu):
+    with second_device(ROOMY):
+        result = zoo.train(model, tables(30), label="role", settings=settings, device="cuda")
+    assert result["hardware"].get("gpu") == gpu

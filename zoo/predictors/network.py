@@ -28,7 +28,7 @@ from zoo.recipes.settings import Settings
 from zoo.registry import build_model
 from zoo.storage.cache import concatenate
 from zoo.system.console import track
-from zoo.system.devices import memory_advice
+from zoo.system.devices import memory_advice, usable_device
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import score
@@ -59,6 +59,7 @@ class NetworkPredictor(Predictor):
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise ZooError(f"The weights in {path} do not fit its model. {error}") from error
+        device = usable_device(device, model.requirements().dgl is not None)
         return cls(card=card, device=device, model=model.eval(), settings=settings)
 
     @property

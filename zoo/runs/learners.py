@@ -72,6 +72,8 @@ class Learner:
     """A model with its settings, on one encoded dataset. Making one refuses what cannot work."""
 
     parameters: int | None = None
+    device = torch.device("cpu")
+    """Where it computes."""
     reads_labels = False
     """Whether known labels are among its inputs."""
 
@@ -97,7 +99,7 @@ def make_learner(plan: Plan, dataset: Dataset, encoder: Encoder, devices: Device
 
 class BaselineLearner(Learner):
     def __init__(self, settings: Settings, dataset: Dataset, devices: Devices) -> None:
-        self._settings, self._dataset, self._device = settings, dataset, devices.device
+        self._settings, self._dataset = settings, dataset
         name = settings.model_name
         self._baseline = baseline_entry(name).baseline
         if dataset.ranks:
@@ -120,7 +122,7 @@ class BaselineLearner(Learner):
         truth = dataset.task.truth(dataset.labels[rows])
         with memory_advice("Choose another model."):
             arrays = self._baseline(dataset).fit(rows, truth, self._settings.model, card.seed)
-        predictor = BaselinePredictor(card=card, device=self._device, arrays=arrays)
+        predictor = BaselinePredictor(card=card, device=self.device, arrays=arrays)
         return Fit(predictor, Position(seconds=time.monotonic() - started))
 
 
@@ -128,7 +130,7 @@ class NetworkLearner(Learner):
     def __init__(self, plan: Plan, dataset: Dataset, encoder: Encoder, devices: Devices) -> None:
         settings = plan.settings
         self._experiment = experiment = Experiment(settings, dataset, devices)
-        self.parameters = count_parameters(experiment.blank)
+        self.parameters, self.device = count_parameters(experiment.blank), experiment.device
         self.reads_labels = settings.model.label_input or experiment.has_rows
         start = plan.start or (load_network(settings.train.init_from) if settings.train.init_from else None)
         self._transfer = start and Transfer(start, experiment, encoder)
@@ -138,7 +140,11 @@ class NetworkLearner(Learner):
         experiment, devices = self._experiment, self._experiment.devices
         lines = [] if self._transfer is None else [str(self._transfer)]
         ranks = f" × {devices.ranks.count} ranks" if devices.ranks.count > 1 else ""
-        lines.append(f"Training in {experiment.mode} mode on {devices.device}{ranks}")
+        lines.append(f"Training in {experiment.mode} mode on {self.device}{ranks}")
+        if self.device != devices.device:
+            lines.append(
+                f"Its layers compute with DGL's own kernels, which need a CUDA build of DGL for {devices.device}."
+            )
         if devices.first_ranks != devices.ranks.count:
             lines.append(f"It began on {counted(devices.first_ranks, 'rank')}, whose steps the ranks now share.")
         return lines

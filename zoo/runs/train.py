@@ -86,7 +86,7 @@ def run_plan(
         for key, finished in runs.items():
             run = runs[key] = finished or pending[key].result()
             note(_describe(run, dataset.task.official_metric, was_finished=finished is not None))
-            result = _result(plan, problem, list(filter(None, runs.values())), learner, devices)
+            result = _result(plan, problem, list(filter(None, runs.values())), learner)
             ranks.from_leader(partial(result.write, folder.path))
     for warning in result.warnings[len(dataset.warnings) :]:
         warn(warning)
@@ -167,7 +167,7 @@ def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int,
     return run
 
 
-def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner, devices: Devices) -> Result:
+def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner) -> Result:
     dataset = problem.dataset
     scores = [({"val": run.val, "test": run.test}, run.constant or {}) for run in runs if run.status == "finished"]
     return Result(
@@ -188,7 +188,7 @@ def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner, dev
         data_digest=problem.users_digest,
         settings=plan.settings.groups(),
         versions=versions(has_molecules=dataset.smiles is not None),
-        hardware=hardware(devices.device),
+        hardware=hardware(learner.device),
     )
 
 

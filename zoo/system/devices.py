@@ -54,9 +54,8 @@ def dgl_reaches(device: torch.device) -> bool:
     return True
 
 
-def check_dgl_on(device: torch.device) -> None:
-    if device.type == "cuda" and not dgl_reaches(device):
-        raise ZooError(
-            "This model computes with DGL's own kernels, and the installed DGL has none for a GPU. "
-            "Use --device cpu, a built-in spatial layer, or a CUDA build of DGL."
-        )
+def usable_device(chosen: torch.device, needs_dgl: bool) -> torch.device:
+    """Keep a network on the CPU if it computes with DGL's kernels, and the installed DGL has none for a GPU."""
+    if needs_dgl and chosen.type == "cuda" and not dgl_reaches(chosen):
+        return torch.device("cpu")
+    return chosen
