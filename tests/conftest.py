@@ -68,6 +68,8 @@ def _isolated(tmp_path_factory):
         patch.setattr(os, "fsync", lambda descriptor: None)  # it guards against a loss of power, which no test has
         patch.setattr(socket, "getaddrinfo", _loopback_only(socket.getaddrinfo))
         patch.setattr("zoo.baselines.boosting.MOST_ROUNDS", 120)  # labels without noise would take all thousand
+        patch.setattr("zoo.baselines.trees.TREES", 40)
+        patch.setattr("zoo.baselines.trees.REGRESSION_TREES", 40)
         torch.set_num_threads(1)
         yield
 

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
+import zoo
 from tests.graphs import random_graph
 from zoo.registry import model_entry
 
@@ -17,6 +19,9 @@ MODES = {
     "random": {"train.mode": "partition", "train.parts": 3, "train.partitioner": "random"},
 }
 SMALL = {"model.hidden": 8, "model.layers": 2, "train.epochs": 6, "train.warmup": 1, "train.lr": 0.03}
+# Each of these has its layer in an S²GNN, its body in gine or its code in the other FLODE, and so is left to -m slow.
+SIBLINGS = {"gcn", "gat", "gatedgcn", "dirgcn", "s2gine", "flode-heat", "mlp"}
+EVERY_MODEL = [pytest.param(model, marks=pytest.mark.slow if model in SIBLINGS else ()) for model in zoo.list_models()]
 
 
 def labelled_graph(size=48, train=24, seed=0):

@@ -54,7 +54,7 @@ def test_the_stored_trees_are_scikit_learns_though_a_class_is_missing():
         train, data.task.truth(data.labels[train]), trees.TreeOptions(share=0.3, leaf=3, label_input=False), 7
     )
     table = feature_table(data, arrays["offsets"], bool(arrays["directed"][0]), structure=True)
-    forest = ExtraTreesClassifier(200, max_features=0.3, min_samples_leaf=3, random_state=7)
+    forest = ExtraTreesClassifier(trees.TREES, max_features=0.3, min_samples_leaf=3, random_state=7)
     wanted = forest.fit(table[train], data.labels[train]).predict_proba(table)
     np.testing.assert_allclose(trees.Trees(data).predict(arrays, np.arange(48))[:, [0, 2]], wanted, atol=1e-6)
 

@@ -14,6 +14,7 @@ from ogb.utils import smiles2graph
 import zoo
 from tests import upstream
 from tests.graphs import adjacency, assert_close
+from tests.runs import EVERY_MODEL
 from zoo.datasets.benchmarks import peptides
 from zoo.datasets.molecules import molecule_graph
 
@@ -159,7 +160,7 @@ def test_trains_end_to_end(tmp_path, name):
     assert (run["test"] is None) == name.startswith("tpu")
 
 
-@pytest.mark.parametrize("model", zoo.list_models())
+@pytest.mark.parametrize("model", EVERY_MODEL)
 @pytest.mark.parametrize(
     "name",
     [

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import zoo
-from tests.runs import MODES, supports
+from tests.runs import EVERY_MODEL, MODES, supports
 from tests.shops import KEYS, orders, tastes
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.encoder import encode
@@ -90,18 +90,14 @@ def test_spreading_and_summaries_equal_their_dense_formulas():
     np.testing.assert_allclose(summaries[is_user, -4:], stars.loc[ids[is_user]], atol=1e-5)
 
 
-def test_every_model_trains_in_every_mode_and_exact_evaluation_agrees():
+@pytest.mark.parametrize("model", EVERY_MODEL)
+def test_every_model_trains_in_every_mode_and_exact_evaluation_agrees(model):
     data, settings = tastes(30, 12), {"model.hidden": 8, "train.epochs": 1}
     data[1]["user", "likes", "item"]["how"] = ["web", "app"] * 45
-    for model in zoo.list_models():
-        mode = next(
-            mode
-            for mode in ("neighbor", "metis", "full")
-            if (supports(model, mode) and model != "gps") or mode == "full"
-        )
-        predictor = zoo.train(model, data, label="taste", settings=settings | MODES[mode]).predictor
-        whole = predictor.predict(data, settings={"train.mode": "full"})
-        pd.testing.assert_frame_equal(predictor.predict(data), whole, atol=1e-4)
+    mode = "full" if model == "gps" else next(mode for mode in ("neighbor", "metis", "full") if supports(model, mode))
+    predictor = zoo.train(model, data, label="taste", settings=settings | MODES[mode]).predictor
+    whole = predictor.predict(data, settings={"train.mode": "full"})
+    pd.testing.assert_frame_equal(predictor.predict(data), whole, atol=1e-4)
 
 
 def test_the_commands_read_files_in_any_order_and_predict_the_labelled_table(command):

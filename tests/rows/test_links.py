@@ -13,6 +13,7 @@ from scipy import stats
 
 import zoo
 from tests.rows.graphs import QUICK, fit, nearby, table, two_sided
+from tests.runs import EVERY_MODEL
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.read import read_problem
@@ -38,7 +39,7 @@ def test_on_a_random_graph_every_model_scores_chance_and_a_warning_says_so():
         assert 0.06 < scores["mrr"] < 0.14  # by chance, 0.097 ± 0.012
 
 
-@pytest.mark.parametrize("model", ["common-neighbors", "boosted-trees", *zoo.list_models()])
+@pytest.mark.parametrize("model", ["common-neighbors", "boosted-trees", *EVERY_MODEL])
 def test_every_model_finds_the_links_of_near_points(model):
     settings = {"data.directed": False, "data.rivals": 8}
     assert on_test(fit(model, nearby(60), **LINKS, **settings))["roc-auc"] > 0.8

@@ -13,16 +13,24 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 HOST, DEVICE = torch.device("cpu"), torch.device("cuda:0")
+CONTAINERS = list, tuple, dict
 # These may have operands on both devices.
 CROSSING = {"copy_", "_has_compatible_shallow_copy_type", "__set__", "_parse_to", "backward", "expand_as", "view_as"}
 
 
 def tensors_in(values):
+    """It runs several times for each kernel, so it makes no call for an item that is no container."""
     if isinstance(values, dict):
-        values = list(values.values())
-    if isinstance(values, list | tuple):
-        return [tensor for value in values for tensor in tensors_in(value)]
-    return [values] if isinstance(values, torch.Tensor) else []
+        values = values.values()
+    elif not isinstance(values, CONTAINERS):
+        values = [values]
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, CONTAINERS):
+            found += tensors_in(value)
+    return found
 
 
 class Memory(TorchDispatchMode):
@@ -70,6 +78,8 @@ class Rules(TorchFunctionMode):
         if attribute in ("device", "is_cuda", "is_cpu"):
             device = memory.device_of(args[0])
             return {"device": device, "is_cuda": device == DEVICE, "is_cpu": device == HOST}[attribute]
+        if attribute:
+            return function(*args)
         if name in ("numpy", "__array__") and memory.device_of(args[0]) == DEVICE:
             raise TypeError("NumPy cannot read a tensor on the device")
         if name in ("cpu", "cuda"):
@@ -101,6 +111,8 @@ class Rules(TorchFunctionMode):
             indices = tensors_in(args[1])
             is_indexed_from_host = device_of(args[0]) == DEVICE
             operands = [args[0], *tensors_in(args[2:]), *([] if is_indexed_from_host else indices)] if indices else []
+        if len(operands) < 2:
+            return
         devices = {device_of(tensor) for tensor in operands if tensor.dim() or device_of(tensor) == DEVICE}
         if len(devices) > 1 and name not in CROSSING:
             raise RuntimeError(f"{name} mixes devices")

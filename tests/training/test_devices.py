@@ -14,7 +14,7 @@ from tests import upstream
 from tests.graphs import assert_close, random_graph, randomise
 from tests.own_files import read_own
 from tests.rows.graphs import payments
-from tests.runs import MODES, SMALL, data_for, history_of, supports
+from tests.runs import MODES, SIBLINGS, SMALL, data_for, history_of, supports
 from tests.training.second_device import second_device, tensors_in
 from zoo.assembly import Devices, Experiment
 from zoo.datasets.catalog import OWN_DATA
@@ -73,7 +73,9 @@ def update_on_meta(settings, dataset, folder):
 
 
 @pytest.mark.usefixtures("edge_products_on_meta")
-@pytest.mark.parametrize(("model", "mode"), PAIRS)
+@pytest.mark.parametrize(
+    ("model", "mode"), [pytest.param(*pair, marks=pytest.mark.slow if pair[0] in SIBLINGS else ()) for pair in PAIRS]
+)
 def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path):
     settings = SMALL | MODES[mode] | {"model.dropout": 0.1, "model.label_input": mode != "batch"}
     update_on_meta(

@@ -52,7 +52,7 @@ def cases():
     for row, model in enumerate(zoo.list_models()):
         for column, mode in enumerate(mode for mode in ALL_MODES if supports(model, mode)):
             for free_bytes in ROOMY, TIGHT:
-                is_quick = model == "s2gine" or (free_bytes == TIGHT) == bool((row + column) % 2)
+                is_quick = (free_bytes == TIGHT) == bool((row + column) % 2)
                 yield pytest.param(model, mode, free_bytes, marks=() if is_quick else pytest.mark.slow)
 
 

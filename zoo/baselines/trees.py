@@ -14,6 +14,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.storage.cache import Arrays, prefixed, under
 from zoo.system.deadline import check_deadline
 
+TREES, REGRESSION_TREES = 200, 100
 MOST_ROWS = 100_000
 # Leaves grow beyond one row where a tree would otherwise store more values than this.
 MOST_VALUES = 200_000
@@ -44,7 +45,7 @@ class Trees(ForestBaseline):
         self, table: Any, rows: np.ndarray, truth: np.ndarray, options: TreeOptions, seed: int, is_small: bool
     ) -> Arrays:
         groups = _target_groups(truth)
-        trees = 100 if self.regresses else 200
+        trees = REGRESSION_TREES if self.regresses else TREES
         trees = FEWEST_TREES if is_small else max(FEWEST_TREES, trees * FULL_FORESTS // max(len(groups), FULL_FORESTS))
         if len(groups) == 1:
             return self._fit_forest(table, truth, options, seed, trees)
