@@ -99,7 +99,8 @@ def without_label_copies(problem: Problem) -> Problem:
     encoder, dataset = encode(problem)
     of_edges = dataset.task.level == "edge"
     names = encoder.edge_sources if of_edges else encoder.feature_sources(problem)
-    words = [index for index, name in enumerate(names) if name.rpartition("[")[0] in encoder.texts]
+    texts = set(encoder.texts)
+    words = [index for index, name in enumerate(names) if name.rpartition("[")[0] in texts]
     found = [(names[index], target) for index, target in label_copies(dataset, words) if names]
     copies = _copied_columns(found, problem, encoder)
     if problem.edges and dataset.task.level == "node" and dataset.edge_values is not None:
