@@ -64,12 +64,17 @@ def average_precision(labels: np.ndarray, scores: np.ndarray) -> float | None:
     return float(average_precision_score(labels, scores)) if _has_both(labels) else None
 
 
+def _errors(labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return the absolute errors, sorted, so that their sum rounds alike for any order of the rows."""
+    return np.sort(np.abs(labels.astype(np.float64) - outputs))
+
+
 def mean_absolute_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
-    return mean_or_none(np.abs(labels.astype(np.float64) - outputs))
+    return mean_or_none(_errors(labels, outputs))
 
 
 def root_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
-    return float(np.sqrt(np.square(labels.astype(np.float64) - outputs).mean())) if len(labels) else None
+    return float(np.sqrt(np.square(_errors(labels, outputs)).mean())) if len(labels) else None
 
 
 def log_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
@@ -79,9 +84,10 @@ def log_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | N
 
 
 def r2(labels: np.ndarray, outputs: np.ndarray) -> float | None:
-    from sklearn.metrics import r2_score
-
-    return float(r2_score(labels.astype(np.float64), outputs)) if len(labels) and np.ptp(labels) else None
+    if not len(labels) or not np.ptp(labels):
+        return None
+    variance = np.sort(labels.astype(np.float64)).var()
+    return float(1 - np.square(_errors(labels, outputs)).mean() / variance)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from ogb.graphproppred import Evaluator
 from scipy.stats import kendalltau
 from torch.nn import functional
 
+from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.links import reciprocal_ranks
 from zoo.datasets.tasks.multilabel import MultiLabel
@@ -40,6 +41,19 @@ def test_average_precision_is_ogbs_and_is_never_averaged_over_batches():
     expected = Evaluator("ogbg-molpcba").eval({"y_true": labels.numpy(), "y_pred": outputs.numpy()})["ap"]
     batches = zip(outputs.split(25), labels.split(25), strict=True)
     assert scores(MultiLabel("graph", 128, "ap", "bce"), *batches)["ap"] == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("family", ["OF_CLASSES", "OF_LABELS", "OF_VALUES"])
+def test_the_order_of_rows_changes_no_digit_of_a_score(family):
+    rng = np.random.default_rng(0)
+    labels, outputs = rng.lognormal(sigma=4, size=(2, 300)).astype(np.float32)
+    if family != "OF_VALUES":
+        labels = rng.integers(2, size=300)
+    if family == "OF_CLASSES":
+        outputs = rng.integers(2, size=300)
+    orders = [rng.permutation(300) for _ in range(10)]
+    for name, metric in getattr(metrics, family).items():
+        assert len({metric(labels[order], outputs[order]) for order in orders}) == 1, name
 
 
 def test_weighted_and_log_cross_entropy():
