@@ -1,7 +1,6 @@
 """Learning curves for TensorBoard."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -18,10 +17,8 @@ class TensorBoardLog(Callback):
     SummaryWriter would write in a thread, where a full disk ends in a traceback.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / f"events.out.tfevents.{time.time_ns()}"
-
     def on_start(self, state: State) -> None:
+        self._path = state.folder / f"events.out.tfevents.{time.time_ns()}"
         self._write(file_version="brain.Event:2")
         self._write(step=state.position.epochs + 1, session_log={"status": SessionLog.START})
 

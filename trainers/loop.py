@@ -18,7 +18,6 @@ from torch import Tensor, nn
 from zoo.core.errors import WriteError
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import selection_score
-from zoo.storage.layout import STATE_FILE
 from zoo.system.console import Progress, note
 from zoo.system.deadline import check_deadline
 from zoo.trainers.callbacks import Callback
@@ -52,8 +51,9 @@ class Trainer:
         self._context = context = source.context
         self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
         self._optimizer = make_optimizer(model, context.options)
+        self._updates_per_epoch = math.ceil(source.steps_per_epoch / context.options.accumulate)
         self._replica = context.ranks.replicate(model)
-        self.state = State(model, self._optimizer, source, folder / STATE_FILE, context.ranks)
+        self.state = State(model, self._optimizer, source, folder, context.ranks)
         self.failed = self._is_stopped = False
 
     def fit(self, label: str) -> Position:
@@ -137,13 +137,18 @@ class Trainer:
             nn.utils.clip_grad_norm_(group["params"], options.clip, foreach=not group["params"][0].is_meta)
         self._optimizer.step()
         self._optimizer.zero_grad()
+        if self.state.average:
+            self.state.average.update(self._update_number(position.steps) + 1)
         position.steps += count
         return count
 
+    def _update_number(self, step: int) -> int:
+        """Return the update, counted from 0, that a step belongs to."""
+        epoch, index = divmod(step, self._source.steps_per_epoch)
+        return epoch * self._updates_per_epoch + index // self._options.accumulate
+
     def _rate(self, step: int) -> float:
-        per_epoch, accumulate = self._source.steps_per_epoch, self._options.accumulate
-        (epoch, index), updates = divmod(step, per_epoch), -(-per_epoch // accumulate)
-        rate = learning_rate(self._options, epoch * updates + index // accumulate, updates)
+        rate = learning_rate(self._options, self._update_number(step), self._updates_per_epoch)
         if self._options.schedule != "plateau":
             return rate
         history = self.state.position.history
@@ -177,25 +182,35 @@ class Trainer:
         """Validate if it is due. Returns the epoch's entry in the history, or None if the run has diverged."""
         position, options = self.state.position, self._options
         total, terms = self.state.loss_sums.tolist()
-        epoch, by_part = position.epochs + 1, {}
+        epoch, scores = position.epochs + 1, None
         if math.isfinite(total) and (epoch % options.eval_every == 0 or epoch == options.epochs or self._is_stopped):
-            self._ranks.share_buffers(self._model.eval())
-            by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._halves}, check)
-        scores = by_part.pop("val", None)
+            average = self.state.average
+            with average.in_place_of_weights(self._source, position.epochs) if average else nullcontext():
+                scores = self._validate(epoch, check)
         position.epochs = epoch
         if not math.isfinite(total) or (scores and diverged(scores)):
             self.failed = True
             return None
-        if scores and self._beats(scores, position.best_scores):
+        self.state.loss_sums.zero_()
+        rate = self._rate(position.steps - 1)
+        position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
+        return position.history[-1]
+
+    def _validate(self, epoch: int, check: Callable[[], None]) -> Scores:
+        """Score the model on the validation part, and keep its weights if they are the best so far."""
+        position = self.state.position
+        self._ranks.share_buffers(self._model.eval())
+        by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._halves}, check)
+        scores = by_part.pop("val")
+        if diverged(scores):
+            return scores
+        if self._beats(scores, position.best_scores):
             position.best_epoch, position.best_scores = epoch, scores
             self.state.best_weights = self._weights()
         for half, own in by_part.items():
             if self._beats(own, position.half_scores.get(half)):
                 position.half_scores[half], self.state.half_weights[half] = own, self._weights()
-        self.state.loss_sums.zero_()
-        rate = self._rate(position.steps - 1)
-        position.history.append({"epoch": epoch, "loss": total / max(terms, 1), "lr": rate, "val": scores})
-        return position.history[-1]
+        return scores
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self._model.state_dict().items()}

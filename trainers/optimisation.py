@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from zoo.trainers.options import TrainOptions
+from zoo.trainers.soap import SOAP
 
 PLATEAU_EPOCHS = 20
 
@@ -30,6 +31,8 @@ def _uncompiled(kind: type) -> type:
 
 def make_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if options.optimizer == "soap":
+        return _uncompiled(SOAP)(parameters, options.lr, options.weight_decay)
     kind = _uncompiled(torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam)
     return kind(parameters, options.lr, weight_decay=options.weight_decay, fused=not parameters[0].is_meta)
 
@@ -40,6 +43,8 @@ def learning_rate(options: TrainOptions, update: int, updates_per_epoch: int) ->
     warmup = min(round(options.warmup * updates_per_epoch), total // 2)
     if update < warmup:
         return options.lr * (update + 1) / warmup
+    if options.schedule == "trapezoid":
+        return options.lr * min(1, 2 * (total - update) / total)
     if options.schedule != "cosine":
         return options.lr
     return options.lr * (1 + math.cos(math.pi * (update - warmup) / (total - warmup))) / 2

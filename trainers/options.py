@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from zoo.core.options import Count, Natural, NonNegative, Options, Positive
+from zoo.core.options import Count, Natural, NonNegative, Options, Positive, Rate
 
 Mode = Literal["auto", "full", "batch", "neighbor", "partition"]
 
@@ -20,14 +20,18 @@ class TrainOptions(Options):
     """What a step trains on; auto is full for one graph and batch for a collection."""
     epochs: Count = 200
     """Passes over the training set, at most."""
-    optimizer: Literal["adam", "adamw"] = "adamw"
-    """Adam adds the weight decay to the gradient; AdamW applies it to the weights."""
+    optimizer: Literal["adam", "adamw", "soap"] = "adamw"
+    """Adam adds the weight decay to the gradient; AdamW applies it to the weights. SOAP is AdamW in the eigenbasis of
+    each matrix's gradient covariance: a step costs more, and often far fewer are needed."""
     lr: Positive = 3e-3
     """The learning rate at its peak."""
     weight_decay: NonNegative = 0.0
     """Weight decay, on all parameters."""
-    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
-    """The rate after the warm-up. cosine falls to 0 with every update; plateau halves after 20 flat epochs."""
+    average: Rate | None = None
+    """The decay, per update, of a moving average of the weights. The average is validated and kept in their place."""
+    schedule: Literal["cosine", "constant", "trapezoid", "plateau"] = "cosine"
+    """The rate after the warm-up. cosine falls to 0 with every update, and trapezoid falls linearly over the second
+    half of the run. plateau halves after 20 flat epochs."""
     warmup: NonNegative = 5.0
     """Epochs of linear warm-up; at most half of the run."""
     clip: Positive | None = 1.0
@@ -58,8 +62,9 @@ class TrainOptions(Options):
     exact_passes: Natural = 16
     """The remembered sums are renewed in each epoch, and so often in a run at least. Each such pass also gives batch
     normalisation the statistics of all nodes. 0 leaves it its running means, and adds no pass."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """bfloat16 applies to the linear maps. Weights, spectral transforms and losses stay in float32."""
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    """The precision of the activations. Weights, the head and the loss stay in float32. auto trains in bfloat16 where
+    the hardware has it, and always tests and predicts in float32."""
     init_from: str | None = None
     """A checkpoint whose weights start the run, wherever they fit."""
     freeze_body: bool = False

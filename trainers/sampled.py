@@ -88,11 +88,14 @@ class SampledSource(NodeSource):
             self._remembering.remember(self.context.ranks.from_leader(totals))
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
-        self._recorded = None
+        self.forget_pass()
         if self._estimator is not None:
             with self.autocast():
                 step = replace(step, graph=self._estimator.estimating(step.graph, step.inputs))
         return super().forward(model, step)
+
+    def forget_pass(self) -> None:
+        self._recorded = None
 
     def state_dict(self) -> dict[str, Tensor]:
         return {} if self._remembering is None else self._remembering.state_dict()

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.tasks.base import Scores
 from zoo.ops.containers import TensorContainer
-from zoo.system.devices import free_on
+from zoo.ops.modes import autocast_device
+from zoo.system.devices import free_on, has_bfloat16
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
 
@@ -84,6 +85,9 @@ class Source:
     def before_update(self, model: nn.Module, epoch: int, index: int) -> None:
         """Called before an epoch's first step."""
 
+    def forget_pass(self) -> None:
+        """Drop what the last evaluation left for the next step, as the model now has other weights."""
+
     def state_dict(self) -> dict[str, Tensor]:
         """What the source carries from one step to the next."""
         return {}
@@ -113,8 +117,9 @@ class Source:
         raise NotImplementedError
 
     def autocast(self) -> torch.autocast:
-        wanted = self.context.options.precision == "bfloat16"
-        return torch.autocast("cuda" if self.context.device.type == "cuda" else "cpu", torch.bfloat16, enabled=wanted)
+        precision, device = self.context.options.precision, self.context.device
+        wanted = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
+        return torch.autocast(autocast_device(device), torch.bfloat16, enabled=wanted)
 
     def random(self, epoch: int, index: int) -> np.random.Generator:
         return np.random.default_rng((self.context.seed, epoch, index, self.context.ranks.index, 1))

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
+from zoo.storage.layout import STATE_FILE
 from zoo.storage.tensors import read_tensors, write_tensors
+from zoo.trainers.averaging import MovingAverage
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.source import Source
 
@@ -33,11 +35,14 @@ class State:
     """Random draws follow from the seed and the position, so no generator is stored."""
 
     def __init__(
-        self, model: nn.Module, optimizer: torch.optim.Optimizer, source: Source, path: Path, ranks: Ranks
+        self, model: nn.Module, optimizer: torch.optim.Optimizer, source: Source, folder: Path, ranks: Ranks
     ) -> None:
-        self.model, self.optimizer, self._path, self._ranks = model, optimizer, path, ranks
+        self.model, self.optimizer, self._ranks = model, optimizer, ranks
+        self.folder, self._path = folder, folder / STATE_FILE
         self._source, self.position = source, Position()
         self.split, self.seed, self.is_stopped = 0, source.context.seed, False
+        decay = source.context.options.average
+        self.average = MovingAverage(model, decay) if decay else None
         self.best_weights: dict[str, Tensor] = {}
         self.half_weights: dict[str, dict[str, Tensor]] = {}
         self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
@@ -52,6 +57,8 @@ class State:
             return
         groups = {"model": self.model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
         groups |= {"source": self._source.state_dict(), **self.half_weights}
+        if self.average:
+            groups["average"] = self.average.weights
         groups |= {f"optimizer.{index}": moments for index, moments in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
         record = {"position": asdict(self.position)}
@@ -71,6 +78,8 @@ class State:
         self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
         self.half_weights = {half: groups.pop(half) for half in self.position.half_scores}
         self.loss_sums.copy_(groups.pop("epoch")["loss"])
+        if self.average:
+            self.average.weights = {name: own.to(self.loss_sums.device) for name, own in groups.pop("average").items()}
         if "source" in groups:
             self._source.load_state_dict(groups.pop("source"))
         moments = {int(group.removeprefix("optimizer.")): members for group, members in groups.items()}

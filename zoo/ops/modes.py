@@ -16,10 +16,15 @@ def untransformed() -> AbstractContextManager[object]:
     return torch._C._DisableFuncTorch()
 
 
+def autocast_device(device: torch.device) -> str:
+    """Name the autocast context that governs a device."""
+    return "cuda" if device.type == "cuda" else "cpu"
+
+
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Products in their operands' own precision, whatever autocast or TF32 setting the caller has."""
-    with torch.autocast("cuda" if device.type == "cuda" else "cpu", enabled=False):
+    with torch.autocast(autocast_device(device), enabled=False):
         if device.type != "cuda":
             yield
             return

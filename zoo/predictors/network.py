@@ -119,6 +119,8 @@ class NetworkPredictor(Predictor):
             train = train.model_copy(update={"loss": "auto"})
         if not dataset.is_one_graph or train.mode == "batch":
             train = train.model_copy(update={"mode": "auto"})
+        if train.precision == "auto":  # so that a checkpoint predicts the same on every machine
+            train = train.model_copy(update={"precision": "float32"})
         settings = replace(self.settings, dataset_name=problem.name, data=problem.options, train=train)
         self.model.to(self.device)
         ranks = ranks or Ranks()

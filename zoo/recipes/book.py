@@ -26,7 +26,15 @@ SHARED_BOOKS = {
 Numbers = Annotated[tuple[Annotated[Natural, Field(lt=2**63)], ...], Field(min_length=1)]
 
 
-class Recipe(Options):
+class Stage(Options):
+    """The settings in which one stage differs from its recipe."""
+
+    model: dict[str, Any] = Field(default_factory=dict)
+    data: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+
+
+class Recipe(Stage):
     name: str | None = None
     about: str = ""
     heading: str | None = None
@@ -40,9 +48,19 @@ class Recipe(Options):
     seeds: Numbers = (0,)
     trials: Count | None = None
     """The size of the search that found the settings."""
-    model: dict[str, Any] = Field(default_factory=dict)
-    data: dict[str, Any] = Field(default_factory=dict)
-    train: dict[str, Any] = Field(default_factory=dict)
+    stages: tuple[Stage, ...] = ()
+    """They run in turn, each from the weights of the one before. A recipe without any is one stage."""
+    after: str | None = None
+    """A shipped recipe whose stages come first, unless ``train.init_from`` names their result."""
+    note: str | None = None
+    """How its training data or its model differs from the benchmark's or the paper's, for the leaderboard."""
+
+    def each_stage(self) -> list["Recipe"]:
+        """Return a recipe of one stage for each of its own stages."""
+        return [
+            self.model_copy(update={group: getattr(self, group) | getattr(stage, group) for group in GROUPS})
+            for stage in self.stages or [Stage()]
+        ]
 
 
 @functools.cache

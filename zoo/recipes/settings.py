@@ -102,6 +102,10 @@ class Plan:
     starts_at_random: bool = False
     """Whether that model's weights are as they were drawn. Any other draw may then resume its folder."""
     own_code: OwnCode = OwnCode()  # noqa: RUF009 (immutable)
+    earlier_stages: tuple[Settings, ...] = ()
+    """The stages that come before that of `settings`, which is the last."""
+    data_dir: Path | None = None
+    """Where a stage with other data settings finds a benchmark's raw files."""
 
     @cached_property
     def code_digest(self) -> str | None:
@@ -115,16 +119,23 @@ class Plan:
         identity = [settings.deciding(exclude_defaults=True), data_digest, self.start_digest]
         if self.code_digest:
             identity.append(self.code_digest)
+        identity += [stage.deciding(exclude_defaults=True) for stage in self.earlier_stages]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return f"{settings.model_name}-{settings.dataset_name}-{key[:8]}"
 
     def as_toml(self) -> str:
         """Write a recipe that gives this very plan."""
         settings = self.settings
-        groups = {
-            group: {key: "none" if value is None else value for key, value in values.items()}
-            for group, values in settings.groups().items()
-        }
+        stages = [
+            {
+                group: {key: "none" if value is None else value for key, value in values.items()}
+                for group, values in stage.groups().items()
+            }
+            for stage in (*self.earlier_stages, settings)
+        ]
+        groups: dict[str, Any] = dict(stages[-1])
+        if self.earlier_stages:
+            groups["stages"] = [_changed_groups(stage, stages[-1]) for stage in stages]
         head = {"format": FORMATS["recipe"], "models": [settings.model_name], "dataset": settings.dataset_name}
         if self.trials:
             head["trials"] = self.trials
@@ -151,15 +162,55 @@ def make_plan(
     dataset = dataset or (from_file and from_file.dataset) or quick_start
     entry = None if dataset == OWN_DATA else dataset_entry(dataset)
     chosen = from_file or _shipped_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
-    if inherited is not None:
-        layers = (chosen.model, inherited) if recipe is None else (inherited, chosen.model)
-        chosen = chosen.model_copy(update={"model": {**layers[0], **layers[1]}})
     changes = grouped(overrides or {})
-    settings = Settings.parse(model, dataset, {group: getattr(chosen, group) | changes[group] for group in GROUPS})
+    stages = _stages(model, dataset, chosen, changes["train"].get("init_from", "none") not in (None, "none"))
+    if inherited is not None:
+        layers = [(stage.model, inherited) if recipe is None else (inherited, stage.model) for stage in stages]
+        stages = [
+            stage.model_copy(update={"model": {**below, **above}})
+            for stage, (below, above) in zip(stages, layers, strict=True)
+        ]
+    resolved = [
+        Settings.parse(model, dataset, {group: getattr(stage, group) | changes[group] for group in GROUPS})
+        for stage in stages
+    ]
+    *earlier, settings = resolved
+    if earlier:
+        _check_stages(resolved)
     if settings.is_network and entry is not None and entry.kind is not None:
-        settings.check_task(entry.level, entry.kind == "nodes")
+        for stage_settings in resolved:
+            stage_settings.check_task(entry.level, entry.kind == "nodes")
     runs = distinct_runs(chosen.splits if splits is None else splits, chosen.seeds if seeds is None else seeds)
-    return Plan(settings, chosen.name, _modified(settings, chosen, changes), *runs, chosen.trials)
+    modified = {key for pair in zip(resolved, stages, strict=True) for key in _modified(*pair, changes)}
+    return Plan(settings, chosen.name, tuple(sorted(modified)), *runs, chosen.trials, earlier_stages=tuple(earlier))
+
+
+def _stages(model: str, dataset: str, recipe: Recipe, has_start: bool) -> list[Recipe]:
+    """List a recipe's stages. Those of the recipe that it comes after are left out if a checkpoint stands for them."""
+    own = recipe.each_stage()
+    if recipe.after is None or has_start or recipe.train.get("init_from", "none") != "none":
+        return own
+    before = _stages(model, dataset, find_recipe(model, dataset, recipe.after), has_start)
+    return before + [stage.model_copy(update={"model": before[-1].model | stage.model}) for stage in own]
+
+
+def _check_stages(stages: Sequence[Settings]) -> None:
+    last = stages[-1]
+    if not last.is_network:
+        raise ZooError(f"{last.model_name} is no network, so it has no weights to carry from stage to stage.")
+    if any(stage.train.init_from != last.train.init_from for stage in stages):
+        raise ZooError("A stage starts from the one before. Set train.init_from for the whole recipe.")
+    if last.dataset_name == OWN_DATA and any(stage.data != last.data for stage in stages):
+        raise ZooError(
+            "On your own data all stages share the data.* settings, or one could train on the test rows of another."
+        )
+
+
+def _changed_groups(groups: Mapping[str, Mapping[str, Any]], base: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Return the settings of `groups` that differ from those of `base`."""
+    before = flattened(base)
+    changed = grouped({key: value for key, value in flattened(groups).items() if value != before[key]})
+    return {group: values for group, values in changed.items() if values}
 
 
 def distinct_runs(splits: Any, seeds: Any) -> tuple[tuple[int, ...] | Literal["all"], tuple[int, ...]]:
@@ -198,7 +249,8 @@ def setting_text(value: Any) -> str:
 def _shipped_recipe(model: str, dataset: str, name: str | None) -> Recipe:
     if model not in list_baselines():
         return find_recipe(model, dataset, name)
-    return find_recipe(REFERENCE_MODEL, dataset, name).model_copy(update={"name": None, "model": {}, "train": {}})
+    last = find_recipe(REFERENCE_MODEL, dataset, name).each_stage()[-1]
+    return last.model_copy(update={"name": None, "model": {}, "train": {}, "stages": (), "after": None})
 
 
 def _modified(settings: Settings, recipe: Recipe, changes: Mapping[str, Mapping[str, Any]]) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ def command_of(result: Result) -> str:
     if {"loss", "metric"} & set(result.own_code) or result.settings["train"].get("init_from") == GIVEN_MODEL:
         return ""
     recipe = result.recipe
-    if recipe is None or is_file(recipe):
+    if recipe is None or (is_file(recipe) and not result.earlier_stages):  # flags cannot spell out stages
         recipe = "plain" if result.dataset == OWN_DATA else None
     flags = [("model", result.model), *(("plugin", path) for path in result.plugins)]
     flags += data_flags(result.dataset, result.files)

@@ -8,6 +8,7 @@ import numpy as np
 from zoo.assembly import Devices
 from zoo.datasets.dataset import Split
 from zoo.datasets.own.encoder import encode
+from zoo.datasets.own.read import read_problem
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.classification import Classification
@@ -15,6 +16,7 @@ from zoo.predictors.card import Card
 from zoo.predictors.rows import KnownRows
 from zoo.recipes.settings import Plan
 from zoo.runs.learners import Fit, make_learner
+from zoo.runs.stages import fit_in_stages
 from zoo.storage.cache import digest
 from zoo.trainers.callbacks import Callback
 
@@ -37,6 +39,28 @@ def fit(
     On a user's own data, or with `holds_out`, its validation score is apart from the choice of its epoch. The model
     records the parts of `whole`, by default those of `split`, as the rows that it knows.
     """
+
+    def fit_stage(stage: Plan, place: Path) -> Fit:
+        if stage.settings.data == plan.settings.data:
+            return _fit_one_stage(stage, problem, split, number, seed, devices, place, callbacks, holds_out, whole)
+        other = read_problem(stage.settings.dataset_name, stage.settings.data, stage.data_dir)
+        return _fit_one_stage(stage, other, other.dataset.split(number), number, seed, devices, place, callbacks)
+
+    return fit_in_stages(plan, fit_stage, folder, devices.ranks)
+
+
+def _fit_one_stage(
+    plan: Plan,
+    problem: Problem,
+    split: Split,
+    number: int,
+    seed: int,
+    devices: Devices,
+    folder: Path,
+    callbacks: Sequence[Callback],
+    holds_out: bool = False,
+    whole: Split | None = None,
+) -> Fit:
     encoder, dataset = encode(problem, split.train)
     visible = dataset.without_labels_outside(np.concatenate([split.train, split.val]))
     learner = make_learner(plan, visible, encoder, devices)

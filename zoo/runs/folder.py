@@ -12,7 +12,7 @@ from zoo.recipes.settings import Plan, Settings
 from zoo.runs.result import Run
 from zoo.storage.files import read_record, write_record, writing_to
 from zoo.storage.layout import CHECKPOINT_FILE, RESULT_FILE, RUN_FILE, SETTINGS_FILE
-from zoo.system.console import note
+from zoo.system.console import counted, note
 
 DEFAULT_PARENT = Path("runs")
 
@@ -43,19 +43,25 @@ def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
         "starts_at_random": plan.starts_at_random,
         "code_digest": plan.code_digest,
         "settings": plan.settings.groups(),
+        "earlier_stages": [stage.groups() for stage in plan.earlier_stages],
     }
 
 
 def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> list[str]:
     """Say how this experiment differs from the one with the `stored` identity."""
     settings = plan.settings
-    before = {"model": stored["model"], "dataset": stored["dataset"]}
-    now = {"model": settings.model_name, "dataset": settings.dataset_name}
-    if before == now:
-        before = Settings.parse(stored["model"], stored["dataset"], stored["settings"]).deciding()
-        now = settings.deciding()
-    if changes := [f"{key} was {before.get(key)} and is now {now[key]}" for key in now if before.get(key) != now[key]]:
+    names = {"model": settings.model_name, "dataset": settings.dataset_name}
+    if changes := _changes(stored, names):
         return changes
+    stages = [*stored.get("earlier_stages", ()), stored["settings"]]
+    before = [Settings.parse(stored["model"], stored["dataset"], stage).deciding() for stage in stages]
+    if changes := _changes(before[-1], settings.deciding()):
+        return changes
+    if len(before) != len(plan.earlier_stages) + 1:
+        return [f"it had {counted(len(before), 'stage')} and now has {len(plan.earlier_stages) + 1}"]
+    for number, (old, stage) in enumerate(zip(before, plan.earlier_stages, strict=False), 1):
+        if changes := _changes(old, stage.deciding()):
+            return [f"in stage {number}, {change}" for change in changes]
     if stored["data_digest"] != data_digest:
         return ["its data differ"]
     if stored["start_digest"] != plan.start_digest and not (plan.starts_at_random and stored.get("starts_at_random")):
@@ -67,6 +73,10 @@ def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> 
             else "the code of its model has changed"
         ]
     return []
+
+
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [f"{key} was {before.get(key)} and is now {now[key]}" for key in now if before.get(key) != now[key]]
 
 
 def check_same(folder: Path, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
@@ -84,7 +94,7 @@ class RunFolder:
         """Take the folder for an experiment, unless it holds another. Return the number of ranks that it began on."""
         path = self.path
         used = [
-            *path.glob("split*-seed*/*.safetensors"),
+            *path.glob("split*-seed*/**/*.safetensors"),
             *path.glob(f"split*-seed*/{RUN_FILE}"),
             *path.glob(RESULT_FILE),
         ]

@@ -178,4 +178,5 @@ class Request:
             inherited=inherited,
         )
         plan = replace(plan, start=checkpoint, start_digest=start_digest, plugins=self.plugins, own_code=self.own_code)
-        return replace(plan, starts_at_random=bool(self.given_model and self.given_model.is_untrained))
+        starts_at_random = bool(self.given_model and self.given_model.is_untrained)
+        return replace(plan, starts_at_random=starts_at_random, data_dir=self.data_dir)

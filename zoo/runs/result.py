@@ -79,6 +79,8 @@ class Result(_Stored):
     """How the data or the fit differs from the official benchmark."""
     data_digest: str | None = None
     settings: dict[str, dict[str, Any]]
+    earlier_stages: tuple[dict[str, dict[str, Any]], ...] = ()
+    """For a recipe in stages, the settings of all but the last."""
     versions: dict[str, str]
     hardware: Hardware | None = None
     """None for predictions that were made elsewhere."""

@@ -113,7 +113,7 @@ def _learner(plan: Plan, problem: Problem, split: int, devices: Devices) -> Lear
 
 def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
     first_ranks = folder.claim(plan, problem.users_digest, ranks)
-    has_begun = any(folder.path.glob("split*-seed*/*.safetensors"))
+    has_begun = any(folder.path.glob("split*-seed*/**/*.safetensors"))
     if problem.users_digest and len(problem.dataset.splits) == 1 and not has_begun:
         write_bytes(folder.path / SPLIT_FILE, csv_bytes(split_table(problem, problem.dataset.splits[0])))
     return first_ranks
@@ -128,7 +128,7 @@ def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int,
     if ranks.leads:
         (place / RUN_FILE).unlink(missing_ok=True)  # that of a run that failed or lost its weights
     callbacks = list(map(as_callback, plan.own_code.callbacks))
-    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(place), *callbacks])
+    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(), *callbacks])
     parts = dataset.test_parts(split)
     if plan.settings.train.score_train:
         parts["train"] = split.train
@@ -187,6 +187,7 @@ def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner) -> 
         protocol_changes=dataset.protocol_changes,
         data_digest=problem.users_digest,
         settings=plan.settings.groups(),
+        earlier_stages=tuple(stage.groups() for stage in plan.earlier_stages),
         versions=versions(has_molecules=dataset.smiles is not None),
         hardware=hardware(learner.device),
     )

@@ -85,9 +85,8 @@ class Transfer:
         if card.own_loop and self._options.init_from == GIVEN_MODEL and not experiment.has_rows:
             _check_sizes(card.signature, dataset.signature)
         if not self.kept:
-            raise ZooError(
-                f"No weight of {self._options.init_from} fits. Use --model {card.model}, and keep its sizes."
-            )
+            origin = self._options.init_from or "the stage before"
+            raise ZooError(f"No weight of {origin} fits. Use --model {card.model}, and keep its sizes.")
 
     def apply(self, model: Model) -> None:
         tie(model, self._tied)

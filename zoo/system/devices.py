@@ -1,5 +1,6 @@
 """Choosing the device, and what to say when it is full."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -24,6 +25,14 @@ def choose_device(name: str) -> torch.device:
             "Use --device cpu, or run `zoo doctor`."
         )
     return torch.device("cuda", index)
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether a device multiplies in bfloat16 natively. An emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def free_on(device: torch.device) -> int:

@@ -1,0 +1,62 @@
+"""The CPU time that a recipe takes to reach its score: ``fast`` beside ``paper``.
+
+    python -m tests.benchmarks.time_to_score run s2gcn lr-cluster fast --out runs/timed
+    python -m tests.benchmarks.time_to_score run s2gcn lr-cluster paper --out runs/timed
+    python -m tests.benchmarks.time_to_score report runs/timed --figure time-to-score.png
+
+A run is an ordinary one, which resumes. Its curve has the validation score against the CPU seconds of the whole
+command, with the imports, the data and the spectra. Empty ``ZOO_CACHE_DIR`` first, or the last two are not counted.
+"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+import typer
+
+import zoo
+
+CURVE_FILE = "curve.json"
+
+app = typer.Typer(add_completion=False, help=__doc__)
+
+
+def cpu_seconds():
+    """Count this process and its workers, whether they have ended or not."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (own, *own.children(recursive=True)))
+
+
+class Curve(zoo.Callback):
+    """Records each validation. The seconds of an earlier, stopped command count up to its last save."""
+
+    def __init__(self, path):
+        self.path = path
+        self.record = json.loads(path.read_text()) if path.exists() else {"seconds": 0, "points": []}
+        self.before = self.record["seconds"]
+
+    def on_epoch(self, entry):
+        if entry["val"]:
+            self.record["points"].append({"seconds": round(self.before + cpu_seconds(), 1), **entry["val"]})
+
+    def on_save(self, state):
+        self.record["seconds"] = round(self.before + cpu_seconds(), 1)
+        self.path.write_text(json.dumps(self.record))
+
+    def on_end(self, run):
+        self.record["test"] = run["test"]
+        self.on_save(None)
+
+
+@app.command()
+def run(model: str, dataset: str, recipe: str, out: Annotated[Path, typer.Option()], seed: int = 0):
+    """Train one seed, and record its curve."""
+    folder = out / f"{model}.{dataset}.{Path(recipe).stem}"
+    curve = Curve(folder / f"seed{seed}-{CURVE_FILE}")
+    zoo.train(model, dataset, recipe=recipe, seeds=[seed], callbacks=[curve], out=folder)
+    print(f"test {curve.record['test']:.4f} after {curve.record['seconds']:,.0f} CPU seconds")
+
+
+if __name__ == "__main__":
+    app()
