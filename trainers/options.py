@@ -20,6 +20,8 @@ class TrainOptions(Options):
     """What a step trains on; auto is full for one graph and batch for a collection."""
     epochs: Count = 200
     """Passes over the training set, at most."""
+    epoch_steps: Count | None = None
+    """End each epoch after so many steps, and so before it has seen the whole training set."""
     optimizer: Literal["adam", "adamw", "soap"] = "adamw"
     """Adam adds the weight decay to the gradient; AdamW applies it to the weights. SOAP is AdamW in the eigenbasis of
     each matrix's gradient covariance: a step costs more, and often far fewer are needed."""

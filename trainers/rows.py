@@ -15,6 +15,7 @@ from zoo.trainers.scoring import score
 from zoo.trainers.source import RunContext, Source, Step
 
 DEFAULT_ROWS = 4096
+DEFAULT_STEPS = 5
 
 
 class RowSupply(Protocol):
@@ -28,12 +29,11 @@ class RowSupply(Protocol):
 class RowSource(Source):
     """A step runs the network on one view, and learns some of its rows. Evaluation shows the training part."""
 
-    steps_per_epoch = 5
     assembles_on_host = False
 
     def __init__(self, context: RunContext[RowSupply], trains: bool) -> None:
         super().__init__(context)
-        self._supply = context.preprocessed
+        self._supply, self.steps_per_epoch = context.preprocessed, context.options.epoch_steps or DEFAULT_STEPS
         self._lessons = self._supply.lessons(context.split.train, context.seed) if trains else []
 
     def step(self, epoch: int, index: int) -> Step:

@@ -131,7 +131,8 @@ class Source:
         return self._shuffled[1]
 
     def count_steps(self, items: int, per_step: int) -> int:
-        return -(-items // (per_step * self.context.first_ranks))
+        whole = -(-items // (per_step * self.context.first_ranks))
+        return min(whole, self.context.options.epoch_steps or whole)
 
     def share(self, items: np.ndarray, per_step: int, epoch: int, index: int) -> tuple[np.ndarray, bool]:
         """This rank's items for a step, and whether they count."""

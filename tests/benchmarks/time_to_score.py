@@ -9,6 +9,7 @@ command, with the imports, the data and the spectra. Empty ``ZOO_CACHE_DIR`` fir
 """
 
 import json
+import statistics
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ import psutil
 import typer
 
 import zoo
+from zoo.system.allocator import keep_freed_memory
 
 CURVE_FILE = "curve.json"
 
@@ -58,5 +60,33 @@ def run(model: str, dataset: str, recipe: str, out: Annotated[Path, typer.Option
     print(f"test {curve.record['test']:.4f} after {curve.record['seconds']:,.0f} CPU seconds")
 
 
+@app.command()
+def report(folder: Path, figure: Annotated[Path | None, typer.Option()] = None):
+    """Print a row for each recipe, and draw all curves with a panel for each dataset."""
+    from matplotlib.figure import Figure
+
+    results = {path.parent: json.loads(path.read_text()) for path in sorted(folder.glob("*/result.json"))}
+    datasets = list(dict.fromkeys(result["dataset"] for result in results.values()))
+    drawing = Figure(figsize=(3.6 * len(datasets), 3), layout="constrained")
+    panels = dict(zip(datasets, drawing.subplots(1, len(datasets), squeeze=False)[0], strict=True))
+    print("| Dataset | Recipe | Seeds | Test score | CPU minutes |\n|---|---|--:|--:|--:|")
+    for place, result in results.items():
+        curves = [json.loads(path.read_text()) for path in sorted(place.glob(f"seed*-{CURVE_FILE}"))]
+        finished = [curve for curve in curves if "test" in curve]
+        score, seconds = (statistics.fmean(curve[key] for curve in finished) for key in ("test", "seconds"))
+        print(f"| {result['dataset']} | {result['recipe']} | {len(finished)} | {score:.3f} | {seconds / 60:.1f} |")
+        panel = panels[result["dataset"]]
+        colour = f"C{len(panel.get_legend_handles_labels()[1])}"
+        for number, curve in enumerate(curves):
+            minutes = [point["seconds"] / 60 for point in curve["points"]]
+            scores = [point[result["metric"]] for point in curve["points"]]
+            panel.plot(minutes, scores, ".-", color=colour, label=None if number else result["recipe"])
+        panel.set(title=result["dataset"], xlabel="CPU minutes", ylabel=f"validation {result['metric']}", xlim=0)
+        panel.legend(loc="lower right")
+    if figure:
+        drawing.savefig(figure, dpi=110)
+
+
 if __name__ == "__main__":
+    keep_freed_memory()  # as every command does
     app()

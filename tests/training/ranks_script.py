@@ -23,9 +23,11 @@ RANK = os.environ.get("RANK")
 PLAIN = MODES["batch"] | {"train.lr": 0.003}
 DOUBLED = PLAIN | {"train.batch_size": 6}
 NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
+FAST = NOISY | {"train.optimizer": "soap", "train.average": 0.9}
+TWO_STAGES = "stages = [{ train = { weight_decay = 0.1 } }, { train = { schedule = 'trapezoid' } }]"
 
 
-def train(name, data, settings, stop_at=None):
+def train(name, data, settings, stop_at=None, recipe="plain"):
     update, step, seen = Trainer.update, NeighborSource.step, []
 
     def recording_update(self, steps):
@@ -42,7 +44,7 @@ def train(name, data, settings, stop_at=None):
 
     Trainer.update, NeighborSource.step = recording_update, recording_step
     try:
-        result = zoo.train("s2gcn", data, recipe="plain", settings=SMALL | settings, out=name, device="cpu")
+        result = zoo.train("s2gcn", data, recipe=recipe, settings=SMALL | settings, out=name, device="cpu")
         Path(f"{name}-{RANK}.json").write_text(json.dumps(result | {"seen": seen}))
     except Interrupted:
         Path(f"{name}-{RANK}.stopped").touch()
@@ -60,5 +62,8 @@ if __name__ == "__main__":
         train(mode, data_for(mode), MODES[mode] | NOISY)
         for stop_at in (5, None):
             train(f"resumed-{mode}", data_for(mode), MODES[mode] | NOISY, stop_at)
+    Path(f"stages-{RANK}.toml").write_text(TWO_STAGES)
+    for name, stop_at in ("staged", None), ("resumed-staged", 5), ("resumed-staged", 2), ("resumed-staged", None):
+        train(name, data_for("batch"), MODES["batch"] | FAST, stop_at, f"stages-{RANK}.toml")
     print(COMMAND_BEGINS, file=sys.stderr, flush=True)
     runpy.run_module("zoo.run", run_name="__main__")

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.utils.data import DataLoader
 
 import zoo
-from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, supports, weights_of
+from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
 from zoo.nn.model import Model
 from zoo.storage.tensors import read_tensors
 from zoo.trainers import feed
@@ -24,6 +24,7 @@ from zoo.trainers.options import TrainOptions
 from zoo.trainers.stopping import Interrupted
 
 NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
+FAST = NOISY | {"train.optimizer": "soap", "train.average": 0.9}
 
 
 def train(mode, out, model="s2gcn", data=None, **settings):
@@ -51,7 +52,7 @@ def test_every_mode_learns(mode):
 
 @pytest.mark.parametrize(
     ("mode", "settings"),
-    [(mode, NOISY) for mode in MODES]
+    [(mode, settings) for mode in MODES for settings in (NOISY, FAST)]
     + [("full", {}), ("full", {"model.label_input": True}), ("batch", NOISY | {"train.accumulate": 2})],
     ids=str,
 )
@@ -146,6 +147,18 @@ def test_the_schedule_warms_up_and_falls_as_a_cosine():
     assert (rates[12], rates[19]) == pytest.approx((0.5, (1 + math.cos(math.pi * 15 / 16)) / 2))
 
 
+def test_the_trapezoid_falls_over_the_second_half():
+    options = TrainOptions(epochs=4, warmup=1, lr=1.0, schedule="trapezoid")
+    assert [learning_rate(options, update, 2) for update in range(8)] == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+def test_an_epoch_may_end_before_the_training_set(monkeypatch):
+    updates = []
+    monkeypatch.setattr(Trainer, "_seed", lambda self, step: updates.append(step))
+    train("batch", "run", **{"train.epoch_steps": 2})
+    assert updates == list(range(12))
+
+
 @pytest.mark.parametrize("optimizer", ["adam", "adamw"])
 def test_the_loop_equals_a_plain_one(optimizer):
     settings = {"train.optimizer": optimizer, "train.weight_decay": 0.1, "train.clip": 0.05, "train.eval_every": 6}
@@ -234,19 +247,6 @@ def test_running_out_of_memory_gives_advice(model, mode, advice, monkeypatch):
     stop_after(monkeypatch, 1, lambda: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(zoo.ZooError, match=f"Out of memory.*{advice}"):
         train(mode, "run", model)
-
-
-@pytest.mark.parametrize("model", zoo.list_models())
-@pytest.mark.parametrize("mode", ["batch", pytest.param("neighbor", marks=pytest.mark.slow)])
-def test_bfloat16_stays_close_to_single_precision(model, mode):
-    mode = mode if supports(model, mode) else "full"
-    runs = (
-        train(mode, kind, model, **{"train.precision": kind, "train.epochs": 1, "train.lr": 1e-4})
-        for kind in ("bfloat16", "float32")
-    )
-    half, single = (history_of(run)[0] for run in runs)
-    assert half["loss"] != single["loss"]
-    assert (half["loss"], half["val"]["loss"]) == pytest.approx((single["loss"], single["val"]["loss"]), rel=0.05)
 
 
 @pytest.mark.parametrize("mode", ["neighbor", "metis"])

@@ -138,3 +138,10 @@ def test_sampling_repeats_across_processes_with_four_threads():
     subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=100)
     one, other = (json.loads(Path(out, "result.json").read_text()) | {"folder": out} for out in ("a", "b"))
     assert_same_run(one, other)
+
+
+def test_two_ranks_resume_soap_and_the_average_in_each_stage(folder):
+    assert (folder / "resumed-staged-0.stopped").exists()
+    assert_same_run(result_of(folder, "resumed-staged"), result_of(folder, "staged"))
+    first, second = (load_file(folder / f"staged-{rank}.safetensors") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)

@@ -33,14 +33,15 @@ def prepare(
         data = load_dataset(dataset, data_dir=data_dir, **changes["data"])
     else:
         model_entry(model)
-        settings = make_plan(model, dataset, recipe, overrides).settings
+        plan = make_plan(model, dataset, recipe, overrides)
 
         from zoo.assembly import Devices, Experiment
         from zoo.system.devices import choose_device, memory_advice
 
-        dataset, chosen = settings.dataset_name, choose_device(device)
-        data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
-        experiment = Experiment(settings, data, Devices(chosen))
-        with memory_advice(experiment.memory_advice):
-            experiment.source(experiment.blank, experiment.dataset.split(0), seed=0)
+        dataset, chosen = plan.settings.dataset_name, choose_device(device)
+        for settings in (*plan.earlier_stages, plan.settings):
+            data = load_dataset(dataset, data_dir=data_dir, **settings.data.model_dump())
+            experiment = Experiment(settings, data, Devices(chosen))
+            with memory_advice(experiment.memory_advice):
+                experiment.source(experiment.blank, experiment.dataset.split(0), seed=0)
     print(f"{dataset}: {data}. Ready after {time.monotonic() - started:,.0f} s, in {cache_folder()}")

@@ -9,6 +9,7 @@ from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
 from zoo.nn.layer import Layer
 from zoo.nn.model_options import GNNOptions, ModelOptions
 from zoo.nn.scaling import Scaler, TargetScale
+from zoo.ops.modes import autocast_device
 from zoo.prepared.graph import PreparedGraph
 from zoo.prepared.rows import PreparedRows
 
@@ -17,7 +18,9 @@ EMBEDDING_DIM = 16
 
 
 class Head(Layer):
-    """From the states of nodes, or of pooled graphs, to [rows, ..., out_dim] scores."""
+    """From the states of nodes, or of pooled graphs, to [rows, ..., out_dim] scores. It ignores autocast."""
+
+    keeps_precision = True
 
     def __init__(
         self, layers: list[nn.Module], options: ModelOptions, signature: Signature, squash: bool = False
@@ -30,7 +33,9 @@ class Head(Layer):
         """The poolings that a graph-level head reads side by side."""
 
     def forward(self, graph: PreparedGraph, embeddings: Tensor) -> Tensor:
-        scores = self.layers(embeddings) if self.units is None else self.units(self.layers(embeddings))
+        with torch.autocast(autocast_device(embeddings.device), enabled=False):
+            scores = self.layers(embeddings.to(graph.sizes.dtype))
+        scores = scores if self.units is None else self.units(scores)
         if not self.squash:
             return scores
         sizes = graph.broadcast(graph.sizes[:, None])  # the paper's code squashes in training only

@@ -14,7 +14,7 @@ from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
 from zoo.graph.foreign import as_dgl
 from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
 from zoo.graph.packed import PackedGraphs
-from zoo.ops.modes import untransformed
+from zoo.ops.modes import as_activation, untransformed
 from zoo.ops.sparse import along
 from zoo.prepared.buckets import check_pairs_fit
 from zoo.prepared.chunks import ChunkedGraph
@@ -76,10 +76,13 @@ class Layer(GraphModule):
     """As a registered spatial layer, whether it is built with ``edge_dim`` and called with ``edges``."""
     delegates = False
     """Whether its forward computes only by calling other layers, which are then run in chunks in its place."""
+    keeps_precision = False
+    """Whether its outputs stay as they are under autocast. Otherwise they are rounded to bfloat16."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if self.delegates or not (arguments and isinstance(arguments[0], ChunkedGraph)):
-            return super().__call__(*arguments, **keywords)
+            outputs = super().__call__(*arguments, **keywords)
+            return outputs if self.keeps_precision else _as_activations(outputs)
         graph, *placed = arguments
         names = list(inspect.signature(self.forward).parameters)[1 : len(arguments)]
         given = dict(zip(names, placed, strict=True)) | keywords
@@ -88,8 +91,17 @@ class Layer(GraphModule):
         return graph.run(lambda chunk, **values: call(chunk, *map(values.pop, names), **values), tables, given)
 
 
+def _as_activations(outputs: Any) -> Any:
+    """Round a layer's node states, or its pair of node and edge states."""
+    if type(outputs) is tuple:
+        return tuple(map(_as_activations, outputs))
+    return as_activation(outputs) if isinstance(outputs, Tensor) else outputs
+
+
 class Rows(Layer):
     """Calls ``work(graph, x, *others)`` as a layer, so that on a large graph it sees one chunk at a time."""
+
+    keeps_precision = True
 
     def forward(
         self,

@@ -51,6 +51,8 @@ class FractionalODE(Layer):
     torch.Size([3, 8])
     """
 
+    keeps_precision = True
+
     def __init__(
         self, channels: int, steps: int, equation: Equation = "heat", direction: Direction = "forward", **options: Any
     ) -> None:

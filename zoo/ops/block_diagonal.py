@@ -12,15 +12,22 @@ from torch import Tensor
 from zoo.ops.containers import TensorContainer
 from zoo.ops.dense import inner, linear
 from zoo.ops.indices import ranges, starts_of
-from zoo.ops.modes import full_precision, transforming
+from zoo.ops.modes import full_precision, product_dtype, transforming
 
 # On the CPU, blocks with fewer entries than this cost more in calls than in arithmetic.
 SMALL_BLOCK = 1024
+# In bfloat16 the CPU compiles a kernel for each new shape. So blocks of like size are multiplied together, in this many
+# groups, padded to a multiple of so many rows and columns.
+SIZE_GROUPS = 8
+PADDING = 16
 
 
 @dataclass(frozen=True, eq=False)
 class BlockDiagonal(TensorContainer):
-    """A [rows, columns] matrix. Its products run in its own precision, also under autocast."""
+    """A [rows, columns] matrix. Its products run in its own precision, also under autocast.
+
+    A batch's products with bfloat16 states are the exception. One graph may be too large for sums in bfloat16.
+    """
 
     @staticmethod
     def of(blocks: Sequence[np.ndarray], device: torch.device) -> "BlockDiagonal":
@@ -51,7 +58,7 @@ def dense_matrix(block: Tensor) -> BlockDiagonal:
 
 def padded_matrix(blocks: Tensor, row_places: Tensor, column_places: Tensor) -> BlockDiagonal:
     """`blocks` is [graphs, height, width], and the places are those of the real rows and columns in all its slabs."""
-    return _Padded(blocks, row_places, column_places)
+    return _Padded((blocks,), row_places, column_places)
 
 
 def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], device: torch.device) -> BlockDiagonal:
@@ -125,7 +132,13 @@ class _Ragged(BlockDiagonal):
         blocks = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
         return {False: blocks, True: [block.T for block in blocks]}
 
+    @cached_property
+    def _in_groups(self) -> "_Padded":
+        return _Padded.pack([block.numpy() for block in self._blocks[False]], SIZE_GROUPS, PADDING)
+
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
+        if x.dtype == torch.bfloat16 and not transforming():
+            return self._in_groups.multiply(x, transposed)
         sizes_in, sizes_out = (self.heights, self.widths) if transposed else (self.widths, self.heights)
         x = x.to(self.entries.dtype).contiguous()
         if transforming():
@@ -138,23 +151,41 @@ class _Ragged(BlockDiagonal):
 
 @dataclass(frozen=True, eq=False)
 class _Padded(BlockDiagonal):
-    blocks: Tensor
+    groups: tuple[Tensor, ...]
+    """Each is [graphs, height, width]."""
     row_places: Tensor
     column_places: Tensor
 
     @classmethod
-    def pack(cls, blocks: Sequence[np.ndarray]) -> Self:
-        heights, widths = np.array([block.shape for block in blocks]).T
-        padded = np.zeros((len(blocks), heights.max(), widths.max()), blocks[0].dtype)
-        for slab, block in zip(padded, blocks, strict=True):
-            slab[: block.shape[0], : block.shape[1]] = block
-        places = (ranges(np.arange(len(blocks)) * sizes.max(), sizes) for sizes in (heights, widths))
-        return cls(torch.from_numpy(padded), *map(torch.from_numpy, places))
+    def pack(cls, blocks: Sequence[np.ndarray], count: int = 1, multiple: int = 1) -> Self:
+        """Sort the blocks into `count` groups by height, and pad each group's sides to a `multiple`."""
+        shapes = np.array([block.shape for block in blocks])
+        starts, filled, groups = np.empty_like(shapes), np.zeros(2, np.int64), []
+        for ids in np.array_split(np.argsort(shapes[:, 0], kind="stable"), min(count, len(blocks))):
+            sides = -(-shapes[ids].max(axis=0) // multiple) * multiple
+            padded = np.zeros((len(ids), *sides), blocks[0].dtype)
+            for slab, index in zip(padded, ids, strict=True):
+                slab[: shapes[index, 0], : shapes[index, 1]] = blocks[index]
+            starts[ids] = filled + np.outer(np.arange(len(ids)), sides)
+            filled += len(ids) * sides
+            groups.append(torch.from_numpy(padded))
+        places = (ranges(starts[:, axis], shapes[:, axis]) for axis in (0, 1))
+        return cls(tuple(groups), *map(torch.from_numpy, places))
+
+    @cached_property
+    def _rounded(self) -> tuple[Tensor, ...]:
+        return tuple(group.bfloat16() for group in self.groups)
 
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
-        blocks, places_in, places_out = self.blocks, self.column_places, self.row_places
+        x = x.to(product_dtype(self.groups[0], x))
+        groups = self._rounded if x.dtype == torch.bfloat16 else self.groups
+        places_in, places_out = self.column_places, self.row_places
         if transposed:
-            blocks, places_in, places_out = blocks.mT, places_out, places_in
-        count, _, width = blocks.shape
-        padded = blocks.new_zeros(count * width, x.shape[1]).index_copy(0, places_in, x.to(blocks.dtype))
-        return blocks.bmm(padded.view(count, width, x.shape[1])).flatten(0, 1).index_select(0, places_out)
+            groups, places_in, places_out = tuple(group.mT for group in groups), places_out, places_in
+        lengths, channels = [len(group) * group.shape[2] for group in groups], x.shape[1]
+        padded = x.new_zeros(sum(lengths), channels).index_copy(0, places_in, x)
+        products = [
+            group.bmm(rows.view(len(group), group.shape[2], channels)).flatten(0, 1)
+            for group, rows in zip(groups, padded.split(lengths), strict=True)
+        ]
+        return (products[0] if len(products) == 1 else torch.cat(products)).index_select(0, places_out)

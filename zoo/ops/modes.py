@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch import Tensor
 
 
 def transforming() -> bool:
@@ -19,6 +20,18 @@ def untransformed() -> AbstractContextManager[object]:
 def autocast_device(device: torch.device) -> str:
     """Name the autocast context that governs a device."""
     return "cuda" if device.type == "cuda" else "cpu"
+
+
+def as_activation(x: Tensor) -> Tensor:
+    """Round float32 states to bfloat16 if autocast asks for it, so that they stay so from layer to layer."""
+    kind = autocast_device(x.device)
+    wanted = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
+    return x.bfloat16() if wanted and x.dtype == torch.float32 else x
+
+
+def product_dtype(constant: Tensor, x: Tensor) -> torch.dtype:
+    """Choose the precision of a graph's `constant` times states: the constant's, unless they are bfloat16."""
+    return x.dtype if x.dtype == torch.bfloat16 else constant.dtype
 
 
 @contextmanager

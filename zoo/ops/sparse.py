@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.ops.containers import TensorContainer
-from zoo.ops.modes import transforming
+from zoo.ops.modes import product_dtype, transforming
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class CSR(TensorContainer):
     def times(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
         """The product with `x`, without gradients, optionally with other `weights` in the same entries."""
         weights = self.weights if weights is None else weights
+        weights = weights.to(product_dtype(weights, x))
         if not (len(weights) and x.numel()):
             return weights.new_zeros(len(self), *x.shape[1:])
         table = x.detach().flatten(1).to(weights.dtype).contiguous()
@@ -63,7 +64,8 @@ class SparseMatrix(TensorContainer):
 
 
 def along(values: Tensor, like: Tensor) -> Tensor:
-    """Reshape [rows] or [rows, channels] to broadcast against [rows, ..., channels]."""
+    """Reshape [rows] or [rows, channels] to broadcast against [rows, ..., channels], and keep bfloat16 states so."""
+    values = values.to(product_dtype(values, like))
     return values.view(len(values), *[1] * (like.dim() - values.dim()), *values.shape[1:])
 
 

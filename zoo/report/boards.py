@@ -59,6 +59,8 @@ class Row:
     source: str = ""
     command: str = ""
     ablation: bool = False
+    recipe_note: str = ""
+    """How the recipe's model or training data differs from the paper's."""
     commit: str = ""
     """Of the code that gave the result, if it is known."""
 
@@ -213,6 +215,8 @@ def _board(dataset: str, protocol: str, results: list[tuple[Result, bool]], publ
 def _measured(result: Result, is_yours: bool, board: Board) -> dict[str, Any]:
     mean, std = result.summary("test" if board.scored_on == "test" else "val")
     times = [run.seconds for run in result.runs if run.seconds is not None]
+    recipes = [recipe for recipe in _recipes(result.dataset) if recipe.name == result.recipe]
+    recipes = [recipe for recipe in recipes if result.model in recipe.models]
     return {
         **result.model_dump(include={"model", "recipe", "modified", "trials", "parameters"}),
         "yours": is_yours,
@@ -223,7 +227,8 @@ def _measured(result: Result, is_yours: bool, board: Board) -> dict[str, Any]:
         "seconds": round(sum(times) / len(times), 1) if times else None,
         "hardware": str(result.hardware or ""),
         "command": command_of(result),
-        "ablation": any(recipe.ablation and recipe.name == result.recipe for recipe in _recipes(result.dataset)),
+        "ablation": any(recipe.ablation for recipe in recipes),
+        "recipe_note": next((recipe.note for recipe in recipes if recipe.note), ""),
         "commit": result.versions.get("commit", ""),
     }
 

@@ -46,6 +46,8 @@ def _recipe_text(row: Row) -> str:
     if not row.hardware:  # a published score, or predictions that were made elsewhere
         return "predictions" if row.runs else ""
     text = row.recipe or "defaults"
+    if row.recipe_note:
+        text += f" ({row.recipe_note})"
     if row.modified:
         text += ", changed"
     return f"{text}, best of {row.trials} trials" if row.trials else text
