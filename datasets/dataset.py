@@ -143,8 +143,8 @@ class Dataset(torch.utils.data.Dataset):
         """Return what a baseline learns the items `train` from."""
         return self
 
-    def for_scoring(self, parts: Iterable[np.ndarray]) -> Self:
-        """Return what the items in these parts are scored on."""
+    def for_scoring(self, splits: Sequence[Split]) -> Self:
+        """Return what the held-out parts of these splits are scored on."""
         return self
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:

@@ -213,7 +213,9 @@ def scaffold_of(smiles: str) -> str:
 
 def contact_graph(row: tuple[str, str]) -> Piece:
     """A PCQM-Contact molecule with its hydrogens, and its contacts in both directions. Empty if it has none."""
-    molecule = _parse(*row, sanitize=False)
+    place, cxsmiles = row
+    # RDKit would tag atoms as chiral by their coordinates, from which the contacts were computed.
+    molecule = _parse(place, re.sub(r"(?<=\|)\([^)]*\),?", "", cxsmiles), sanitize=False)
     atoms_of = defaultdict(list)
     for atom in molecule.GetAtoms():
         if atom.HasProp("contact"):

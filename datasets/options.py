@@ -1,5 +1,6 @@
 """Settings of the datasets: the keys under ``data.``."""
 
+import shlex
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -15,6 +16,11 @@ def _ascending(bounds: tuple[int, int]) -> tuple[int, int]:
 
 _AtLeastTwo = Annotated[int, Field(ge=2)]
 Range = Annotated[tuple[_AtLeastTwo, _AtLeastTwo], AfterValidator(_ascending)]
+
+
+def column_flag(role: str, column: str) -> str:
+    """Write the flag that gives a column a role."""
+    return f"--column {shlex.quote(f'{role}={column}')}"
 
 
 class DataOptions(Options):
@@ -91,7 +97,12 @@ class OwnOptions(DataOptions):
     pair_eigenpairs: Natural = 64
     """The eigenpairs that describe a link or a labelled edge. With 0 it has no spectral feature."""
     rivals: Count | None = None
-    """About how many of a node's candidates are scored to rank its links; as many as there are nodes is exact."""
+    """The fewest candidates of a node that --top scores. As many as there are nodes makes it exact, and ranks every
+    held-out link."""
+    ranked: Count | None = None
+    """The held-out links of a part that are ranked; none means as many as have a million candidates together."""
+    history: bool = True
+    """Refuse to predict rows in time without the earlier rows that describe them. False says that there are none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -183,10 +194,18 @@ class RecallOptions(CollectionOptions):
     test_graphs: Count = 500
     vocabulary: Annotated[int, Field(ge=4, le=250, multiple_of=2)] = 30
     """Tokens, half of them keys and half values."""
+    used_tokens: Annotated[int, Field(ge=4, multiple_of=2)] | None = None
+    """Draw from only so many tokens of the vocabulary, as the first stages of a curriculum do; none means all."""
     lengths: Range = (20, 999)
     """Lengths of the training and validation sequences."""
     test_lengths: Range | None = (1000, 1199)
     """Lengths of the test sequences; none means the same."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.used_tokens or 0) > self.vocabulary:
+            raise ValueError("data.used_tokens cannot be more than data.vocabulary.")
+        return self
 
 
 class LRIMOptions(CollectionOptions):

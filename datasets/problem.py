@@ -14,6 +14,7 @@ from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.matrices import Block
+from zoo.datasets.own.reading import Reading
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks.base import is_labelled
 from zoo.storage.cache import digest, hashes_of
@@ -64,6 +65,9 @@ class Problem:
     """Where the items are edges."""
     parents: np.ndarray | None = None
     """For each molecule, a hash of its parent, which its salts and spellings share."""
+    reading: Reading = field(default_factory=Reading)
+    states_direction: bool = False
+    """Whether the data itself says if its edges have a direction."""
     lists_edges: bool = False
     """Whether the edges came as a mere list, which does not say if they have a direction."""
     has_drawn_split: bool = False
@@ -84,7 +88,7 @@ class Problem:
 
     def for_scoring(self, *splits: Split) -> Self:
         """Return the data on which the held-out parts of these splits are scored."""
-        dataset = self.dataset.for_scoring(part for split in splits for part in (split.val, split.test))
+        dataset = self.dataset.for_scoring(splits)
         return self if dataset is self.dataset else replace(self, dataset=dataset)
 
     def with_options(self, **changes: Any) -> Self:

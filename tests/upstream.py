@@ -77,10 +77,11 @@ def pcqm4mv2(folder):
 
 def pcqm_contact(folder):
     """Of every six rows the first counts. One of those has no contact."""
-    rows = []
+    rows, rng = [], np.random.default_rng(0)
     for length in range(6, 27):
         contacts = f"0.contact.0;1:{length - 1}.contact.0:{length}.contact.1"
-        rows += ["[H]" + "C" * (length - 1) + f"O |atomProp:{contacts}|", *["not read"] * 5]
+        conformer = ";".join(f"{x:.3f},{y:.3f},{z:.3f}" for x, y, z in rng.normal(size=(length + 4, 3)))
+        rows += ["[H]" + "C" * (length - 2) + f"C(OC)([H])[H] |({conformer}),atomProp:{contacts}|", *["not read"] * 5]
     table = pd.DataFrame({"cxsmiles": [*rows, "[H]O[H]"]})
     table.to_csv(place(folder / "pcqm4m-contact/pcqm4m-contact.tsv.gz"), sep="\t", index=False)
 

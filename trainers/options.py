@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from zoo.core.options import Count, Natural, NonNegative, Options, Positive, Rate
+from zoo.core.secrets import without_secrets
 
 Mode = Literal["auto", "full", "batch", "neighbor", "partition"]
 
@@ -67,7 +68,7 @@ class TrainOptions(Options):
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     """The precision of the activations. Weights, the head and the loss stay in float32. auto trains in bfloat16 where
     the hardware has it, and always tests and predicts in float32."""
-    init_from: str | None = None
+    init_from: Annotated[str, PlainSerializer(without_secrets)] | None = None
     """A checkpoint whose weights start the run, wherever they fit."""
     freeze_body: bool = False
     """Train only the encoder, the head, and what the checkpoint does not supply."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from zoo.core.errors import ZooError
+from zoo.system.devices import make_current
 
 Value = TypeVar("Value")
 
@@ -67,8 +68,7 @@ class Ranks:
 
 def join_ranks(device: torch.device) -> Ranks:
     """The group lasts as long as the process, so that a script can train more than once."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    make_current(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Ranks()
     if not distributed.is_initialized():

@@ -247,6 +247,7 @@ def predict(
     coverage: float | None = None,
     pairs: Any = None,
     top: int | None = None,
+    sources: Any = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
     data_dir: str | Path | None = None,
@@ -261,6 +262,7 @@ def predict(
         coverage: Add intervals or sets that hold the truth with this probability.
         pairs: For a model of links, the pairs to score.
         top: For a model of links, propose so many new links for each node.
+        sources: With `top`, only for these nodes, and exactly.
         settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones.
         device: Where a checkpoint that is opened here computes.
         data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
@@ -280,6 +282,7 @@ def predict(
         coverage=coverage,
         pairs=pairs,
         top=top,
+        sources=sources,
         settings=settings,
         data_dir=data_dir,
     )

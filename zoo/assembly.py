@@ -25,7 +25,7 @@ from zoo.registry import build_model
 from zoo.spectral.placement import Placement
 from zoo.storage.cache import Arrays, cached, digest
 from zoo.storage.folders import cache_folder
-from zoo.system.devices import free_on, usable_device
+from zoo.system.devices import free_on, make_current, usable_device
 from zoo.system.memory import free_memory
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource
@@ -54,6 +54,9 @@ class Devices:
     ranks: Ranks = Ranks()  # noqa: RUF009 (immutable)
     first_ranks: int = 1
     """The number of ranks that the run began on. It fixes the size of a step, however many share it now."""
+
+    def __post_init__(self) -> None:
+        make_current(self.device)
 
 
 class Experiment:

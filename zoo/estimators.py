@@ -38,13 +38,20 @@ class _GraphEstimator(BaseEstimator):
         dropout: float | None = None,
         settings: Mapping[str, Any] | None = None,
         init_from: str | None = None,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
         device: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.model, self.settings, self.init_from = model, settings, init_from
         self.epochs, self.lr, self.hidden, self.layers, self.dropout = epochs, lr, hidden, layers, dropout
         self.random_state, self.device, self.verbose = random_state, device, verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
+        return tags
 
     def _fit(self, samples: Any, labels: np.ndarray, task: str) -> None:
         """`labels` is [samples, targets]."""
@@ -53,7 +60,9 @@ class _GraphEstimator(BaseEstimator):
         names = [f"label {index}" for index in range(labels.shape[1])]
         settings = {f"{group}.{key}": getattr(self, key) for key, group in SHORTCUTS.items()}
         settings = {key: np.asarray(value).item() for key, value in settings.items() if value is not None}
-        settings |= {"data.level": "graph", "data.seed": self.random_state or 0, **(self.settings or {})}
+        seed = self.random_state or 0
+        seed = int(seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed)
+        settings |= {"data.level": "graph", "data.seed": seed, **(self.settings or {})}
         with tempfile.TemporaryDirectory() as folder, self._speaking():
             result = train(
                 self.model,
@@ -61,7 +70,7 @@ class _GraphEstimator(BaseEstimator):
                 label=names,
                 task=task,
                 settings=settings,
-                seeds=[self.random_state or 0],
+                seeds=[seed],
                 init_from=self.init_from,
                 device=self.device,
                 out=folder,
@@ -98,7 +107,7 @@ class GraphClassifier(ClassifierMixin, _GraphEstimator):
         dropout: Short for ``model.dropout``.
         settings: Any settings, by their full keys.
         init_from: A checkpoint to fine-tune.
-        random_state: The seed of the validation part and of the weights.
+        random_state: The seed of the validation part and of the weights, or a ``RandomState`` to draw it from.
         device: Where networks compute: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         verbose: Print what `train` prints.
     """
@@ -138,7 +147,11 @@ def _items(samples: Any) -> Any:
     """Return a table of molecules, or a list of graphs."""
     if isinstance(samples, pd.DataFrame):
         return samples.rename(columns={samples.columns[0]: "smiles"}) if samples.shape[1] == 1 else samples
-    items = list(samples.ravel() if isinstance(samples, np.ndarray) else samples)
+    items = list(samples)
+    if items and all(isinstance(row, list | tuple | np.ndarray) for row in items):
+        if any(len(row) != 1 for row in items):
+            raise ZooError("A sample is one SMILES or one graph, so an array of samples has one column.")
+        items = [row[0] for row in items]
     if all(isinstance(item, str) for item in items):
         return pd.DataFrame({"smiles": items})
     if all(map(is_networkx, items)):

@@ -62,7 +62,7 @@ def contact(name: str, options: DataOptions, files: RawFiles) -> Dataset:
         placed = ((f"{table}, row {index + 1}", smiles) for index, smiles in column.items())
         return parallel_map(contact_graph, placed, len(column), "Molecules")
 
-    arrays = cached(cache_folder(), "datasets", (name, table), build)
+    arrays = cached(cache_folder(), "datasets", (name, table, "without coordinates"), build)
     count = len(arrays["sizes"])
     train = int((1 - 0.05 - 0.05) * count)
     split = Split(

@@ -61,11 +61,11 @@ def cluster(rng: Generator, cluster_nodes: Range) -> Piece:
     return _revealing_one_per_class(rng, labels, (sources, targets))
 
 
-def recall(rng: Generator, vocabulary: int, lengths: Range) -> Piece:
+def recall(rng: Generator, vocabulary: int, lengths: Range, used_tokens: int | None = None) -> Piece:
     """Key-value pairs, the query marker, a key, and a blank for its value. The edges, a path, are not stored."""
-    half = vocabulary // 2
-    value_of = rng.integers(half, size=half)
-    keys = rng.integers(half, size=_draw(rng, lengths) // 2)
+    half, used = vocabulary // 2, (used_tokens or vocabulary) // 2
+    value_of = rng.integers(used, size=used)
+    keys = rng.integers(used, size=_draw(rng, lengths) // 2)
     query = rng.choice(np.unique(keys))
     pairs = np.column_stack([half + keys, value_of[keys]]).ravel()
     tokens = np.concatenate([pairs, [vocabulary, half + query, vocabulary + 1]]).astype(np.uint8)

@@ -106,7 +106,8 @@ def _published_cluster(files: RawFiles) -> Dataset:
 
 def recall(name: str, options: kinds.RecallOptions, files: RawFiles) -> Dataset:
     lengths = options.lengths, options.lengths, options.test_lengths or options.lengths
-    parts = _repeated(options, [(options.vocabulary, bounds) for bounds in lengths], max(map(sum, lengths)))
+    arguments = [(options.vocabulary, bounds, options.used_tokens) for bounds in lengths]
+    parts = _repeated(options, arguments, max(map(sum, lengths)))
     arrays, splits = _generate(generators.recall, options, parts, name)
     sizes = arrays["sizes"]
     path = np.arange(sizes.max(), dtype=np.int32)  # every graph's edges are a prefix of the longest one's

@@ -29,7 +29,8 @@ def regions(name: str, options: RegionsOptions, files: RawFiles) -> Dataset:
     )
     far = (side - 1 - np.abs(side - 1 - np.abs(far))).clip(0).astype(np.int64)  # reflected at the borders
     ends = far[:, 0] * side + far[:, 1]
-    edges = np.column_stack([np.repeat(np.arange(size), EDGES_PER_NODE), np.where(ends < size, ends, ends - side)])
+    ends -= side * ((ends - size) // side + 1).clip(0)  # the lattice's last rows may be incomplete or empty
+    edges = np.column_stack([np.repeat(np.arange(size), EDGES_PER_NODE), ends])
 
     centres = rng.uniform(0, side, (options.classes, 2))
     labels = np.argmin([np.square(places - centre).sum(1) for centre in centres], axis=0)

@@ -1,14 +1,13 @@
-"""Refusing training data that could mean two things. Each refusal names its column, and how to settle it."""
+"""Asking about training data that could mean two things. Each question names its column, and how to settle it."""
 
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from zoo.core.errors import ZooError
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.options import OwnOptions, column_flag
 from zoo.datasets.own.cells import MISSING, Written
 from zoo.datasets.own.columns import Column
 from zoo.datasets.own.table import Table
@@ -33,7 +32,7 @@ FEWEST_SEPARATE_GRAPHS = 5
 
 
 def check_cells(table: Table, columns: Sequence[str], options: OwnOptions) -> None:
-    """Refuse a column of text that holds vectors or amounts with units, which would be taken for names."""
+    """Ask about a column of text that holds vectors or amounts with units, which would be taken for names."""
     _check_last_row(table, columns)
     for column in columns:
         if (
@@ -43,16 +42,16 @@ def check_cells(table: Table, columns: Sequence[str], options: OwnOptions) -> No
         ):
             continue
         names = table.distinct(column)[1]
+        others = f"or give {column_flag('ignore', column)} or {column_flag('categorical', column)}"
+        if isinstance(next(iter(table.column(column).dropna().iloc[:1]), None), Mapping):
+            table.ask(column, f"its cells are records. Give each of their fields a column, {others}")
         if len(names) < FEWEST_QUANTITIES:
             continue
-        others = f"or give {_flag('ignore', column)} or {_flag('categorical', column)}"
         example = next(filter(None, names))
         if any(map(_is_vector, names[:20])) and table.mostly(column, _is_vector):
-            raise table.refusal(column, f"its cells hold several numbers. Give each number a column, {others}")
+            table.ask(column, f"its cells hold several numbers. Give each number a column, {others}")
         if any(map(QUANTITY.fullmatch, names[:20])) and table.mostly(column, QUANTITY.fullmatch):
-            raise table.refusal(
-                column, f"amounts such as '{example}' have units. Give bare numbers of one unit, {others}"
-            )
+            table.ask(column, f"amounts such as '{example}' have units. Give bare numbers of one unit, {others}")
 
 
 def _check_last_row(table: Table, columns: Sequence[str]) -> None:
@@ -69,25 +68,23 @@ def _check_last_row(table: Table, columns: Sequence[str]) -> None:
 
 
 def check_measurements(table: Table, measured: Sequence[str], options: OwnOptions) -> None:
-    """Refuse `measured` columns for which another column gives several units, or says that some labels are bounds."""
+    """Ask about `measured` columns to which another column gives several units, or marks some labels as bounds."""
     settled = {*options.ignore, *options.categorical, *options.label}
     for column in (name for name in table.frame if name not in settled):
         named = UNIT_NAME.fullmatch(column) or RELATION_NAME.fullmatch(column)
         for described in _described_by(table, named["stem"], measured, options) if named else ():
             is_filled = ~pd.Index(table.names(described)).str.lower().isin(MISSING)
             values = sorted(set(table.names(column)[is_filled]) - {""})
-            remedy = f"or give {_flag('ignore', column)} to take the numbers as they are"
+            remedy = f"or give {column_flag('ignore', column)} to take the numbers as they are"
             if UNIT_NAME.fullmatch(column) and len(values) > 1 and any(map(UNIT.fullmatch, values)):
-                raise table.refusal(
-                    column, f"{described} has several units: {listed(values)}. Convert it to one, {remedy}"
-                )
+                table.ask(column, f"{described} has several units: {listed(values)}. Convert it to one, {remedy}")
             if described in options.label and (bounds := list(filter(BOUND.fullmatch, values))):
                 finding = f"the relation {listed(bounds)} makes some values of {described} bounds"
-                raise table.refusal(column, f"{finding}. Leave those rows out, {remedy}")
+                table.ask(column, f"{finding}. Leave those rows out, {remedy}")
 
 
 def check_one_graph(problem: Problem) -> None:
-    """Refuse a graph whose nodes a column divides into separate graphs, as a split by node would flatter the score."""
+    """Ask about a graph that a column divides into separate graphs, as a split by node would inflate the score."""
     dataset, options = problem.dataset, problem.own_options
     if problem.nodes is None or not dataset.is_one_graph or not problem.has_drawn_split or options.group:
         return
@@ -106,16 +103,12 @@ def check_one_graph(problem: Problem) -> None:
         if (codes[sources] != codes[targets]).any():
             continue
         if len(np.unique(codes[sources[sources != targets]])) >= max(FEWEST_SEPARATE_GRAPHS, len(names) / 2):
-            raise table.refusal(
+            table.ask(
                 column,
                 f"no edge joins two of its {len(names):,} values, so these may be separate graphs. To test on whole "
-                f"new ones, give {_flag('graph', column)}. To test on other nodes of the same ones, give "
-                f"{_flag('categorical', column)} or {_flag('ignore', column)}",
+                f"new ones, give {column_flag('graph', column)}. To test on other nodes of the same ones, give "
+                f"{column_flag('categorical', column)} or {column_flag('ignore', column)}",
             )
-
-
-def _flag(role: str, column: str) -> str:
-    return f"--column {shlex.quote(f'{role}={column}')}"
 
 
 def _is_vector(cell: str) -> bool:

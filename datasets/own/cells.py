@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-SURELY_MISSING = ("", "n/a", "#n/a", "nan", "null")
+SURELY_MISSING = ("", "n/a", "#n/a", "nan", "null", "\\n")
 MISSING = (*SURELY_MISSING, "na", "none", "?", "-")
 """The spellings of a missing number. Among text the last four may be names."""
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -22,7 +22,7 @@ _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{2,3}})*\{mark}\d{{3}}") for mark in ".,"}
 OTHER_MARK = {".": ",", ",": "."}
 
-_TIME = r"([T ,]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( ?(Z|UTC|[-+]\d\d:?\d\d))?)?"
+_TIME = r"([T ,]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( ?(Z|UTC|[-+]\d\d(?::?\d\d)?))?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLEAR_DATE = re.compile(
     rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?\.?[- ]{_MONTH}[- ,]+(\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}){_TIME}",
@@ -98,6 +98,11 @@ def decimal_marks(numbers: Iterable[Written | None]) -> list[str]:
 
 def is_date(cell: str) -> bool:
     return bool(_CLEAR_DATE.fullmatch(cell) or _NUMBERED_DATE.fullmatch(cell))
+
+
+def has_open_order(cell: str) -> bool:
+    """Tell whether a cell is a date such as 01/02/2024, in which either the day or the month may come first."""
+    return bool(_NUMBERED_DATE.fullmatch(cell))
 
 
 def day_comes_first(cells: Iterable[str]) -> bool | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 from zoo.core.options import Options
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, TRUTH, truth_of
+from zoo.datasets.own.ids import without_decimals
 from zoo.datasets.own.matrices import Matrix
 from zoo.datasets.own.table import Table
 from zoo.datasets.own.text import weighting
@@ -71,8 +73,8 @@ class Column(Options):
     def codes(self, table: Table) -> np.ndarray:
         """Read a categorical column as the categories' numbers."""
         rows, names = table.distinct(self.name)
-        categories = pd.Index(self.categories)
-        return 1 + categories.get_indexer(merge_truths(names, categories))[rows]
+        categories = pd.Index(self.categories, dtype=object)
+        return 1 + find_names(categories, merge_truths(names, categories))[rows]
 
     def matrix(self, table: Table) -> Matrix:
         """Read free text as TF-IDF weights, [rows, words]."""
@@ -104,15 +106,33 @@ def merge_truths(names: np.ndarray, known: Iterable[str] | None = None) -> np.nd
     return np.array([merged.get(name, "") for name in names], object)
 
 
+def _folded(names: Iterable[str]) -> pd.Index:
+    """Take from some names their letter case, the way in which Unicode writes them, and decimals that are 0."""
+    return pd.Index([without_decimals(normalize("NFKC", name).casefold()) for name in names], dtype=object)
+
+
+def find_names(known: pd.Index, names: np.ndarray) -> np.ndarray:
+    """Return the place of each name among the `known`, or −1. OSLO is Oslo and 101.0 is 101, unless both are known."""
+    found = known.get_indexer(pd.Index(names, dtype=object))
+    if (found < 0).any():
+        folded = _folded(known)
+        unique = np.flatnonzero(~folded.duplicated(keep=False))
+        found[found < 0] = np.append(unique, -1)[folded[unique].get_indexer(_folded(names[found < 0]))]
+    return found
+
+
 def spelt_alike(names: Iterable[str]) -> list[str]:
-    """List the values that differ from another only in letter case, or in how Unicode writes their letters."""
+    """List the values that differ from another only in their spelling."""
     values = pd.Index(sorted(set(names)), dtype=object)
-    return list(values[values.str.normalize("NFKC").str.casefold().duplicated(keep=False)])
+    return list(values[_folded(values).duplicated(keep=False)])
 
 
 def fit_categories(name: str, training_names: np.ndarray) -> Column | None:
-    """Fit a vocabulary. A value seen once counts as "any other", which so gets trained too."""
-    common = sorted(value for value, count in Counter(training_names).items() if value and count > 1)
+    """Fit a vocabulary. A value seen once counts as "any other", which so gets trained too. 101.0 is 101."""
+    counts = Counter(training_names)
+    for value in [value for value in counts if value != without_decimals(value) in counts]:
+        counts[without_decimals(value)] += counts.pop(value)
+    common = sorted(value for value, count in counts.items() if value and count > 1)
     return Column(name=name, categories=tuple(common)) if common else None
 
 
@@ -162,7 +182,7 @@ def fit_columns(table: Table, names: Iterable[str], is_training: np.ndarray, opt
         elif name in options.categorical or not own.holds_numbers(name):
             values = merge_truths(own.names(name))
             fitted[name] = fit_categories(name, values[is_training[is_own]])
-            if fitted[name] and (doubtful := spelt_alike(values)):
+            if (column := fitted[name]) and (doubtful := spelt_alike(column.categories or ())):
                 own.warn(name, f"each of these spellings is a value of its own: {listed(doubtful)}")
         else:
             fitted[name] = fit_numbers(own, name, is_training[is_own])

@@ -198,7 +198,9 @@ def _rows(
         if any(cells[width:]):
             hint = " With decimal commas, separate the columns by semicolons." if separator == "," else ""
             raise ZooError(f"{path}, line {line}: it has more cells than the header.{hint}")
-        if any(cells):
+        if cells and cells[0].lower().lstrip("\ufeff") == header[0] and _is_header(cells, layout):
+            diagnostics.note(f"{path}: its header is repeated below, and is skipped there")
+        elif any(cells):
             if len(cells) < needed:
                 raise ZooError(
                     f"{path}, line {line}: it has {len(cells)} of the header's {needed} cells, so it is unclear "
@@ -208,6 +210,11 @@ def _rows(
         line = position + 1
     if comments:
         diagnostics.note(f"{path}: skipped the comments in {lines_named(comments)}")
+
+
+def _is_header(cells: list[str], layout: _Layout) -> bool:
+    """Tell whether a row repeats the header, as it does in files that were joined end to end."""
+    return layout.has_header and [cell.lower() for cell in cells[1:]] == list(layout.header[1:])
 
 
 def _chunks(
@@ -220,7 +227,7 @@ def _chunks(
     rows = _rows(path, lines, layout, diagnostics)
     chunk = dict(islice(rows, chunk_rows))
     if not chunk:
-        raise ZooError(f"{path} has no rows below its header.")
+        yield pd.DataFrame(columns=named, dtype=object)
     while chunk:
         if any(row[place] for place in unnamed for row in chunk.values()):
             diagnostics.note(f"{path}: a column without a name is left out")

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo.core.errors import ZooError
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns, text_hashes
 from zoo.datasets.own.identity import edge_order, hash_edges, mix
-from zoo.datasets.own.leaks import without_row_numbers
+from zoo.datasets.own.numbering import without_row_numbers
 from zoo.datasets.problem import Features, Problem
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.schema import Types
@@ -20,6 +19,12 @@ from zoo.graph.schema import Types
 MANY_SHARE, MANY_PAIRS = 0.05, 5
 # A column shows a direction if the `_likeness` at one end is so much greater than at the other.
 ONE_SIDED, FEWEST_EDGES = 0.4, 200
+# Fewer edges than these may all run in the order of the ids by chance.
+FEWEST_IN_ORDER = 20
+ASK_DIRECTION = (
+    "Every edge runs in the order of the ids, as in an undirected graph that lists each edge once.{} Give --directed "
+    "or --undirected, or set data.directed."
+)
 
 
 class PairCounts(NamedTuple):
@@ -54,7 +59,10 @@ def decide_direction(problem: Problem, needed_by: str | None) -> Problem:
 
 def with_direction(problem: Problem, keys: np.ndarray, needed_by: str | None) -> Problem:
     """Settle the setting alone. `keys` are hashes of what each edge holds."""
-    directed, reason = problem.own_options.directed, "as you have said"
+    directed, reason = (
+        problem.own_options.directed,
+        f"as {'the data says' if problem.states_direction else 'you have said'}",
+    )
     types = problem.dataset.graphs.types
     if directed is None and types is not None:
         directed, reason = _direction_of_relations(problem, types, keys, needed_by)
@@ -62,6 +70,8 @@ def with_direction(problem: Problem, keys: np.ndarray, needed_by: str | None) ->
         directed, reason = _direction_of_list(problem, keys, needed_by)
     elif directed is None:
         directed, reason = _direction_of_object(problem.dataset.graphs, keys)
+        if directed and _may_be_half_a_graph(problem):
+            problem.dataset.diagnostics.ask(ASK_DIRECTION.format(""))
     problem.dataset.diagnostics.note(f"Direction: the edges are {'' if directed else 'un'}directed, {reason}")
     if types is not None:
         types = types._replace(schema=replace(types.schema, directed=directed))
@@ -107,10 +117,7 @@ def _direction_of_list(problem: Problem, keys: np.ndarray, needed_by: str | None
     if needed_by is None:
         return False, "as their list shows no direction; --directed follows them from source to target"
     if _runs_in_order_of_ids(problem):
-        raise ZooError(
-            f"{needed_by} follows the edges' direction, but every edge runs in the order of the ids, as in an "
-            "undirected graph that lists each edge once. Give --directed or --undirected, or set data.directed."
-        )
+        problem.dataset.diagnostics.ask(ASK_DIRECTION.format(f" {needed_by} follows the edges' direction."))
     return True, f"as {needed_by} follows their direction; --undirected joins them"
 
 
@@ -147,6 +154,15 @@ def _direction_of_object(graphs: PackedGraphs, keys: np.ndarray) -> tuple[bool, 
     if graphs.symmetric:
         return True, "since some repeat or differ from their reverse; --undirected joins them"
     return True, "as the graph has them; --undirected, or data.directed=false, joins them"
+
+
+def _may_be_half_a_graph(problem: Problem) -> bool:
+    """Tell whether one graph's matrix is triangular. As a direction, that would tell a model the ids' order."""
+    graphs = problem.dataset.graphs
+    is_large = len(graphs) == 1 and len(graphs.sources) >= FEWEST_IN_ORDER
+    return (
+        is_large and not problem.states_direction and problem.dataset.times is None and _runs_in_order_of_ids(problem)
+    )
 
 
 def _is_undirected(graphs: PackedGraphs, keys: np.ndarray) -> bool:

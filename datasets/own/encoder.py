@@ -13,6 +13,7 @@ from zoo.datasets.own.bags import Side, bags_of
 from zoo.datasets.own.columns import Column, encode_columns, fit_columns, vocabulary_sizes
 from zoo.datasets.own.joined import JoinedTable
 from zoo.datasets.own.matrices import Projection
+from zoo.datasets.own.reading import Reading
 from zoo.datasets.problem import Problem
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.matrices import is_symmetric
@@ -46,6 +47,7 @@ class Encoder(Options):
     """The columns beside the SMILES. Each atom gets those of its molecule."""
     tables: tuple[str, ...] = ()
     """The names of the types and the relations, if there are several."""
+    reading: Reading = Reading()
     summaries: int = 0
     """The groups of each node's edges that models read a summary of."""
     projections: dict[str, InstanceOf[Projection]] = Field(default_factory=dict, exclude=True, repr=False)
@@ -79,7 +81,9 @@ class Encoder(Options):
                 for bag in bags_of(problem, side, getattr(encoder, side))
             }
             encoder = encoder.model_copy(update={"projections": projections})
-        encoder = encoder.model_copy(update={"summaries": _count_summaries(problem, encoder)})
+        encoder = encoder.model_copy(
+            update={"summaries": _count_summaries(problem, encoder), "reading": problem.reading}
+        )
         dataset = encoder._with_features(problem)
         labels = dataset.labels_of(train)
         double = _has_large_offset(dataset.node_values, is_node) or _has_large_offset(dataset.edge_values, is_edge)

@@ -92,6 +92,10 @@ class GraphTables(Files):
     """The tables that a graph object was turned into. Its edges are as its library means them."""
 
 
+class NetworkXTables(GraphTables):
+    """Those of a graph that says whether it is directed."""
+
+
 def named(data: Any) -> Any:
     """Take a path, or text that names no dataset but a folder, for a TU folder. Return other data as it is."""
     from zoo.datasets.catalog import list_datasets

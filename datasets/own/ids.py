@@ -9,11 +9,11 @@ import pandas as pd
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.table import Table
 
-SPREADSHEET_DECIMALS = re.compile(r"^(-?\d+)[.,]00?$")
+SPREADSHEET_DECIMALS = re.compile(r"^(-?\d+)[.,](00?|0{4,})$")
 
 
 def without_decimals(text: str) -> str:
-    """Return an id as it was before a spreadsheet gave it decimals."""
+    """Return an id as it was before a spreadsheet or a database gave it decimals."""
     return SPREADSHEET_DECIMALS.sub(r"\1", text)
 
 

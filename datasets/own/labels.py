@@ -13,7 +13,7 @@ import pandas as pd
 from zoo.core.errors import ZooError
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.cells import MISSING, SURELY_MISSING, Written
-from zoo.datasets.own.columns import Column, merge_truths, spelt_alike
+from zoo.datasets.own.columns import Column, find_names, merge_truths, spelt_alike
 from zoo.datasets.own.table import Table
 from zoo.datasets.tasks import metrics, new_links
 from zoo.datasets.tasks.base import Task
@@ -191,6 +191,7 @@ def _encode_classes(table: Table, column: str, names: Sequence[str]) -> np.ndarr
     for decimals in SURE_ZERO_DECIMALS, ZERO_DECIMALS:
         bare = {decimals.sub("", name): number for name, number in known.items()}
         classes = classes.fillna(pd.Series([bare.get(decimals.sub("", cell), np.nan) for cell in cells]))
+    classes = classes.fillna(pd.Series(find_names(known.index, cells)).where(lambda places: places >= 0))
     is_missing = np.array([cell.lower() in MISSING for cell in cells], bool)
     is_readable = classes.notna().to_numpy() | is_missing
     table.require(is_readable[codes], column, f"is none of the model's classes, {listed(names)}")

@@ -1,154 +1,86 @@
-"""Leaving out the features that would give the label away: ids, row numbers and copies of the label."""
+"""Finding what gives the label away by itself: a column, a text, a key or a neighbouring table.
+
+All are put to one test, `_copies`, on the training rows. A sure copy is left out. Where the label might also follow
+from it by its meaning, as from a word or from a customer, the user is asked.
+"""
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.options import column_flag
+from zoo.datasets.own.bags import Side
 from zoo.datasets.own.checks import labels_by_target
-from zoo.datasets.own.columns import Column
 from zoo.datasets.own.encoder import Encoder, encode
 from zoo.datasets.own.matrices import matrix_columns
-from zoo.datasets.own.table import Table
-from zoo.datasets.problem import Features, Problem
-from zoo.graph.packed import PackedGraphs
+from zoo.datasets.own.naming import name_in_flags
+from zoo.datasets.own.neighbours import Join, joins_of
+from zoo.datasets.problem import Problem
 
-ROW_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1")
-ID_NAME = re.compile(r"(.*[\s_.-])?(id|idx|index|key|no|nr|row|uid)|id[\s_.-].*")
-# Fewer rows than these can be all different by chance: without a gap, and with as many gaps as rows.
-FEWEST_FOR_IDS, FEWEST_WITH_GAPS = 10, 40
 # A column copies the label if it leaves at most this share of the constant answer's errors.
 COPY_ERRORS = 0.02
 COPY_CORRELATION = 0.9995
 FEWEST_LABELS, MOST_LABELS = 15, 2000
 # So many rows must differ from the constant answer, or be of the one class that a column marks.
 FEWEST_ERRORS, FEWEST_MARKED = 5, 20
+# A key to at most so many rows for each class points to a mere list of the classes.
+MOST_ROWS_PER_CLASS = 2
 
 
-def without_numbering(problem: Problem) -> Problem:
-    """Leave out the features that number the nodes, the edges or the graphs, unless the settings name them."""
-    dataset, options = problem.dataset, problem.own_options
-    if problem.nodes and problem.edges:
-        nodes = without_row_numbers(problem.nodes, options)
-        if dataset.item_name == "graph":
-            nodes = _without_graph_numbers(nodes, dataset.graphs, options)
-        problem = replace(problem, nodes=nodes, edges=without_row_numbers(problem.edges, options))
-    for block, start, stop in problem.blocks:
-        assert problem.nodes and problem.matrix is not None
-        matrix = problem.matrix[problem.nodes.table.part_with(block).is_own][:, start:stop]
-        columns, holders = np.unique(matrix.indices, return_counts=True)
-        full = columns[holders >= matrix.shape[0] - 1].tolist()
-        problem = _without_counters(problem, matrix[:, full].toarray(), {start + i: f"{block}[{i}]" for i in full})
-    if problem.nodes or dataset.smiles is not None:
-        return problem
-    return _without_counters(problem, dataset.node_values, {i: str(i) for i in range(dataset.node_values.shape[1])})
+class Sample(NamedTuple):
+    """Some nodes or edges, each with the label of the training row that it describes."""
+
+    side: Side
+    rows: np.ndarray
+    labels: np.ndarray
+    kind: int | None = None
+    """Their type or relation, if only its columns describe them."""
 
 
-def _without_counters(problem: Problem, values: np.ndarray, names: dict[int, str]) -> Problem:
-    """Leave out the features that came as numbers and count the nodes. `names` has the number and name of each."""
-    first, columns = values[:FEWEST_WITH_GAPS], list(names)
-    places = np.flatnonzero((first % 1 == 0).all(0) & np.diff(np.sort(first, 0), axis=0).all(0))
-    counters = [columns[place] for place in places if _is_count(values[:, place])]
-    counters = [column for column in counters if names[column] not in problem.own_options.numeric]
-    for name in map(names.__getitem__, counters):
-        problem.dataset.diagnostics.warn(
-            f"The feature in column {name} counts the nodes, and is left out. To keep it, give {_keep(name)}."
-        )
-    return replace(problem, left_out=(*problem.left_out, *counters))
-
-
-def without_row_numbers(features: Features, options: OwnOptions) -> Features:
-    """Leave out the columns that are a second id or count the rows, unless the settings name them."""
-    kept = []
-    for name in features.columns:
-        table = features.table.part_with(name).table
-        is_named = name in (*options.numeric, *options.categorical, *options.text)
-        if is_named or not (is_named_id(table, name) or _counts_rows(table, name)):
-            kept.append(name)
-            continue
-        risk = "which gives the label away if the rows were ever sorted by it"
-        table.warn(name, f"left out as a row number or a second id, {risk}. To keep it, give {_keep(name)}")
-    return features._replace(columns=tuple(kept))
-
-
-def is_named_id(table: Table, name: str) -> bool:
-    """Tell whether a column has whole numbers and the name of an id or an index."""
-    bare = name.removeprefix(table.prefix)
-    is_named_so, is_unnamed = ROW_INDEX.fullmatch(bare) or ID_NAME.fullmatch(bare), bare.startswith("unnamed")
-    if not (is_named_so or is_unnamed or bare.endswith("id")):
-        return False
-    if len(table) < FEWEST_FOR_IDS or not table.holds_numbers(name):
-        return False
-    values = Column.numeric(table, name).values(table)
-    if not (values % 1 == 0).all():
-        return False
-    is_distinct = len(np.unique(values)) == len(values)
-    is_consecutive = is_distinct and np.ptp(values) == len(values) - 1
-    return bool(is_unnamed or (is_distinct and is_named_so) or is_consecutive)
-
-
-def without_label_copies(problem: Problem) -> Problem:
-    """Leave out the features that copy a label on the training rows, unless ``data.numeric`` names them."""
+def without_label_copies(problem: Problem) -> tuple[Problem, list[str]]:
+    """Leave out the features that copy a label, unless the settings name them. Return also the keys that do."""
     if problem.dataset.smiles is not None or problem.dataset.task.kind == "links":
-        return problem
+        return problem, []
     encoder, dataset = encode(problem)
-    of_edges = dataset.task.level == "edge"
-    names = encoder.edge_sources if of_edges else encoder.feature_sources(problem)
-    texts = set(encoder.texts)
-    words = [index for index, name in enumerate(names) if name.rpartition("[")[0] in texts]
-    found = [(names[index], target) for index, target in label_copies(dataset, words) if names]
-    copies = _copied_columns(found, problem, encoder)
+    samples, keys = [_own_rows(dataset)], list[str]()
     if problem.edges and dataset.task.level == "node" and dataset.edge_values is not None:
-        on_edges = [(encoder.edge_sources[index], target) for index, target in _copies_on_edges(problem, dataset)]
-        problem = _without_edge_columns(problem, _copied_columns(on_edges, problem, encoder))
-    if not copies:
-        return problem
-    if of_edges:
-        return _without_edge_columns(problem, copies)
-    if problem.nodes is None:
-        return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, copies)])))
-    kept = tuple(name for name in problem.nodes.columns if name not in copies)
-    in_matrix = matrix_columns(copies, problem.blocks)
-    return replace(problem, nodes=problem.nodes._replace(columns=kept), left_out=(*problem.left_out, *in_matrix))
+        samples += _edges_of_nodes(problem, dataset)
+    if problem.nodes and dataset.item_name != "graph":
+        own = samples[0]
+        for join in joins_of(dataset, own.rows):
+            if _gives_away(problem, dataset, join, own.labels, keys):
+                continue
+            if join.is_key or join.is_owned:
+                has_one = join.first >= 0
+                samples.append(Sample(join.side, join.first[has_one], own.labels[has_one], join.kind))
+    for sample in samples:
+        problem = _without_columns(problem, sample.side, _copying_columns(problem, encoder, dataset, sample))
+    return problem, keys
 
 
-def _without_edge_columns(problem: Problem, names: list[str]) -> Problem:
-    if not (problem.edges and names):
-        return problem
-    kept = tuple(name for name in problem.edges.columns if name not in names)
-    return replace(problem, edges=problem.edges._replace(columns=kept))
+def label_copies(dataset: Dataset) -> Iterator[tuple[int, str]]:
+    """Yield the number of each of the nodes' features that copies a label in training, with that label's name."""
+    sample = _own_rows(dataset)
+    return _copies(dataset, _features(dataset, sample), sample.labels)
 
 
-def _copied_columns(found: list[tuple[str, str]], problem: Problem, encoder: Encoder) -> list[str]:
-    """Name the columns to leave out for some features, each with the label that it copies, and warn of them.
-
-    A word may decide the label by its meaning. It is a copy only if it is the name of a class.
-    """
-    options, copies = problem.own_options, {}
-    texts = encoder.texts
-    classes = [name.lower() for name in problem.dataset.task.names]
-    for name, target in found:
-        column, _, word = name.removesuffix("]").rpartition("[")
-        if column in texts and word in classes and column not in options.text:
-            copies[column] = target, f"--column {shlex.quote(f'text={column}')}"
-        elif column not in texts and not name.endswith("[]") and name not in options.numeric:
-            copies[name] = target, _keep(name)
-    for name, (target, keep) in copies.items():
-        feature = name if problem.nodes else f"in column {name}"
-        problem.dataset.diagnostics.warn(
-            f"The feature {feature} copies {target}, and is left out. If new data will have it, give {keep}."
-        )
-    return list(copies)
+def _own_rows(dataset: Dataset) -> Sample:
+    """Sample the training rows. A graph is known by its first node."""
+    graphs, train = dataset.graphs, dataset.splits[0].train
+    labelled = train[graphs.sizes[train] > 0] if dataset.task.level == "graph" else dataset.label_rows(train)
+    labelled = labelled[:: max(1, -(-len(labelled) // MOST_LABELS))]
+    rows = graphs.node_starts[labelled] if dataset.task.level == "graph" else labelled
+    return Sample("edges" if dataset.task.level == "edge" else "nodes", rows, dataset.labels[labelled])
 
 
-def _copies_on_edges(problem: Problem, dataset: Dataset) -> Iterator[tuple[int, str]]:
-    """As `label_copies`, for the features of the edges and the labels of their sources, or of their targets."""
-    assert problem.nodes and problem.edges and dataset.edge_values is not None
+def _edges_of_nodes(problem: Problem, dataset: Dataset) -> Iterator[Sample]:
+    """Sample one edge of each training node, for each relation, with the labels of the sources or of the targets."""
+    assert problem.nodes and problem.edges
     options, ends = problem.own_options, np.stack(dataset.graphs.edges())
     is_training = np.isin(np.arange(dataset.graphs.num_nodes), dataset.label_rows(dataset.splits[0].train))
     rows = np.flatnonzero(is_training[ends].any(0))
@@ -160,30 +92,101 @@ def _copies_on_edges(problem: Problem, dataset: Dataset) -> Iterator[tuple[int, 
         for kind in np.unique(kinds):
             own = np.flatnonzero(is_training[nodes] & (kinds == kind))
             own = own[np.unique(nodes[own], return_index=True)[1]]
-            yield from _copies(dataset, dataset.edge_values[rows[own]], dataset.labels[nodes[own]])
+            yield Sample("edges", rows[own], dataset.labels[nodes[own]])
 
 
-def label_copies(dataset: Dataset, words: Sequence[int] = ()) -> Iterator[tuple[int, str]]:
-    """Yield the number of each of the rows' features that copies a label in training, with that label's name.
+def _gives_away(problem: Problem, dataset: Dataset, join: Join, labels: np.ndarray, keys: list[str]) -> bool:
+    """Tell whether the mere number of a row's neighbours gives its label away, or which one its key points to.
 
-    Of the features `words`, it counts only whether a row has them.
+    A key to a list of the classes is added to `keys`. Of any other such relation the user is asked.
     """
-    graphs, train = dataset.graphs, dataset.splits[0].train
-    if dataset.task.level == "graph":  # a copy would be the same on all of a graph's nodes
-        rows = train[graphs.sizes[train] > 0]
-        nodes = graphs.node_starts[rows]
+    points = join.is_key and dataset.task.kind != "regression"
+    by_key = points and next(_copies(dataset, join.first[:, None], labels), None)
+    if join.relation is None or dataset.graphs.types is None:
+        return bool(by_key)
+    by_count = next(_copies(dataset, np.column_stack([join.counts, join.counts > 0]), labels), None)
+    relation = dataset.graphs.types.schema.relations[join.relation]
+    name = name_in_flags(relation.name, relation.is_key)
+    if name in problem.own_options.numeric or not (found := by_count or by_key):
+        return bool(by_key)
+    if not by_count and len(np.unique(join.first)) <= MOST_ROWS_PER_CLASS * max(2, dataset.task.out_dim):
+        keys.append(relation.name)
     else:
-        nodes = rows = dataset.label_rows(train)
-    sample = slice(None, None, max(1, -(-len(rows) // MOST_LABELS)))
-    values = dataset.edge_values if dataset.task.level == "edge" else dataset.node_values
+        what = f"How many rows {name} joins to a row" if by_count else f"The row that {name} points to"
+        dataset.diagnostics.ask(
+            f"{what} gives {found[1]} away. Give {column_flag('numeric', name)} if that is known when you predict, "
+            f"or {column_flag('ignore', name)}."
+        )
+    return True
+
+
+def _features(dataset: Dataset, sample: Sample) -> np.ndarray:
+    """Return the sample's features. Of a graph, those that differ between its nodes are 0, as a copy would not."""
+    values = dataset.edge_values if sample.side == "edges" else dataset.node_values
     if values is None:
-        return
-    features = values[nodes[sample]]
-    features[:, list(words)] = features[:, list(words)] != 0
-    is_candidate = np.ones(features.shape[1], bool)
+        return np.zeros((len(sample.rows), 0))
+    features = values[sample.rows]
     if dataset.task.level == "graph":
-        is_candidate = (features == dataset.node_values[(nodes + graphs.sizes[rows] - 1)[sample]]).all(0)
-    yield from (found for found in _copies(dataset, features, dataset.labels[rows[sample]]) if is_candidate[found[0]])
+        ends = dataset.graphs.node_starts + dataset.graphs.sizes
+        last_nodes = ends[np.searchsorted(ends, sample.rows, "right")] - 1
+        features[:, (features != values[last_nodes]).any(0)] = 0
+    if sample.side == "nodes" and sample.kind is not None and dataset.column_types is not None:
+        features[:, dataset.column_types != sample.kind] = 0
+    return features
+
+
+def _copying_columns(problem: Problem, encoder: Encoder, dataset: Dataset, sample: Sample) -> list[str]:
+    """Name the columns of a sample that copy a label, and warn of them. Ask about a word that gives one away."""
+    options, diagnostics = problem.own_options, dataset.diagnostics
+    names = encoder.edge_sources if sample.side == "edges" else encoder.feature_sources(problem)
+    if not names:
+        return []
+    copies = dict.fromkeys(_texts_that_name_the_class(problem, encoder, sample), ("the label", "text"))
+    features, texts = _features(dataset, sample), set(encoder.texts)
+    words = [index for index, name in enumerate(names) if name.rpartition("[")[0] in texts]
+    features[:, words] = features[:, words] != 0
+    for index, target in _copies(dataset, features, sample.labels):
+        column, _, word = names[index].removesuffix("]").rpartition("[")
+        if column not in texts and not names[index].endswith("[]") and names[index] not in options.numeric:
+            copies[names[index]] = target, "numeric"
+        elif column in texts and word and column not in (*options.text, *copies):
+            diagnostics.ask(
+                f"A word in {column} gives {target} away. Give {column_flag('text', column)} if that text is "
+                f"known when you predict, or {column_flag('ignore', column)}."
+            )
+    for name, (target, role) in copies.items():
+        feature = name if problem.nodes else f"in column {name}"
+        diagnostics.warn(
+            f"The feature {feature} copies {target}, and is left out. If new data will have it, give "
+            f"{column_flag(role, name)}."
+        )
+    return list(copies)
+
+
+def _texts_that_name_the_class(problem: Problem, encoder: Encoder, sample: Sample) -> Iterator[str]:
+    dataset = problem.dataset
+    classes = sorted(map(str.lower, dataset.task.names), key=len, reverse=True)
+    if dataset.task.kind != "classification" or not classes:
+        return
+    pattern = rf"(?<!\w)({'|'.join(map(re.escape, classes))})(?!\w)"
+    for column in getattr(encoder, sample.side) or ():
+        if column.words is not None and column.name not in problem.own_options.text:
+            part = getattr(problem, sample.side).table.part_with(column.name)
+            cells = pd.Series(part.spread(part.table.names(column.name), "")[sample.rows], dtype=object)
+            named = pd.factorize(cells.str.lower().str.extract(pattern)[0].fillna(""))[0]
+            if any(_copies(dataset, named[:, None], sample.labels)):
+                yield column.name
+
+
+def _without_columns(problem: Problem, side: Side, names: list[str]) -> Problem:
+    features = getattr(problem, side)
+    if not names:
+        return problem
+    if features is None:
+        return replace(problem, left_out=tuple(sorted([*problem.left_out, *map(int, names)])))
+    kept = features._replace(columns=tuple(name for name in features.columns if name not in names))
+    in_matrix = matrix_columns(names, problem.blocks) if side == "nodes" else ()
+    return replace(problem, **{side: kept}, left_out=(*problem.left_out, *in_matrix))
 
 
 def _copies(dataset: Dataset, features: np.ndarray, all_labels: np.ndarray) -> Iterator[tuple[int, str]]:
@@ -198,38 +201,6 @@ def _copies(dataset: Dataset, features: np.ndarray, all_labels: np.ndarray) -> I
         else:
             copies = [index for index, column in enumerate(features[known].T) if _decides(column, labels[known])]
         yield from ((index, target) for index in copies)
-
-
-def _without_graph_numbers(nodes: Features, graphs: PackedGraphs, options: OwnOptions) -> Features:
-    """Treat the columns that are the same on all nodes of a graph as a table of the graphs."""
-    table, first_rows = nodes.table, np.repeat(graphs.node_starts, graphs.sizes)
-    codes = {name: table.distinct(name)[0] for name in nodes.columns if name in table.frame}
-    of_graphs = tuple(name for name in codes if (codes[name] == codes[name][first_rows]).all())
-    kept = without_row_numbers(Features(table.rows(graphs.node_starts), of_graphs), options).columns
-    return Features(table, tuple(name for name in nodes.columns if name in kept or name not in of_graphs))
-
-
-def _keep(name: str) -> str:
-    return f"--column {shlex.quote(f'numeric={name}')}"
-
-
-def _counts_rows(table: Table, name: str) -> bool:
-    if not table.holds_numbers(name) or table.holds_dates(name):
-        return False
-    values = Column.numeric(table, name).values(table)
-    known = values[~np.isnan(values)]
-    return 2 * len(known) >= len(values) and _is_count(known)
-
-
-def _is_count(values: np.ndarray) -> bool:
-    """Tell whether some values number their rows in any order, in equal steps. Some rows may have been removed."""
-    if len(values) < FEWEST_FOR_IDS or (values[:100] % 1).any() or (values % 1).any():
-        return False
-    steps = np.diff(np.sort(values).astype(float))
-    if not steps.all():
-        return False
-    span = steps.sum() / steps.min()
-    return span == len(steps) or (len(values) >= FEWEST_WITH_GAPS and span <= 2 * len(steps))
 
 
 def _decides(column: np.ndarray, labels: np.ndarray) -> bool:

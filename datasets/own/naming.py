@@ -53,3 +53,8 @@ def in_full(names: Iterable[str], tables: Mapping[str, Table], must_exist: bool)
             raise ZooError(f"No table has the column {name}. They have {listed(everything, 40)}.")
         found += columns
     return tuple(dict.fromkeys(found))
+
+
+def name_in_flags(relation: str, is_key: bool) -> str:
+    """Return the name by which the settings mean a relation. For a key, that is its column, as ``orders.customer``."""
+    return ".".join(relation.split(":")[:2]) if is_key else relation

@@ -14,12 +14,12 @@ from zoo.datasets.catalog import load_dataset
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions, OwnOptions
 from zoo.datasets.own.adapters.arrays import ARRAYS, Graphs, from_arrays, from_pyg, is_array, official_split_of
-from zoo.datasets.own.adapters.base import Adapter, LabelUse
+from zoo.datasets.own.adapters.base import Adapter, LabelUse, Purpose
 from zoo.datasets.own.adapters.database import DatabaseAdapter
 from zoo.datasets.own.adapters.edges import EdgesAdapter
 from zoo.datasets.own.adapters.frames import as_pandas, column_name
-from zoo.datasets.own.adapters.heterographs import from_heterographs, is_heterograph
-from zoo.datasets.own.adapters.networkx_graphs import from_networkx, is_networkx
+from zoo.datasets.own.adapters.heterographs import from_events, from_heterographs, is_heterograph
+from zoo.datasets.own.adapters.networkx_graphs import from_graph_file, from_networkx, graph_file_ending, is_networkx
 from zoo.datasets.own.adapters.tables import TablesAdapter
 from zoo.datasets.own.adapters.tu import from_tu
 from zoo.datasets.own.ambiguities import check_one_graph
@@ -27,11 +27,14 @@ from zoo.datasets.own.checks import check_training_data
 from zoo.datasets.own.direction import decide_direction, follow_direction
 from zoo.datasets.own.encoder import Encoder, encode, without_weights
 from zoo.datasets.own.files import Files
-from zoo.datasets.own.leaks import label_copies, without_label_copies, without_numbering
+from zoo.datasets.own.leaks import label_copies, without_label_copies
+from zoo.datasets.own.numbering import without_numbering
 from zoo.datasets.own.order import in_canonical_order
+from zoo.datasets.own.reading import Reading
 from zoo.datasets.own.relatives import group_relatives, without_seen_molecules
-from zoo.datasets.own.rows import settle_rows, without_late_labels
+from zoo.datasets.own.rows import settle_rows, with_scored_links, without_late_labels
 from zoo.datasets.own.splitters import with_splits
+from zoo.datasets.own.times import Clock
 from zoo.datasets.problem import Problem
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.base import Task
@@ -47,25 +50,44 @@ def read_problem(
     """
     if isinstance(data, str | Dataset):
         return _known_problem(data, options, data_dir)
-    problem = without_numbering(_read_for_training(data, options))
-    if isinstance(problem.dataset, RowDataset):
-        problem = without_late_labels(with_splits(settle_rows(problem, direction_needed_by)))
-        problem = problem.for_scoring(*problem.dataset.splits)
-    else:
-        problem = with_splits(group_relatives(decide_direction(problem, direction_needed_by)))
-        problem = in_canonical_order(without_seen_molecules(problem))
-    problem = without_label_copies(_for_rare_classes(problem))
-    check_one_graph(problem)
+    problem, keys = _training_problem(data, options, direction_needed_by, ())
+    if keys:  # they copy the label, so the graph is made again without them
+        problem, _ = _training_problem(data, options, direction_needed_by, tuple(dict.fromkeys(keys)))
+    problem.dataset.diagnostics.raise_questions()
     check_training_data(problem)
     return problem
 
 
-def read_as_given(data: Any, options: DataOptions, task: Task | None, labels: LabelUse) -> Problem:
+def _training_problem(
+    data: Any, options: DataOptions, direction_needed_by: str | None, emptied: tuple[str, ...]
+) -> tuple[Problem, list[str]]:
+    """Take data through all steps, with the relations `emptied`. Return also the keys that copy the label."""
+    purpose = Purpose(Reading(clock=Clock.for_training(), emptied=emptied), trains=True)
+    try:
+        problem = without_numbering(_read_for_training(data, options, purpose))
+        if isinstance(problem.dataset, RowDataset):
+            problem = without_late_labels(with_splits(settle_rows(problem, direction_needed_by)))
+            problem = with_scored_links(problem)
+        else:
+            problem = with_splits(group_relatives(decide_direction(problem, direction_needed_by)))
+            problem = in_canonical_order(without_seen_molecules(problem))
+        problem, keys = without_label_copies(_for_rare_classes(problem))
+        check_one_graph(problem)
+    except ZooError:
+        purpose.diagnostics.raise_questions()  # the fault may follow from an answer that is missing
+        raise
+    return problem, keys
+
+
+def read_as_given(
+    data: Any, options: DataOptions, task: Task | None, labels: LabelUse, encoder: Encoder | None = None
+) -> Problem:
     """Read a user's own data with its rows and edges as they are listed. It has splits only if it brings its own.
 
-    Its labels are encoded for `task`, by default for the one that they ask for.
+    Its labels are encoded for `task`, by default for the one that they ask for. `encoder` is that of a fitted model.
     """
-    adapter = _adapter_for(data, options, labelled=labels == "required")
+    purpose = Purpose() if encoder is None else Purpose(encoder.reading, encoder=encoder)
+    adapter = _adapter_for(data, options, labels == "required", purpose)
     if labels == "optional":
         adapter.labelled = adapter.has_labels()
     return replace(adapter.problem(task or adapter.infer_task()), files=paths_of(data))
@@ -73,7 +95,7 @@ def read_as_given(data: Any, options: DataOptions, task: Task | None, labels: La
 
 def read_for_model(data: Any, options: DataOptions, task: Task, encoder: Encoder, labels: LabelUse) -> Problem:
     """Read a user's own data for a model that was fitted to `task` with this `encoder`."""
-    problem = read_as_given(data, options, task, labels)
+    problem = read_as_given(data, options, task, labels, encoder)
     if problem.edges and not encoder.weighted:
         problem = problem.with_dataset(graphs=without_weights(problem.dataset.graphs))
     if isinstance(problem.dataset, RowDataset):
@@ -83,7 +105,8 @@ def read_for_model(data: Any, options: DataOptions, task: Task, encoder: Encoder
 
 def read_registered(data: Any, metric: str) -> Dataset:
     """Read the graphs that a registered dataset's function returns. Like any benchmark's, they stay as they are."""
-    problem = _for_rare_classes(with_splits(_read_for_training(Graphs(data), OwnOptions.parse({"metric": metric}))))
+    problem = _read_for_training(Graphs(data), OwnOptions.parse({"metric": metric}), Purpose())
+    problem = _for_rare_classes(with_splits(problem))
     check_training_data(problem)
     dataset = encode(problem)[1]
     for index, target in label_copies(dataset):
@@ -97,9 +120,13 @@ def paths_of(data: Any) -> dict[str, str]:
 
 def standard_form(data: Any, options: OwnOptions) -> Files | Graphs:
     """Turn any kind of data into tables or DGL graphs. Molecules become ``Files(smiles=...)``."""
+    if isinstance(data, Files) and graph_file_ending(data.edges):
+        return from_graph_file(data, options)
     if isinstance(data, Files | Graphs):
         return data
     data = as_pandas(data)
+    if type(data).__name__ == "TemporalData":
+        return from_events(data)
     if is_heterograph(data):
         return from_heterographs([(data, None)])
     if isinstance(data, pd.DataFrame):
@@ -149,8 +176,8 @@ def _standard_sequence(data: Any, options: OwnOptions) -> Files | Graphs:
     return Graphs(data)
 
 
-def _read_for_training(data: Any, options: DataOptions) -> Problem:
-    adapter = _adapter_for(data, options, labelled=True)
+def _read_for_training(data: Any, options: DataOptions, purpose: Purpose) -> Problem:
+    adapter = _adapter_for(data, options, True, purpose)
     adapter.check_roles()
     return replace(adapter.problem(adapter.infer_task()), files=paths_of(data))
 
@@ -172,27 +199,30 @@ def _known_problem(data: str | Dataset, options: DataOptions, data_dir: Path | N
     return Problem(load_dataset(data, data_dir=data_dir, **options.model_dump()), data, options)
 
 
-def _adapter_for(data: Any, options: DataOptions, labelled: bool) -> Adapter:
+def _adapter_for(data: Any, options: DataOptions, labelled: bool, purpose: Purpose) -> Adapter:
     """Pick the adapter. Two are imported on use, as RDKit and DGL take a second each."""
     assert isinstance(options, OwnOptions)
     data = standard_form(data, options)
     if isinstance(data, Graphs):
         from zoo.datasets.own.adapters.dgl_graphs import DGLAdapter
 
-        if options.time or options.known or (options.level == "edge" and options.task != "links"):
-            raise ZooError("Times and labels of edges are read from tables. Give the pair (nodes, edges) of pandas.")
-        if options.task == "links":
-            return EdgesAdapter(TablesAdapter(DGLAdapter(data, options, labelled).as_tables(), options, labelled))
-        return DGLAdapter(data, options, labelled)
+        if options.known or (options.level == "edge" and options.task != "links"):
+            raise ZooError("Labels of edges, and when labels were known, are read from tables. Give (nodes, edges).")
+        graphs = DGLAdapter(data, options, labelled, purpose)
+        if not graphs.needs_tables:
+            return graphs
+        data = graphs.as_tables()
+        if labels := tuple(name for name in data.nodes if name.startswith("label[")):
+            options = options.model_copy(update={"label": labels})
     if data.smiles is not None:
         from zoo.datasets.own.adapters.smiles import SmilesAdapter
 
-        return SmilesAdapter(data.smiles, options, labelled)
+        return SmilesAdapter(data.smiles, options, labelled, purpose)
     are_csv_files = data.folder is None and data.given()
     if not (are_csv_files or options.label or options.task == "links"):
         options = options.model_copy(update={"label": ("label",)})  # as those of TU's and NetworkX's graphs are named
     adapter = DatabaseAdapter if data.has_types else TablesAdapter
-    tables = adapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled)
+    tables = adapter(from_tu(Path(data.folder), options) if data.folder else data, options, labelled, purpose)
     if tables.predicts_edges:
         return EdgesAdapter(tables)
     if not tables.has_nodes:

@@ -21,9 +21,13 @@ from zoo.datasets.own.splitters import parts_of, split_of
 from zoo.datasets.problem import Listing, Problem
 from zoo.datasets.rows.candidates import NO_SIDE
 from zoo.datasets.rows.dataset import RowDataset
-from zoo.datasets.rows.links import LinksDataset, pair_hashes
+from zoo.datasets.rows.links import MOST_SCORED, NO_KNOWN_NODES, LinksDataset, pair_hashes
 from zoo.datasets.rows.sides import find_sides, sides_of_types
+from zoo.datasets.tasks.new_links import IS_LINK, IS_RANKED
 from zoo.storage.cache import hashes_of
+
+# The mean reciprocal rank of fewer links is too noisy to choose by.
+FEWEST_FOR_MRR = 50
 
 
 def nodes_in_time(dataset: Dataset, edge_times: np.ndarray | None, known: np.ndarray | None) -> RowDataset:
@@ -108,6 +112,8 @@ def _sorted_graph(problem: Problem, nodes: np.ndarray, keys: np.ndarray) -> tupl
         graphs=replace(graphs, symmetric=False),
         directed=directed,
         edge_times=take(dataset.edge_times, edges),
+        is_untimed=take(dataset.is_untimed, edges),
+        node_times=take(dataset.node_times, nodes),
     )
     assert problem.nodes and problem.edges
     problem = replace(
@@ -158,10 +164,9 @@ def _of_links(problem: Problem, names: np.ndarray, sides: np.ndarray) -> Problem
         splits = tuple(split_of(parts.transform("max").to_numpy()) for parts in by_pair)
     values = _fields(dataset, splits=splits, labels=dataset.labels[:0], ends=np.zeros((0, 2), np.int64))
     counts = np.zeros(len(dataset.items), np.int64)
-    links = LinksDataset(
-        **values, row_counts=counts, names=names, sides=sides, seed=options.seed, rivals=options.rivals
-    )
-    return replace(problem, dataset=links)
+    settings = options.model_dump(include={"seed", "rivals", "ranked"})
+    links = LinksDataset(**values, row_counts=counts, names=names, sides=sides, **settings)
+    return replace(problem, dataset=links.following_links())
 
 
 def _fields(dataset: Dataset, **changes: Any) -> dict[str, Any]:
@@ -170,6 +175,27 @@ def _fields(dataset: Dataset, **changes: Any) -> dict[str, Any]:
 
 def _hash_times(times: np.ndarray) -> np.ndarray:
     return mix((times + 0.0).view(np.uint64))  # −0 becomes 0
+
+
+def with_scored_links(problem: Problem) -> Problem:
+    """Draw the negatives of the held-out links. If too few are ranked to choose by, ROC AUC is the metric."""
+    problem = problem.for_scoring(*problem.dataset.splits)
+    dataset = problem.dataset
+    if not isinstance(dataset, LinksDataset):
+        return problem
+    for split in dataset.splits:
+        if not dataset.row_counts[split.val].any():
+            raise ZooError(NO_KNOWN_NODES.format("validation"))
+    _, val, test = dataset.splits[0]
+    scored = np.count_nonzero(dataset.row_counts[test])
+    if unknown := min(len(test), MOST_SCORED) - scored:
+        dataset.diagnostics.note(f"{unknown:,} test links are not scored, as only a held-out link tells of their node")
+    labels = dataset.labels_of(val)
+    ranked = int(labels[:, IS_LINK] @ labels[:, IS_RANKED])
+    if problem.own_options.metric != "auto" or ranked >= min(FEWEST_FOR_MRR, labels[:, IS_LINK].sum()):
+        return problem
+    dataset.diagnostics.note(f"Only {ranked} links of a part are ranked, so roc-auc chooses. data.ranked ranks more")
+    return problem.with_dataset(task=replace(dataset.task, metric="roc-auc"))
 
 
 def without_late_labels(problem: Problem) -> Problem:

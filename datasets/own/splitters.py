@@ -83,7 +83,7 @@ def with_splits(problem: Problem) -> Problem:
     splits = make_splits(problem)
     has_given_split = bool(problem.dataset.splits)
     has_given_validation = has_given_split and all(len(split.val) for split in splits)
-    # Neither a later period nor the rivals of a link can be dealt into a comparison's folds.
+    # Neither a later period nor the negatives of a link can be dealt into a comparison's folds.
     has_given_validation |= is_chronological(problem) or problem.dataset.task.kind == "links"
     splits = tuple(split if len(split.val) else _with_validation(problem, split) for split in splits)
     problem = problem.with_dataset(splits=splits, official_validation=has_given_validation)

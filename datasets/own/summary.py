@@ -19,7 +19,6 @@ from zoo.datasets.tasks.classification import Classification
 from zoo.graph.schema import Types
 from zoo.system.console import counted, listed
 
-NOTABLE_SHARE = 0.05
 KINDS = {"classification": "classes", "multilabel": "yes-or-no labels"}
 
 
@@ -89,10 +88,6 @@ def _structure(dataset: Dataset) -> Iterator[str]:
 
 def _links(dataset: LinksDataset) -> Iterator[str]:
     yield f"Task: links, scored by {dataset.metric}"
-    (train, val, test), ends = dataset.splits[0], np.stack(dataset.graphs.edges())
-    is_new = ~np.isin(ends[:, test], ends[:, np.union1d(train, val)]).all(0)
-    if dataset.times is None and is_new.sum() > NOTABLE_SHARE * len(test):
-        yield f"{is_new.mean():.0%} of the test edges have an end with no other edge, which alone may mark them out"
     if dataset.is_bipartite and dataset.graphs.types is None:
         first, second = (np.count_nonzero(dataset.sides == side) for side in (0, 1))
         yield f"Sides: links join {first:,} nodes with {second:,} others; --set data.bipartite=false allows any pair"

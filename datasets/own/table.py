@@ -117,8 +117,8 @@ class Table:
         return self if diagnostics is self.diagnostics else replace(self, diagnostics=diagnostics)
 
     def chunks(self, rows: int | None) -> Iterator[Self]:
-        step = rows or len(self)
-        return (self.rows(slice(start, start + step)) for start in range(0, len(self), step))
+        step = rows or max(len(self), 1)
+        return (self.rows(slice(start, start + step)) for start in range(0, max(len(self), 1), step))
 
     def column(self, name: str) -> pd.Series:
         if name not in self._columns:
@@ -159,8 +159,8 @@ class Table:
     def mostly(self, column: str, holds: Callable[[str], Any]) -> bool:
         """Tell whether something holds for the text of half of a column's filled cells, or more."""
         codes, names = self.distinct(column)
-        counts = np.where(self._missing(column), 0, np.bincount(codes))
-        return 2 * counts[[bool(holds(name)) for name in names]].sum() >= counts.sum()
+        counts = np.where(self._missing(column), 0, np.bincount(codes, minlength=len(names)))
+        return 2 * counts[np.array([bool(holds(name)) for name in names], bool)].sum() >= counts.sum()
 
     def written(self, column: str) -> list[Written]:
         """Return the distinct numbers of a column of text, taken apart. Plain numbers are not listed."""
@@ -232,6 +232,9 @@ class Table:
 
     def refusal(self, column: str, text: str) -> ZooError:
         return ZooError(f"{self.name}, column {column}: {text}.")
+
+    def ask(self, column: str, text: str) -> None:
+        self.diagnostics.ask(f"{self.name}, column {column}: {text}.")
 
     def warn(self, column: str, text: str) -> None:
         self.diagnostics.warn(f"{self.name}, column {column}: {text}.")

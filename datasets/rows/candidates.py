@@ -1,4 +1,4 @@
-"""The links that a node might form, and fair samples of them."""
+"""The links that a node might form, and samples of them as negatives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MOST_REDRAWS = 20
 
 
 class Sampling(NamedTuple):
-    """How a node's candidates are drawn. Walks from it list the nearest, and the others are far."""
+    """How a node's hard negatives are drawn. Walks from it list the nearest candidates, and the others are far."""
 
     sure: int
     """So many of the nearest are always taken. The r-th nearest after them has the chance sure / r."""
@@ -37,39 +37,46 @@ class Drawn(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """A node's candidates are the others, in a bipartite graph those of the other side, that are not yet its targets.
-
-    With `may_repeat`, its targets are candidates too.
-    """
+    """A node's candidates are the others, in a bipartite graph those of the other side, that are not `closed` to it."""
 
     graphs: PackedGraphs
-    directed: bool
+    """The edges that say which nodes are near."""
     sides: np.ndarray
-    may_repeat: bool
+    closed: np.ndarray
+    """[pairs, 2]: the pairs that are no candidates."""
+    is_ordered: bool
+    """Whether the reverse of a closed pair is open."""
     sources: int
-    """About how many nodes' candidates will be drawn."""
-    is_link: np.ndarray | slice
-    """The edges that are links. Those of other relations only say which nodes are near."""
-
-    def are_edges(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        keys, wanted = self._edge_keys, self._keys(sources, targets)
-        return keys[np.searchsorted(keys, wanted).clip(max=len(keys) - 1)] == wanted
+    """About how many nodes' nearest candidates will be listed."""
 
     def pool(self, side: int) -> np.ndarray:
         """List the nodes that one of this side may link to."""
         return np.flatnonzero(((self.sides != side) | (self.sides == NO_SIDE)) & (self.sides != OUTSIDE))
 
-    def draw(self, sources: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> Drawn:
-        """Draw candidates for each source. If `sampling.far` is as many as there are, they are all taken."""
-        pieces = [Drawn(*np.zeros((3, 0), np.int64))]
+    def pool_sizes(self, sources: np.ndarray) -> np.ndarray:
+        return np.array([len(self.pool(side)) for side in (0, 1, OUTSIDE, NO_SIDE)])[self.sides[sources]]
+
+    def are_open(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        keys, wanted = self._closed_keys, self._keys(sources, targets)
+        return (sources != targets) & (keys[np.searchsorted(keys, wanted)] != wanted)
+
+    def all_of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List every candidate of each source. Return the places of their sources, and the candidates."""
+        pieces = [np.zeros((2, 0), np.int64)]
         for side in np.unique(self.sides[sources]):
-            pool, own = rng.permutation(self.pool(side)), np.flatnonzero(self.sides[sources] == side)
-            own = own[np.argsort(sources[own], kind="stable")]  # so that a chunk walks from few distinct nodes
-            step = 1 + CHUNK_PAIRS // max(self._walks.reach, min(sampling.listed + sampling.far, len(pool)))
-            for places in np.split(own, range(step, len(own), step)):
-                for drawn in self._draw_from(pool, sources[places], sampling, rng):
-                    pieces.append(drawn._replace(owners=places[drawn.owners]))
-        return Drawn(*map(np.concatenate, zip(*pieces, strict=True)))
+            own, pool = np.flatnonzero(self.sides[sources] == side), self.pool(side)
+            pieces.append(np.stack([own.repeat(len(pool)), np.tile(pool, len(own))]))
+        owners, targets = np.hstack(pieces)
+        is_open = self.are_open(sources[owners], targets)
+        return owners[is_open], targets[is_open]
+
+    def random_targets(self, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a node from each source's pool. It need not be open."""
+        targets = np.zeros(len(sources), np.int64)
+        for side in np.unique(self.sides[sources]):
+            is_own = self.sides[sources] == side
+            targets[is_own] = rng.choice(self.pool(side), is_own.sum())
+        return targets
 
     def random_pairs(self, sources: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw a pair of any node on each source's side and one of its candidates. Return the owners and the pairs."""
@@ -79,9 +86,35 @@ class Candidates:
                 places = missing[self.sides[sources[missing]] == side]
                 pairs[places, 0] = rng.choice(np.flatnonzero(self.sides == side), len(places))
                 pairs[places, 1] = rng.choice(self.pool(side), len(places))
-            missing = missing[~self._are_open(*pairs[missing].T)]
+            missing = missing[~self.are_open(*pairs[missing].T)]
         owners = np.setdiff1d(np.arange(len(sources)), missing)
         return owners, pairs[owners]
+
+    def draw(self, sources: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> Drawn:
+        """Draw candidates for each source, of which the near ones are the likeliest."""
+        pieces = [Drawn(*np.zeros((3, 0), np.int64))]
+        for side in np.unique(self.sides[sources]):
+            pool, own = rng.permutation(self.pool(side)), np.flatnonzero(self.sides[sources] == side)
+            own = own[np.argsort(sources[own], kind="stable")]  # so that a chunk walks from few distinct nodes
+            for places in self._in_chunks(own, sampling.listed + sampling.far):
+                for drawn in self._draw_from(pool, sources[places], sampling, rng):
+                    pieces.append(drawn._replace(owners=places[drawn.owners]))
+        return Drawn(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def nearest(self, pool: np.ndarray, sources: np.ndarray, count: int) -> sparse.csr_array:
+        """Return [sources, nodes]: for each source, the `count` candidates that walks visit most, the nearest first."""
+        distinct, places = np.unique(sources, return_inverse=True)
+        pieces = []
+        for chunk in self._in_chunks(distinct, count):
+            visits = self._walks.visits(chunk, pool, count)
+            visits.data[~self.are_open(chunk[entry_rows(visits)], visits.indices)] = 0
+            visits.eliminate_zeros()
+            pieces.append(largest_in_rows(visits, count))
+        return sparse.vstack(pieces, "csr")[places]
+
+    def _in_chunks(self, items: np.ndarray, count: int) -> list[np.ndarray]:
+        step = 1 + CHUNK_PAIRS // max(self._walks.reach, min(count, len(self.sides)))
+        return np.split(items, range(step, len(items), step))
 
     def _draw_from(
         self, pool: np.ndarray, sources: np.ndarray, sampling: Sampling, rng: np.random.Generator
@@ -89,7 +122,7 @@ class Candidates:
         size, count = len(self.sides), min(sampling.far, len(pool))
         near = sparse.csr_array((len(sources), size))
         if count < len(pool):
-            near = self._nearest(pool, sources, sampling.listed)
+            near = self.nearest(pool, sources, sampling.listed)
         owners = entry_rows(near).astype(np.int64)
         chances = np.minimum(1, sampling.sure / (1 + np.arange(len(owners)) - near.indptr[owners]))
         is_taken = rng.random(len(owners)) < chances
@@ -99,28 +132,17 @@ class Candidates:
         far = pool[(starts + np.arange(count)) % len(pool)].ravel()
         far_owners = np.repeat(np.arange(len(sources)), count)
         is_far = ~np.isin(far_owners * size + far, owners * size + near.indices)
-        is_far &= self._are_open(sources[far_owners], far)
+        is_far &= self.are_open(sources[far_owners], far)
         yield Drawn(far_owners[is_far], far[is_far], np.full(is_far.sum(), len(pool) / max(count, 1)))
-
-    def _nearest(self, pool: np.ndarray, sources: np.ndarray, count: int) -> sparse.csr_array:
-        distinct, places = np.unique(sources, return_inverse=True)
-        visits = self._walks.visits(distinct, pool, count)
-        visits.data[~self._are_open(distinct[entry_rows(visits)], visits.indices)] = 0
-        visits.eliminate_zeros()
-        return largest_in_rows(visits, count)[places]
-
-    def _are_open(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        is_other = sources != targets
-        return is_other if self.may_repeat else is_other & ~self.are_edges(sources, targets)
 
     def _keys(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return sources.astype(np.int64) * len(self.sides) + targets
 
     @cached_property
-    def _edge_keys(self) -> np.ndarray:
-        sources, targets = (end[self.is_link] for end in self.graphs.edges())
-        keys = self._keys(sources, targets)
-        return np.sort(keys if self.directed else np.concatenate([keys, self._keys(targets, sources)]))
+    def _closed_keys(self) -> np.ndarray:
+        """Sorted, and ending in one that no pair has."""
+        pairs = self.closed if self.is_ordered else np.vstack([self.closed, self.closed[:, ::-1]])
+        return np.append(np.sort(self._keys(*pairs.T)), len(self.sides) ** 2)
 
     @cached_property
     def _walks(self) -> Walks:

@@ -24,6 +24,10 @@ class RowDataset(Dataset):
     """[rows of labels, 2]: the two nodes that each row is about. A node's row names it twice."""
     edge_times: np.ndarray | None = None
     """Each edge describes the rows that are later than this."""
+    is_untimed: np.ndarray | None = None
+    """Marks the edges that have no time of their own, nor from the row that holds them as a key."""
+    node_times: np.ndarray | None = None
+    """Where the items are edges: when each node came to be, or NaN."""
     known: np.ndarray | None = None
     """When each item's label became known, if the data says so."""
     eigenpairs: int = 0

@@ -10,20 +10,19 @@ from torch.nn import functional
 
 from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.base import Scores, Task, masked_mean
+from zoo.datasets.tasks.margins import margin_of_mean
 from zoo.storage.cache import Arrays
 
-IS_LINK, LOSS_WEIGHT, STANDS_FOR = range(3)
+IS_LINK, LOSS_WEIGHT, IS_RANKED = range(3)
 """The columns of the labels. An edge's row comes first, and then those of its non-edges."""
 HITS = {"hits@1": 1, "hits@10": 10, "hits@100": 100}
 METRICS = ("mrr", *HITS, "roc-auc")
+MARGIN, RANKED = "-margin", "ranked"
 
 
 @dataclass(frozen=True)
 class NewLinks(Task):
-    """Each edge is scored against a random non-edge, and is ranked among its rivals: other links of one of its ends.
-
-    A rival may stand for several candidates. A random non-edge stands for none, and so does an edge that is not ranked.
-    """
+    """Each edge is scored against one random candidate of its source, and some edges are ranked among all of them."""
 
     kind = "links"
     losses = ("bce",)
@@ -37,17 +36,19 @@ class NewLinks(Task):
         return outputs, targets[:, [IS_LINK]]
 
     def scores(self, collected: Arrays) -> Scores:
-        """A tie counts as half a loss."""
+        """A tie counts as half a loss. The score of the ranked edges has a 95% margin of error, as ``mrr-margin``."""
         scores, labels = collected["outputs"][:, 0], collected["labels"]
-        is_link, counts = labels[:, IS_LINK] == 1, labels[:, STANDS_FOR]
+        is_link, is_ranked = labels[:, IS_LINK] == 1, labels[:, IS_RANKED] == 1
         edges = np.cumsum(is_link) - 1
-        losses = np.heaviside(scores - scores[is_link][edges], 0.5) * np.where(is_link, 0, counts)
-        ranks = 1 + np.bincount(edges, losses)[counts[is_link] > 0]
-        is_plain = is_link | (counts == 0)
+        losses = np.heaviside(scores - scores[is_link][edges], 0.5) * (is_ranked & ~is_link)
+        ranks = 1 + np.bincount(edges, losses)[is_ranked[is_link]]
+        by_edge = {"mrr": 1 / ranks, **{name: ranks <= most for name, most in HITS.items()}}
+        is_plain = is_link | ~is_ranked
         return {
-            "mrr": metrics.mean_or_none(1 / ranks),
-            **{name: metrics.mean_or_none(ranks <= most) for name, most in HITS.items()},
+            **{name: metrics.mean_or_none(values) for name, values in by_edge.items()},
             "roc-auc": metrics.roc_auc(labels[is_plain, IS_LINK], scores[is_plain]),
+            **{name + MARGIN: margin_of_mean(values) for name, values in by_edge.items()},
+            RANKED: float(len(ranks)),
         }
 
     def predictions(self, outputs: Tensor) -> np.ndarray:

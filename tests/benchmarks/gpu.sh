@@ -32,7 +32,10 @@ python3 -m zoo doctor
 for stage in ${*:-tests steps scale}; do
     case $stage in
     tests) python3 -m pytest --gpu --dist worksteal tests/training/test_devices.py ;;
-    steps) python3 -m tests.benchmarks --device cuda peptides lr-cluster recall tolokers flode && python3 -m tests.benchmarks.growth --device cuda ;;
+    steps)
+        python3 -m tests.benchmarks --device cuda peptides lr-cluster recall tolokers flode
+        python3 -m tests.benchmarks.growth --device cuda
+        ;;
     scale) python3 -m tests.benchmarks.scale --device cuda --k 100 ;;
     *) echo "Unknown stage $stage. Choose from: pack, tests, steps, scale." >&2 && exit 2 ;;
     esac

@@ -22,6 +22,7 @@ STOPPING_FOLDS = 7
 # Up to so many rows × columns × outputs, those rounds are then fitted anew on all rows.
 MOST_REFITTED = 1_000_000
 FINGERPRINT_COLUMNS = 1000
+DOMINANT_GAIN = 0.25
 
 
 class BoostingOptions(ForestOptions):
@@ -30,7 +31,7 @@ class BoostingOptions(ForestOptions):
     leaves: Count = 15
     """The most leaves in a tree."""
     share: Share = 0.3
-    """The share of the features that each tree draws."""
+    """The share of the features that each tree draws. If one gives a quarter of the gain, all are tried too."""
     leaf: Count = 10
     """The fewest rows in a leaf."""
     random_splits: bool | None = None
@@ -152,13 +153,27 @@ def boost(
     if stops.any() and not stops.all():
         training = lightgbm.Dataset(table[~stops], target[~stops], weight=weights[~stops], params=settings)
         held_out = training.create_valid(table[stops], target[stops], weights[stops])
-        stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
-        booster = lightgbm.train(settings, training, MOST_ROUNDS, [held_out], callbacks=[*callbacks, stopping])
+
+        def train(settings: dict[str, Any]) -> Any:
+            stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+            return lightgbm.train(settings, training, MOST_ROUNDS, [held_out], callbacks=[*callbacks, stopping])
+
+        booster = train(settings)
+        gains = booster.feature_importance("gain")
+        # A tree that has not drawn the one feature that matters fits noise, which later trees cannot undo.
+        if settings.get("feature_fraction", 1) < 1 and gains.max() > DOMINANT_GAIN * gains.sum():
+            with_all = train(settings | {"feature_fraction": 1.0})
+            if _held_out_loss(with_all) < _held_out_loss(booster):
+                booster, settings["feature_fraction"] = with_all, 1.0
         if not refits:
             return _as_arrays(booster)
         rounds = 1 + int(1.1 * booster.best_iteration)
     everything = lightgbm.Dataset(table, target, weight=weights, params=settings)
     return _as_arrays(lightgbm.train(settings, everything, rounds, callbacks=callbacks))
+
+
+def _held_out_loss(booster: Any) -> float:
+    return next(iter(booster.best_score["valid_0"].values()))
 
 
 def _as_arrays(booster: Any) -> dict[str, np.ndarray]:

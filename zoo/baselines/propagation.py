@@ -105,6 +105,8 @@ class LabelPropagation(Baseline):
         """Return [nodes, outputs], with the stored labels at the nodes of the same ids, and NaN elsewhere."""
         if not self.dataset.is_one_graph:
             raise OtherGraph("it spreads the labels of one graph")
+        if not len(arrays["nodes"]):
+            raise OtherGraph("it was saved without its labels, and this data has none. Give them in the label column")
         index = pd.Index(self._keys)
         places = index.get_indexer(arrays["nodes"])
         ends = np.stack([index.get_indexer(end) for end in arrays["edges"]])

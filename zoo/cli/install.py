@@ -1,13 +1,14 @@
 """zoo install-dgl"""
 
 import importlib.util
+import shlex
 import subprocess
 import sys
 import sysconfig
 
 from zoo.core.errors import ZooError
 
-RELEASE, LAST_PYTHON = "dgl==2.1.0", "3.12"
+RELEASE, LAST_PYTHON = "dgl>=2.1,<2.3", "3.12"
 
 
 def install_dgl() -> None:
@@ -23,5 +24,5 @@ def install_dgl() -> None:
         subprocess.run([*installer, "install", *options], check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         raise ZooError(
-            f"DGL could not be installed. This failed: {' '.join([*installer, 'install', *options])}"
+            f"DGL could not be installed. This failed: {shlex.join([*installer, 'install', *options])}"
         ) from error

@@ -36,6 +36,9 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help="For links: score these sources and targets.")
     ] = None,
     top: Annotated[int | None, typer.Option(metavar="K", help="For links: propose K new ones for each node.")] = None,
+    sources: Annotated[
+        Path | None, typer.Option("--for", metavar="FILE", help="With --top: only for these ids, and exactly.")
+    ] = None,
     sets: arguments.Sets = None,
     device: arguments.Device = "auto",
     plugins: arguments.Plugins = None,
@@ -55,13 +58,13 @@ def predict(
 
     predictor = load(checkpoint, device)
     inputs = predictor.card.files if data is None else paths_of(data)
-    existing = [path for path in (*inputs.values(), pairs) if path and Path(path).exists()]
+    existing = [path for path in (*inputs.values(), pairs, sources) if path and Path(path).exists()]
     if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
         raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
     counts: list[int] = []
 
     def chunks() -> Iterator[Any]:
-        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage, pairs, top):
+        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage, pairs, top, sources):
             counts.append(len(chunk))
             yield chunk
 

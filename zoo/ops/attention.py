@@ -5,12 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from zoo.ops.dropout import dropout_add
 from zoo.ops.modes import transforming
 
 # Unless a head's width is a multiple of this, CUDA silently falls back to a kernel that keeps nodes × nodes.
 KERNEL_WIDTH = 8
+# All but cuDNN's, which builds a plan for each new shape, and nearly every batch of graphs has new ones.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, real: Tensor, dropout: float) -> Tensor:
@@ -37,7 +40,8 @@ class _Fused(torch.autograd.Function):
             extra = -width % KERNEL_WIDTH if queries.is_cuda else 0
             if extra:
                 queries, keys, values = (functional.pad(part, (0, extra)) for part in ctx.inputs)
-            output = functional.scaled_dot_product_attention(queries, keys, values, real, scale=width**-0.5)
+            with sdpa_kernel(KERNELS):
+                output = functional.scaled_dot_product_attention(queries, keys, values, real, scale=width**-0.5)
             ctx.output = output[..., :width]
         return ctx.output.detach()
 

@@ -45,6 +45,9 @@ def full_precision(device: torch.device) -> Iterator[None]:
         matmul = torch.backends.cuda.matmul
         name, exact = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
         before = getattr(matmul, name)
+        if name == "fp32_precision":  # writing back an inherited value would cut it off from the global switch
+            setattr(matmul, name, "none")
+            before = "none" if getattr(matmul, name) == before else before
         setattr(matmul, name, exact)
         try:
             yield

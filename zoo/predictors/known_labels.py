@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.own.splitters import TEST, parts_of
 from zoo.datasets.problem import Problem
@@ -45,26 +46,49 @@ def shown_to(part: str, split: Split) -> Split:
     return split._replace(val=split.val[:0]) if part == "val" else split
 
 
-def with_stored_labels(card: Card, problem: Problem, split: Split) -> tuple[Problem, Split]:
+def check_history(card: Card, problem: Problem) -> None:
+    """Refuse rows in time that come without the earlier rows which describe them."""
+    dataset, rows = problem.dataset, card.rows
+    if not isinstance(dataset, RowDataset) or dataset.times is None or rows is None or not problem.own_options.history:
+        return
+    times = dataset.times[dataset.is_predicted & np.isfinite(dataset.times)]
+    if not len(times):
+        return
+    if rows.period is None:  # an earlier release did not record it
+        is_missing = (rows.parts_in(problem, card.encoder.transform(problem)) < 0).all() and not (
+            dataset.task.kind == "links" or is_labelled(dataset.labels).any()
+        )
+    else:
+        has_few_old = (times <= rows.period[-1]).sum() < len(rows.ids) / 2 and np.median(times) > rows.period[-1]
+        is_missing = times.min() > rows.period[0] or has_few_old
+    if is_missing:
+        raise ZooError(
+            "This model describes a row by the rows before it, and this data lacks earlier rows that it was trained "
+            "on. Give the old rows with the new ones. If there are no earlier ones, give --set data.history=false."
+        )
+
+
+def with_stored_labels(card: Card, problem: Problem, split: Split, reads_labels: bool) -> tuple[Problem, Split]:
     """Fill in the labels that a model holds and the data lacks, and add their nodes to the parts that they had.
 
     Those parts come in the stored order, so that neither ids nor the rows' order decide a node's pass.
     """
     rows, dataset = card.rows, problem.dataset
-    if rows is None or rows.labels is None or dataset.item_name == "graph":
+    if rows is None or not reads_labels or dataset.item_name == "graph" or dataset.task.kind == "links":
         return problem, split
     places = rows.places_in(problem, card.encoder.transform(problem))
-    stored = np.flatnonzero((places >= 0) & (places < len(rows.labels)))
-    labels = dataset.labels.astype(np.result_type(dataset.labels, rows.labels))
+    held = dataset.labels[:0] if rows.labels is None else rows.labels
+    stored = np.flatnonzero((places >= 0) & (places < len(held)))
+    labels = dataset.labels.astype(np.result_type(dataset.labels, held))
     is_missing = labels[stored] < 0 if labels.ndim == 1 else np.isnan(labels[stored])
-    labels[stored] = np.where(is_missing, rows.labels[places[stored]], labels[stored])
+    labels[stored] = np.where(is_missing, held[places[stored]], labels[stored])
     parts = parts_of(split, len(places))
     added = stored[(parts[stored] < 0) & is_labelled(labels[stored])]
     parts[added] = rows.parts[places[added]]
     order = np.lexsort((hashes_of(problem.keys), np.where(places < 0, len(rows.ids), places)))
     train, val = (order[parts[order] == part] for part in range(TEST))
     split = Split(train, val, split.test)
-    _say_how_many(len(split.train) + len(split.val), int(is_labelled(rows.labels).sum()))
+    _say_how_many(len(split.train) + len(split.val), int((is_labelled(held) if len(held) else rows.parts < TEST).sum()))
     return problem.with_dataset(labels=labels), split
 
 

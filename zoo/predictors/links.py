@@ -1,6 +1,6 @@
 """Scoring the pairs that a user asks for, and proposing each node's likeliest new links."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from zoo.core.errors import ZooError
-from zoo.datasets.dataset import Split
-from zoo.datasets.own.adapters.pairs import read_pairs
+from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.own.adapters.pairs import read_pairs, read_sources
 from zoo.datasets.problem import Problem
-from zoo.datasets.rows.candidates import Sampling
+from zoo.datasets.rows.candidates import Candidates
 from zoo.datasets.rows.links import LinksDataset
 from zoo.predictors.evaluation import check_finite
+from zoo.predictors.retrieval import Search, plan_search
 from zoo.system.console import counted, note, track
 
 CHUNK_PAIRS = 1_000_000
-# Each node gets an equal share of these pairs to be scored, and no fewer than the least.
-SCORED_PAIRS, LEAST_SCORED = 6_000_000, 64
+# Up to so many pairs, all are scored. A search that needs more than the most would take hours.
+EXACT_PAIRS, MOST_PAIRS = 6_000_000, 2_000_000_000
 MOST_TOP = 1000
 
 Predict = Callable[[Problem, Split, np.ndarray], np.ndarray]
@@ -43,30 +44,64 @@ def pair_tables(predict: Predict, problem: Problem, pairs: Any, tested: np.ndarr
     yield pd.DataFrame({**ids, "score": scores})
 
 
-def top_tables(predict: Predict, problem: Problem, count: int) -> Iterator[pd.DataFrame]:
-    """Yield the `count` likeliest links that each node lacks, in the order in which the user gave the nodes."""
+def top_tables(
+    predict: Predict, problem: Problem, encoded: Dataset, count: int, asked: Any = None
+) -> Iterator[pd.DataFrame]:
+    """Yield the `count` likeliest links that each node lacks, in the order in which the user gave the nodes.
+
+    The nodes that the user has `asked` for get exact answers, and so do all if that costs little.
+    """
     if not 1 <= count <= MOST_TOP:
         raise ZooError(f"--top takes a number from 1 to {MOST_TOP:,}, not {count}.")
-    dataset, rng = _links_of(problem), np.random.default_rng(0)
-    assert problem.nodes
-    table, size = problem.nodes.table, dataset.graphs.num_nodes
+    dataset = _links_of(problem)
+    assert problem.nodes and isinstance(encoded, LinksDataset)
+    table = problem.nodes.table
     ids, nodes = table.as_given(problem.own_options.id), np.argsort(table.lines)
     if (types := dataset.graphs.types) is not None:
         nodes = nodes[types.of_nodes[nodes] == types.schema.relations[types.schema.predicted].source]
-    scored = min(size, max(2 * count, dataset.rivals or max(LEAST_SCORED, SCORED_PAIRS // len(nodes))))
-    sampling = Sampling(scored, scored, size if scored == size else 0)
-    if scored < size:
-        note(f"Of each node's candidates, the {scored:,} nearest are scored. --set data.rivals= changes their number.")
-    candidates = dataset.candidates(size, may_repeat=False)
-    chunks = np.array_split(nodes, 1 + len(nodes) * scored // CHUNK_PAIRS)
+    nodes = nodes if asked is None else read_sources(asked, problem)
+    candidates = dataset.candidates(len(nodes), dataset.items, are_new=True)
+
+    def score(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(np.column_stack([sources, targets]), 1 + len(sources) // (2 * CHUNK_PAIRS))
+        return np.concatenate([_scores(predict, problem, dataset.items, ends, None) for ends in chunks])
+
+    sides, widths = dataset.sides[nodes], candidates.pool_sizes(nodes)
+    is_exact = asked is not None or widths.sum() <= EXACT_PAIRS
+    searches: dict[int, Search] = {}
+    for side in () if is_exact else np.unique(sides).tolist():
+        if search := plan_search(encoded, candidates, nodes[sides == side], score, count, dataset.rivals or 0):
+            searches[side], widths[sides == side] = search, search.width
+            note(
+                f"{search.width:,} candidates are scored for each of {(sides == side).sum():,} nodes. On a sample of "
+                f"{search.sampled}, they hold {search.recall:.0%} of the true top {count}. --for gives exact answers."
+            )
+    if widths.sum() > MOST_PAIRS:
+        raise ZooError(
+            f"This model's best links take {widths.sum():,} pairs to find, and --top scores at most {MOST_PAIRS:,}. "
+            "Name fewer nodes with --for FILE."
+        )
+
+    chunks = np.split(nodes, 1 + np.flatnonzero(np.diff(np.cumsum(widths) // CHUNK_PAIRS)))
     for sources in track(chunks, "Proposing links", len(chunks)):
-        owners, targets, _ = candidates.draw(sources, sampling, rng)
-        scores = _scores(predict, problem, dataset.items, np.column_stack([sources[owners], targets]), None)
+        owners, targets = _candidates_of(sources, candidates, searches)
+        scores = score(sources[owners], targets)
         order = np.lexsort((targets, -scores, owners))
         ranks = 1 + np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
         kept = order[ranks <= count]
         columns = {"source": ids[sources[owners[kept]]], "target": ids[targets[kept]], "score": scores[kept]}
         yield pd.DataFrame({**columns, "rank": ranks[ranks <= count]}).infer_objects()
+
+
+def _candidates_of(sources: np.ndarray, candidates: Candidates, searches: Mapping[int, Search]) -> np.ndarray:
+    """Return [2, pairs]: the places of the sources, and their targets. A side without a search gets all."""
+    pieces = []
+    for side in np.unique(candidates.sides[sources]).tolist():
+        places = np.flatnonzero(candidates.sides[sources] == side)
+        own = sources[places]
+        owners, targets = searches[side].candidates_of(own, candidates) if side in searches else candidates.all_of(own)
+        pieces.append(np.stack([places[owners], targets]))
+    return np.hstack(pieces)
 
 
 def _scores(

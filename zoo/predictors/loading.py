@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
 from zoo.core.errors import ZooError, unknown
+from zoo.core.secrets import without_secrets
 from zoo.nn.model import Model
 from zoo.nn.weights import weights_digest
 from zoo.predictors.baseline import BaselinePredictor
@@ -75,8 +76,8 @@ def load_network(checkpoint: str | Path, device: str = "cpu") -> NetworkPredicto
     network = predictor.single_network()
     if network is None:
         raise ZooError(
-            f"{checkpoint} holds {predictor.name}, which is not one network. zoo.load, zoo predict and zoo eval read "
-            "it. In a comparison, each network has a folder of its own."
+            f"{without_secrets(str(checkpoint))} holds {predictor.name}, which is not one network. zoo.load, zoo "
+            "predict and zoo eval read it. In a comparison, each network has a folder of its own."
         )
     return network
 

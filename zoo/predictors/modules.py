@@ -25,7 +25,14 @@ from zoo.system.versions import versions
 TASKS = ("classification", "multilabel", "regression")
 
 
-def save(model: Model | Predictor, path: str | Path, *, task: str | None = None, outputs: Sequence[str] = ()) -> None:
+def save(
+    model: Model | Predictor,
+    path: str | Path,
+    *,
+    task: str | None = None,
+    outputs: Sequence[str] = (),
+    labels: bool = False,
+) -> None:
     """Write a network with its settings and its preprocessing as one file, which `load` and `load_pretrained` open.
 
     Args:
@@ -35,8 +42,9 @@ def save(model: Model | Predictor, path: str | Path, *, task: str | None = None,
             what it was. For a new model it is regression if it has one output or is ``signed``, and else
             classification.
         outputs: The names of its classes or targets.
+        labels: Keep the training labels that the model reads, as in `Predictor.save`.
     """
-    (model if isinstance(model, Predictor) else predictor_of(model, task, outputs)).save(path)
+    (model if isinstance(model, Predictor) else predictor_of(model, task, outputs)).save(path, labels)
 
 
 def predictor_of(model: Any, task: str | None = None, outputs: Sequence[str] = ()) -> NetworkPredictor:

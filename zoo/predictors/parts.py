@@ -59,6 +59,14 @@ def split_for_scoring(card: Card, problem: Problem) -> Split:
     return split_of(parts)
 
 
+def other_folds(problem: Problem, split: Split) -> tuple[Split, ...]:
+    """Return all splits of a data's folds, if `split` is one of them. They share the negatives of their links."""
+    if problem.dataset.task.kind != "links" or problem.dataset.splits or not getattr(problem.options, "folds", None):
+        return ()
+    splits = make_splits(problem)
+    return splits if any(np.array_equal(own.test, split.test) for own in splits) else ()
+
+
 def split_for_predicting(card: Card, problem: Problem) -> Split:
     """Return the split whose training labels are shown to a model that reads labels. Held-out ones stay hidden."""
     if not problem.dataset.is_own:

@@ -21,16 +21,18 @@ from zoo.datasets.own.files import Files, named
 from zoo.datasets.own.read import standard_form
 from zoo.datasets.own.splitters import make_splits
 from zoo.datasets.problem import Problem
+from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.classification import Classification
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
 from zoo.predictors.evaluation import check_finite, make_report
-from zoo.predictors.known_labels import shown_to, with_stored_labels
+from zoo.predictors.known_labels import check_history, in_order, shown_to, with_stored_labels
 from zoo.predictors.links import pair_tables, top_tables
 from zoo.predictors.marks import marks_of
-from zoo.predictors.parts import known_parts, split_for_predicting, split_for_scoring, split_number
-from zoo.predictors.remote import is_remote, shown_name
+from zoo.predictors.parts import known_parts, other_folds, split_for_predicting, split_for_scoring, split_number
+from zoo.predictors.remote import is_remote
+from zoo.predictors.rows import PREFIX
 from zoo.recipes.settings import grouped
 from zoo.storage.cache import Arrays, temporary_entries
 from zoo.storage.tensors import write_checkpoint
@@ -56,6 +58,7 @@ class Query:
     """The thresholds of conformal intervals or sets."""
     pairs: Any = None
     top: int | None = None
+    sources: Any = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -88,6 +91,7 @@ class Predictor:
         coverage: float | None = None,
         pairs: Any = None,
         top: int | None = None,
+        sources: Any = None,
         settings: Mapping[str, Any] | None = None,
         data_dir: str | Path | None = None,
     ) -> pd.DataFrame:
@@ -102,6 +106,7 @@ class Predictor:
                 model from `compare`.
             pairs: For a model of links, the pairs to score: a file, a table or a list of pairs of ids.
             top: For a model of links, propose so many new links for each node.
+            sources: With `top`, only for these nodes, and exactly: a file, a table or a list of ids.
             settings: Changes of ``data.*`` settings, and for a network of ``train.*`` ones such as the batch size.
             data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
 
@@ -111,7 +116,7 @@ class Predictor:
             Edges have ``source`` and ``target`` in place of ``id``. Links have a ``score``, and with `top` a ``rank``.
         """
         changes = {**(settings or {}), "data.skip_bad": True} if skip_bad else settings or {}
-        chunks = self.predict_chunks(data, changes, data_dir, embeddings, coverage, pairs, top)
+        chunks = self.predict_chunks(data, changes, data_dir, embeddings, coverage, pairs, top, sources)
         with plain_faults():
             return pd.concat(chunks, ignore_index=True)
 
@@ -134,7 +139,9 @@ class Predictor:
         predictor, card = self.configured(changes), self.card
         problem = card.read(named(data), changes["data"], None if data_dir is None else Path(data_dir), "required")
         split = split_for_scoring(card, problem)
-        problem = problem.for_scoring(split)
+        if self.reads_labels:
+            check_history(card, problem)
+        problem = problem.for_scoring(split, *other_folds(problem, split))
         dataset = card.encode(problem)
         parts = {"val": split.val, **dataset.test_parts(split)}
         has_stored_val = card.cross_validated or card.val_is_held_out
@@ -144,23 +151,25 @@ class Predictor:
         if dataset.is_own:
             check_parts(replace(dataset, splits=(Split(split.train[:0], parts["val"], split.test),)))
         dataset.diagnostics.print()
-        scores = predictor.scores(*with_stored_labels(card, problem, split), parts)
+        scores = predictor.scores(*with_stored_labels(card, problem, split, self.reads_labels), parts)
         if any(map(diverged, scores.values())):
             raise ZooError("The model's outputs on this data are not finite, so there is no score. Check its status.")
         if has_stored_val and self._is_training_data(problem):
             scores["val"] = card.scores.get("val", {}) | {dataset.metric: card.val}
         return make_report(self.name, problem.name, dataset, split, split_number(card, problem), scores)
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, labels: bool = False) -> None:
         """Write the model as one safetensors file, which `load` and every command that takes a checkpoint open.
 
-        It names no local path, so its `predict` must be given data. It may hold labels and words of the training data.
+        It names no local path, so its `predict` must be given data. It holds the vocabularies of the training data.
 
         Args:
             path: The file to write. It is replaced whole or not at all.
+            labels: Keep the training labels that the model reads. Without them, it takes them from the data that it
+                is given.
         """
         tensors, record = self.stored()
-        write_checkpoint(Path(path), tensors, _without_paths(record))
+        write_checkpoint(Path(path), tensors if labels else _without_labels(tensors), _without_paths(record))
 
     def store(self, path: Path) -> None:
         """Write the model into a run's folder, where it keeps the paths of its data."""
@@ -175,17 +184,21 @@ class Predictor:
         coverage: float | None = None,
         pairs: Any = None,
         top: int | None = None,
+        sources: Any = None,
     ) -> Iterator[pd.DataFrame]:
         """Yield the table of `predict` in parts, so that a large one need not be held whole."""
         changes = grouped(settings)
         predictor = self.configured(changes)
         self._check_query(embeddings, coverage, pairs, top)
+        if sources is not None and top is None:
+            raise ZooError("--for names the nodes that --top proposes links for. Give --top K too.")
         limits = None
         if coverage is not None:
             if self.calibration is None:
                 raise ZooError("A coverage needs the held-out errors that zoo compare keeps. Give a model from there.")
             limits = conformal.thresholds(self.calibration, coverage, gives_sets=self.card.task != "regression")
-        query = Query(changes["data"], None if data_dir is None else Path(data_dir), embeddings, limits, pairs, top)
+        folder = None if data_dir is None else Path(data_dir)
+        query = Query(changes["data"], folder, embeddings, limits, pairs, top, sources)
         data = named(data)
         is_new = not (data is None or isinstance(data, str))
         with temporary_entries() if is_new else nullcontext():
@@ -323,16 +336,30 @@ class Predictor:
     def _whole_tables(self, data: Any, query: Query) -> Iterator[pd.DataFrame]:
         network = self.single_network() if query.embeddings else None
         problem = self.read(data, query.data_settings, query.data_dir, self.label_use)
+        if self.reads_labels:
+            check_history(self.card, problem)
         if query.top is not None:
-            yield from top_tables(self.predictions, problem, query.top)
+            yield from top_tables(self.predictions, problem, self.card.encode(problem), query.top, query.sources)
             return
         labelled, split = self._with_labels(problem)
         if query.pairs is not None:
             yield from pair_tables(self.predictions, problem, query.pairs, split.test)
             return
-        predictions = self.predictions(labelled, split, problem.dataset.items)
+        predictions = self._all_predictions(labelled, split)
         states = None if network is None else network.embeddings(labelled, split)
         yield self.whole_table(problem, predictions, query, states)
+
+    def _all_predictions(self, problem: Problem, split: Split) -> np.ndarray:
+        """Predict every item. In time, test rows are predicted as in the test, and new rows see their labels."""
+        dataset, known = problem.dataset, known_parts(self.card, problem)
+        if not isinstance(dataset, RowDataset) or dataset.times is None or known is None or not len(split.test):
+            return self.predictions(problem, split, dataset.items)
+        is_new = (known < 0) & (dataset.times > dataset.times[split.test].min())
+        is_new[split.test] = False
+        shown = Split(split.train, np.concatenate([split.val, split.test]), split.test[:0])
+        parts = (split, np.flatnonzero(~is_new)), (shown, np.flatnonzero(is_new))
+        found = [(items, self.predictions(problem, own, items)) for own, items in parts if len(items)]
+        return in_order(found, dataset.task.out_dim)
 
     def _check_query(self, embeddings: bool, coverage: float | None, pairs: Any, top: int | None) -> None:
         asked = [value for value in (pairs, top) if value is not None]
@@ -350,7 +377,7 @@ class Predictor:
 
     def _with_labels(self, problem: Problem) -> tuple[Problem, Split]:
         """Return data to predict with all the labels that may be shown, and the split that says which."""
-        return with_stored_labels(self.card, problem, split_for_predicting(self.card, problem))
+        return with_stored_labels(self.card, problem, split_for_predicting(self.card, problem), self.reads_labels)
 
     def _is_training_data(self, problem: Problem) -> bool:
         card = self.card
@@ -361,11 +388,25 @@ class Predictor:
         return card.data_digest in (problem.digest, card.encoder.digest(problem))
 
 
+def _without_labels(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Take the labels out of a model's tensors and its members', and the order of the held-out errors."""
+    kept = {}
+    for name, tensor in tensors.items():
+        owner, _, last = name.rpartition("/")
+        if last in ("classes", "truth") or (last == "nodes" and f"{owner}/alpha".lstrip("/") in tensors):
+            kept[name] = tensor[:0]
+        elif name == CALIBRATION:
+            kept[name] = tensor.sort(0).values
+        elif name != f"{PREFIX}labels":
+            kept[name] = tensor
+    return kept
+
+
 def _without_paths(record: dict[str, Any]) -> dict[str, Any]:
     """Cut each path in a model's record, and in those of its members, down to its last name."""
     names = record["file_names"] | {role: Path(path).name for role, path in record["files"].items()}
     train = dict(record["settings"]["train"])
     if start := train.get("init_from"):
-        train["init_from"] = shown_name(start) if is_remote(start) else Path(start).name or "."
+        train["init_from"] = start if is_remote(start) else Path(start).name or "."
     members = {"members": list(map(_without_paths, record["members"]))} if "members" in record else {}
     return record | {"files": {}, "file_names": names, "settings": record["settings"] | {"train": train}} | members

@@ -46,6 +46,8 @@ class KnownRows:
     """One hash of all features, edges and labels, whatever their ids and their order."""
     labels: np.ndarray | None = None
     """For a model that reads labels, those of its own rows, which come first. The test rows have none."""
+    period: np.ndarray | None = None
+    """For rows in time: the time up to which the first tenth of them came, and the time of the last."""
 
     @classmethod
     def of(cls, problem: Problem, dataset: Dataset, split: Split) -> Self:
@@ -53,7 +55,10 @@ class KnownRows:
         distinct = len(pd.unique(hash_rows(dataset.node_values))) / dataset.graphs.num_nodes
         rounds = 0 if dataset.item_name == "node" and distinct >= DISTINCT_SHARE else ROUNDS
         parts = parts_of(split, len(dataset.items))
-        return cls._of_all(problem, dataset, rounds, parts)._take(parts >= 0)
+        rows = cls._of_all(problem, dataset, rounds, parts)._take(parts >= 0)
+        return (
+            rows if dataset.times is None else replace(rows, period=np.nanquantile(dataset.times[parts >= 0], [0.1, 1]))
+        )
 
     @classmethod
     def restore(cls, tensors: Mapping[str, Tensor]) -> Self | None:

@@ -103,7 +103,7 @@ def is_file(recipe: str | Path) -> bool:
 def read_recipe(path: Path) -> Recipe:
     try:
         values = {"format": FORMATS["recipe"]} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ZooError(f"Cannot read the recipe {path}: {error}. A recipe is a TOML file in UTF-8.") from error
     check_format(values, path, "recipe")
     values = migrate(values, path, "recipe")

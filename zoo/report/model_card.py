@@ -24,12 +24,12 @@ CARD_FILE = "README.md"
 FRONT_MATTER = "---\nlibrary_name: dgl-zoo\npipeline_tag: graph-ml\ntags:\n- graph-neural-networks\n- dgl\n---"
 
 
-def write_card(checkpoint: str, folder: Path) -> list[str]:
+def write_card(checkpoint: str, folder: Path, labels: bool) -> list[str]:
     """Write the folder. Return what the file holds of the training data, a sentence for each kind."""
     if folder.is_file() or (folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir())):
         raise ZooError(f"{folder} is not empty. Choose another --out, or empty it.")
     original, path = load(checkpoint, "cpu"), folder / CHECKPOINT_FILE
-    original.save(path)
+    original.save(path, labels)
     predictor = load(path, "cpu")  # the card tells of the file, and so can name no local path either
     card, held = predictor.card, list(_disclosures(predictor))
     shipped = pretrained_card(checkpoint) if checkpoint in list_pretrained() else {}
@@ -73,6 +73,9 @@ def _about(predictor: Predictor) -> str:
     what = f"The mean of {counted(len(models), 'fit')} of {_codes(models)}" if len(models) > 1 else _codes(models)
     task = "missing links" if card.task == "links" else f"{_code(card.task)} of {level}s"
     text = f"{what}, fitted with dgl-zoo for {task}."
+    holds_labels = card.rows is not None and card.rows.labels is not None
+    if predictor.reads_labels and card.task != "links" and not holds_labels:
+        text += " It reads the known labels of other rows, and takes them from the data that it is given."
     known = [name for name in models if name in (*list_models(), *list_baselines())]
     if plugins := [name for name in known if not isinstance(learner_entry(name).body, str)]:
         text += f" The file holds no code, so it needs the plugin that registers {_codes(plugins)}."
@@ -146,7 +149,7 @@ def _repeating(card: Card, checkpoint: str) -> str:
 def _without_folders(flag: str, word: str) -> str:
     """Cut a path down to its last name. `word` is of a comparison's command, where it follows `flag`."""
     if word.startswith("train.init_from="):
-        return f"train.init_from={Path(word.partition('=')[2].partition('?')[0]).name}"
+        return f"train.init_from={Path(word.partition('=')[2]).name}"
     if flag == "--set":
         return word
     return re.sub(r"^([^=/\\]+=)?.*[/\\](?=.)", r"\1", word)  # the name of a table stays
@@ -172,7 +175,7 @@ def _as_result(card: Card) -> Result:
 
 def _disclosures(predictor: Predictor) -> Iterator[str]:
     card, cards = predictor.card, predictor.cards()
-    kept = {name.rpartition("/")[2] for name in predictor.stored()[0]}
+    kept = {name.rpartition("/")[2] for name, tensor in predictor.stored()[0].items() if tensor.numel()}
     if kept & {"labels", "classes", "truth"}:
         yield "Labels: those of the training and validation rows, each with a hash of its row's id."
     if card.rows is not None or "nodes" in kept:

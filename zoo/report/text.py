@@ -28,10 +28,18 @@ def run_text(result: Result) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _named_scores(scores: Mapping[str, float | None]) -> Iterator[str]:
+    """Write each score after its name, and with its margin of error if it has one."""
+    for name, score in scores.items():
+        if score is not None and name != "ranked" and not name.endswith("-margin"):
+            margin = scores.get(f"{name}-margin")
+            yield f"{name} {format_score(score)}" + ("" if margin is None else f" ± {format_score(margin)}")
+
+
 def evaluation_text(report: Mapping[str, Any]) -> str:
     lines = [f"{report['model']} on {report['dataset']}, split {report['split']}"]
     for part, scores in report["scores"].items():
-        found = ", ".join(f"{name} {format_score(value)}" for name, value in scores.items() if value is not None)
+        found = ", ".join(_named_scores(scores))
         constant = (report["constant"] or {}).get(part)
         beside = "" if constant is None else f"; a constant answer has {format_score(constant)}"
         lines.append(f"{part}: {found or 'no score'}{beside}")
@@ -135,12 +143,12 @@ def _precision_and_recall(result: Result) -> str:
 def _link_scores(result: Result) -> str:
     tested = [run.scores["test"] for run in result.finished if "hits@10" in run.scores.get("test", {})]
     means = {name: mean_and_deviation(scores[name] for scores in tested)[0] for name in next(iter(tested), ())}
-    found = {name: format_score(mean) for name, mean in means.items() if mean is not None and name != "loss"}
-    if "roc-auc" not in found:
+    if means.get("roc-auc") is None or not means.get("ranked"):
         return ""
-    ranks = ", ".join(f"{name} {score}" for name, score in found.items() if name != "roc-auc")
+    ranks = ", ".join(_named_scores({name: mean for name, mean in means.items() if name not in ("loss", "roc-auc")}))
     return (
-        f"The test links have {ranks} among a node's candidates, and roc-auc {found['roc-auc']} against random pairs."
+        f"Among all candidates of their sources, {means['ranked']:,.0f} test links have {ranks} (at 95%). "
+        f"Against a random candidate, the roc-auc is {format_score(means['roc-auc'] or 0)}."
     )
 
 
@@ -158,4 +166,6 @@ def _target_scores(result: Result) -> list[str]:
 def _with_margin(mean: float | None, interval: tuple[float, float] | None) -> str:
     if mean is None:
         return ""
-    return f"{format_score(mean)} ({format_score((interval[1] - interval[0]) / 2)})" if interval else format_score(mean)
+    if interval is None:
+        return format_score(mean)
+    return f"{format_score(mean)} ({format_score(max(mean - interval[0], interval[1] - mean))})"

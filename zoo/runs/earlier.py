@@ -18,7 +18,7 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.checks import check_training_data
 from zoo.datasets.own.columns import Column, categories_first, fit_categories, fit_numbers
 from zoo.datasets.own.encoder import Encoder, encode
-from zoo.datasets.own.leaks import is_named_id
+from zoo.datasets.own.numbering import is_named_id
 from zoo.datasets.own.read import read_as_given
 from zoo.datasets.own.splitters import make_splits
 from zoo.datasets.problem import Features, Problem

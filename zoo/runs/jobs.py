@@ -1,6 +1,6 @@
 """How many fits run side by side, on which devices, and with how many threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import joblib
@@ -31,9 +31,17 @@ class Jobs:
     has_own_code: bool = False
     cluster: Any = None
     """The joblib backend that the user has chosen, if it is not this machine's processes."""
+    for_baselines: int = 0
+    """Further jobs on the CPU, which fit the baselines while the GPUs' jobs fit the networks."""
 
     def __len__(self) -> int:
-        return len(self.devices)
+        return len(self.devices) + self.for_baselines
+
+    def beside(self, on_cpu: "Jobs") -> Self:
+        """Add jobs for baselines, which need no GPU, on the cores that the GPUs' jobs leave."""
+        if self.cluster is not None or "cpu" in self.devices:
+            return self
+        return replace(self, for_baselines=max(0, len(on_cpu) - len(self)))
 
     @classmethod
     def choose(

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.core.errors import ZooError
+from zoo.core.secrets import without_secrets
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.files import named
-from zoo.predictors.remote import shown_name
 from zoo.recipes.book import is_file, read_recipe
 from zoo.recipes.own_code import OwnCode
 from zoo.recipes.settings import Plan, flattened, grouped, make_plan
@@ -98,7 +98,7 @@ class Request:
             return problem
         from zoo.predictors.parts import apart_from
 
-        return apart_from(self._start(str(start)).card, problem, shown_name(str(start)))
+        return apart_from(self._start(str(start)).card, problem, without_secrets(str(start)))
 
     def _start(self, name: str) -> "NetworkPredictor":
         from zoo.predictors.loading import load_network
@@ -129,7 +129,9 @@ class Request:
         if self.is_own:
             given = OwnOptions.parse(self.given("data"), "data.")
             settled = {
-                key: value for key, value in self.problem.settled.items() if key == "label" or not given.changed(key)
+                key: value
+                for key, value in self.problem.settled.items()
+                if key in ("label", "time") or not given.changed(key)
             }
             overrides |= flattened({"data": settled})
         start = self.given("train").get("init_from")

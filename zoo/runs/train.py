@@ -102,6 +102,7 @@ def _jobs(
             reason = "Ranks share each fit" if has_ranks else "A callback lives in this process"
             raise ZooError(f"{reason}, so the runs come one after another. Leave out --jobs.")
         return Jobs((device,), torch.get_num_threads())
+    device = device if plan.settings.is_network else "cpu"
     return Jobs.choose(asked, device, problem, runs, plan.code_digest is not None, repeatable)
 
 

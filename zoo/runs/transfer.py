@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo.assembly import Experiment
 from zoo.core.errors import ZooError
+from zoo.core.secrets import without_secrets
 from zoo.core.signature import Signature
 from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset
@@ -18,7 +19,6 @@ from zoo.nn.scaling import Scaler
 from zoo.nn.weights import frozen_in, tie, weights_digest
 from zoo.predictors.card import Card
 from zoo.predictors.network import NetworkPredictor
-from zoo.predictors.remote import shown_name
 from zoo.predictors.sources import comparison_of, locate_checkpoint
 from zoo.runs.request import GIVEN_MODEL
 from zoo.storage.cache import digest
@@ -85,7 +85,7 @@ class Transfer:
         if card.own_loop and self._options.init_from == GIVEN_MODEL and not experiment.has_rows:
             _check_sizes(card.signature, dataset.signature)
         if not self.kept:
-            origin = self._options.init_from or "the stage before"
+            origin = without_secrets(self._options.init_from or "the stage before")
             raise ZooError(f"No weight of {origin} fits. Use --model {card.model}, and keep its sizes.")
 
     def apply(self, model: Model) -> None:
@@ -100,7 +100,7 @@ class Transfer:
 
     def __str__(self) -> str:
         clauses = [
-            f"From {shown_name(str(self._options.init_from))}: kept {_name_parts(self.kept, self.replaced)}",
+            f"From {without_secrets(str(self._options.init_from))}: kept {_name_parts(self.kept, self.replaced)}",
             f"replaced {_name_parts(self.replaced, self.kept) or 'nothing'}",
         ]
         if self.unused:

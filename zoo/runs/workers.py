@@ -27,7 +27,7 @@ from zoo.runs.registered import registered
 from zoo.storage.files import writing_to
 from zoo.storage.parcels import Parcel, pickled
 from zoo.system.console import note
-from zoo.system.parallel import using_threads
+from zoo.system.parallel import shielding_new_processes, using_threads
 from zoo.trainers.stopping import SIGNALS, Interrupted
 
 Item = TypeVar("Item")
@@ -49,9 +49,10 @@ class Workers:
         self._jobs, self._shared, self._devices, self._folder = jobs, shared, devices, folder
         self._is_here = self.count == 1 and jobs.cluster is None
         self._slots: list[_Process | _Remote] = []
-        self._idle: SimpleQueue[_Process | _Remote] = SimpleQueue()
+        groups = [jobs.devices, ("cpu",) * jobs.for_baselines]
+        self._groups = [_Group(own, ThreadPoolExecutor(len(own)), SimpleQueue()) for own in groups if own]
         self._turn, self._is_stopping = threading.Lock(), False
-        self._queue, self._lanes = ThreadPoolExecutor(self.count), ThreadPoolExecutor(self.count)
+        self._lanes = ThreadPoolExecutor(self.count)
 
     def __enter__(self) -> Self:
         for stale in self._folder.glob(f"{PARCELS}*"):  # of a command that was killed
@@ -71,20 +72,23 @@ class Workers:
             return
         self._is_stopping = True
         self._turn.release()
-        self._queue.shutdown(wait=False, cancel_futures=True)
+        for group in self._groups:
+            group.queue.shutdown(wait=False, cancel_futures=True)
         for slot in self._slots:
             slot.interrupt()
         for slot in self._slots:
             slot.close()
-        self._queue.shutdown()
+        for group in self._groups:
+            group.queue.shutdown()
         self._lanes.shutdown(cancel_futures=True)
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> "Pending[Result]":
+    def submit(self, function: Callable[..., Result], *arguments: Any, is_baseline: bool = False) -> "Pending[Result]":
         """Queue a call. In this process, it is made only when its result is asked for."""
         if self._is_here:
             return Pending(partial(function, self._shared, self._devices, *arguments))
         self._start()
-        future = self._queue.submit(self._call, pickled((function, arguments)))
+        group = self._groups[-1 if is_baseline else 0]
+        future = group.queue.submit(self._call, group, pickled((function, arguments)))
         return Pending(partial(self._wait_for, future), future)
 
     def each(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
@@ -118,16 +122,17 @@ class Workers:
             folder = tempfile.TemporaryDirectory(prefix=PARCELS, dir=self._folder, ignore_cleanup_errors=True)
             path = Path(self._stack.enter_context(folder), "data").resolve()
             parcel = Parcel.pack((registered() if jobs.has_own_code else [], self._shared), path)
-        for device in jobs.devices:
+        places = [(group, device) for group in self._groups for device in group.devices]
+        for group, device in places:
             setting = worker.Setting(parcel, device, jobs.threads, Path.cwd())
             self._slots.append(_Process(setting) if jobs.cluster is None else _Remote(setting, jobs.cluster))
-            self._idle.put(self._slots[-1])
-        for future in [self._queue.submit(self._call, None) for _ in self._slots]:
+            group.idle.put(self._slots[-1])
+        for future in [group.queue.submit(self._call, group, None) for group, _ in places]:
             future.result()
 
-    def _call(self, message: bytes | None) -> Any:
+    def _call(self, group: "_Group", message: bytes | None) -> Any:
         """Have an idle worker make a call. If that is killed, a new one tries once more, from what was saved."""
-        slot = self._idle.get()
+        slot = group.idle.get()
         try:
             for tries_left in 1, 0:
                 try:
@@ -139,7 +144,7 @@ class Workers:
                         raise
                     note("A worker was killed, perhaps for lack of memory. A new one takes up its fit.")
         finally:
-            self._idle.put(slot)
+            group.idle.put(slot)
 
     def _wait_for(self, future: Future[Result]) -> Result:
         try:
@@ -154,6 +159,15 @@ class Workers:
             return waiting()
         finally:
             self._turn.acquire()
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Workers that share one queue of calls."""
+
+    devices: tuple[str, ...]
+    queue: ThreadPoolExecutor
+    idle: SimpleQueue["_Process | _Remote"]
 
 
 @dataclass(frozen=True)
@@ -186,7 +200,9 @@ class _Process:
             if self._pool is None and not self._is_closing:
                 # Unlike spawn, loky does not run the script again. Its own pool would restart a worker that grows.
                 self._pool = ProcessPoolExecutor(1, get_context("loky"), worker.settle_in, (os.getpid(),))
-                self._process = psutil.Process(self._pool.submit(os.getpid).result())
+                with shielding_new_processes():
+                    started = self._pool.submit(os.getpid)
+                self._process = psutil.Process(started.result())
             if self._pool is None or self._is_closing:
                 raise KeyboardInterrupt
             return self._pool.submit(worker.call, self._setting, message).result()

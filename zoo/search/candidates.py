@@ -10,7 +10,7 @@ import numpy as np
 from zoo.datasets.tasks.base import Scores, Task
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.predictors.loading import Member
-from zoo.search.intervals import Estimate, blocks_of, jackknife
+from zoo.search.intervals import Estimate, blocks_of, items_behind, jackknife
 from zoo.search.protocol import Fold, Protocol, RunKey
 
 Predicted = tuple[np.ndarray, np.ndarray]
@@ -103,16 +103,17 @@ class Candidate:
         """Estimate a score over the splits if there are several, and else over the items. `tasks` are fitted ones."""
         dataset = self.protocol.dataset
         splits = dict.fromkeys(run.split for run in runs)
+        items = next(iter(runs.values()))[0]
+        count = items_behind(dataset.task, metric, dataset.labels_of(items))
         if len(splits) > 1:
             by_split = [
                 [self.score(*runs[run], tasks.get(run)).get(metric) for run in runs if run.split == split]
                 for split in splits
             ]
             samples = np.array([np.array(scores, float).mean() for scores in by_split])
-            return Estimate(samples.mean(), samples)
-        items = next(iter(runs.values()))[0]
+            return Estimate(samples.mean(), samples, count and count * len(splits))
         complete = [(tasks.get(run, dataset.task), runs[run][1]) for run in runs if len(runs[run][0]) == len(items)]
-        return jackknife(metric, complete, dataset.labels_of(items), blocks_of(dataset, items))
+        return jackknife(metric, complete, dataset.labels_of(items), blocks_of(dataset, items))._replace(items=count)
 
 
 def best_of(candidates: Sequence[Candidate]) -> Candidate:

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from zoo.assembly import Devices
 from zoo.core.errors import ZooError, unknown
+from zoo.core.secrets import without_secrets
 from zoo.datasets.catalog import OWN_DATA
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.problem import Problem
@@ -34,7 +35,7 @@ from zoo.search.network_space import VIRTUAL_NODE, NetworkSpace, Tuning, Variant
 from zoo.search.outcome import Outcome
 from zoo.search.portfolio import Portfolio
 from zoo.search.protocol import FOLDS, Protocol
-from zoo.search.spaces import GridSpace, Trial
+from zoo.search.spaces import GridSpace, Space, Trial
 from zoo.search.study import Study
 from zoo.search.trials import Bench
 from zoo.storage.cache import digest
@@ -110,6 +111,12 @@ class ComparisonRequest:
     def model_overrides(self) -> dict[str, Any]:
         return {key: value for key, value in self.overrides.items() if not key.startswith("data.")}
 
+    @property
+    def recorded_overrides(self) -> dict[str, Any]:
+        """The `model_overrides` as files may hold them."""
+        overrides = self.model_overrides
+        return {key: without_secrets(value) if isinstance(value, str) else value for key, value in overrides.items()}
+
 
 def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, started: float) -> tuple[Comparison, Path]:
     """Compare, or resume. The minutes count from `started`, a reading of ``time.monotonic``."""
@@ -149,7 +156,7 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
             progress = {"seconds": time.monotonic() - started, "trials": STORED_TRIALS.dump_python(trials, mode="json")}
             write_record(folder / COMPARISON_FILE, "comparison", record | progress | more)
 
-        jobs = _jobs(asked, protocol, device, len(spaces) - 1, bool(users_code))
+        jobs = _jobs(asked, protocol, device, spaces, bool(users_code))
         workers = stack.enter_context(Workers(jobs, protocol, devices, folder))
         study = Study(spaces, trials, Bench(protocol, workers, folder, save, keeps_models=True))
         minutes, named = asked.time_in_minutes, names if asked.models else None
@@ -174,13 +181,23 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
     return result, folder
 
 
-def _jobs(asked: ComparisonRequest, protocol: Protocol, device: str, models: int, has_own_code: bool) -> Jobs:
-    minutes = asked.time_in_minutes
+def _jobs(
+    asked: ComparisonRequest, protocol: Protocol, device: str, spaces: Sequence[Space], has_own_code: bool
+) -> Jobs:
+    minutes, models = asked.time_in_minutes, len(spaces) - 1
     if minutes is None:
         most = models * (asked.trials or 1) * len(protocol.folds)
     else:
         most = models if asked.jobs or minutes >= FEWEST_MINUTES_FOR_WORKERS else 1
-    return Jobs.choose(asked.jobs, device, protocol.problem, most, has_own_code, repeatable=minutes is None)
+
+    def jobs_on(place: str) -> Jobs:
+        return Jobs.choose(asked.jobs, place, protocol.problem, most, has_own_code, repeatable=minutes is None)
+
+    networks = sum(isinstance(space, NetworkSpace) for space in spaces)
+    if not networks:
+        return jobs_on("cpu")
+    # Under a budget of minutes, a network's time would run out while it waited for a GPU.
+    return jobs_on(device).beside(jobs_on("cpu")) if minutes is None and networks < models else jobs_on(device)
 
 
 def _has_finished(record: Mapping[str, Any], minutes: float | None, named: Sequence[str] | None) -> bool:
@@ -201,8 +218,8 @@ def _check_start(asked: ComparisonRequest, problem: Problem) -> None:
     start = asked.overrides.get("train.init_from", "none")
     if start not in (None, "none") and has_seen_any(load_network(str(start)).card, problem):
         raise ZooError(
-            f"{start} was fitted on rows of this data, which would flatter it beside the other models. Fine-tune it "
-            "with zoo run --init-from."
+            f"{without_secrets(str(start))} was fitted on rows of this data, which would flatter it beside the other "
+            "models. Fine-tune it with zoo run --init-from."
         )
 
 
@@ -219,7 +236,7 @@ def _design(asked: ComparisonRequest, protocol: Protocol) -> dict[str, Any]:
         "dataset": problem.name,
         "data_digest": problem.digest,
         "group": getattr(problem.options, "group", None),
-        "settings": asked.model_overrides,
+        "settings": asked.recorded_overrides,
         "parameters": asked.parameters,
         "runs": [list(run) for run in protocol.runs],
         "suite": asked.suite and asked.suite.title,
@@ -296,7 +313,7 @@ def _command(asked: ComparisonRequest, protocol: Protocol) -> str:
         return ""
     settings = flattened({"data": problem.options.model_dump(mode="json", exclude_defaults=True)})
     flags = [*data_flags(problem.name, problem.files), *(("plugin", path) for path in asked.plugins)]
-    flags += [("set", f"{key}={setting_text(value)}") for key, value in (settings | asked.model_overrides).items()]
+    flags += [("set", f"{key}={setting_text(value)}") for key, value in (settings | asked.recorded_overrides).items()]
     if asked.models:
         flags.append(("models", ",".join(asked.models)))
     flags.append(("trials", str(asked.trials)) if asked.trials else ("minutes", f"{asked.time_in_minutes:g}"))

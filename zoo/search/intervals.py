@@ -4,37 +4,54 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.tasks.base import Task
+from zoo.datasets.tasks.base import Task, is_labelled
+from zoo.datasets.tasks.margins import CONFIDENCE, bounded_margin, student_margin
+from zoo.datasets.tasks.new_links import IS_LINK, IS_RANKED
 
 BLOCKS = 20
-CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
     mean: float
     samples: np.ndarray
     """Their spread gives the standard error. They are the splits' scores, or the jackknife's pseudo-values."""
+    items: int | None = None
+    """For a score between 0 and 1, the number of items that it rests on."""
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's interval, if there are enough samples for one."""
-        margin = _margin(self.samples)
-        return None if margin is None or np.isnan(self.mean) else (self.mean - margin, self.mean + margin)
+        """Student's interval, if there are enough samples for one. That of a bounded score never has a width of 0."""
+        margin = student_margin(self.samples)
+        if margin is None or np.isnan(self.mean):
+            return None
+        if self.items is None:
+            return self.mean - margin, self.mean + margin
+        margin = bounded_margin(margin, self.mean, self.items)
+        return max(self.mean - margin, 0), min(self.mean + margin, 1)
 
     def differs_from(self, other: "Estimate", tries: int = 1) -> bool:
         """Make a paired t-test, with Bonferroni's correction for `tries`. Both must be of the same items or splits."""
-        margin = _margin(self.samples - other.samples, 1 - (1 - CONFIDENCE) / tries)
+        margin = student_margin(self.samples - other.samples, 1 - (1 - CONFIDENCE) / tries)
         return margin is not None and abs(self.mean - other.mean) > margin + 1e-12
 
 
-def _margin(samples: np.ndarray, confidence: float = CONFIDENCE) -> float | None:
-    samples = samples[np.isfinite(samples)]
-    if len(samples) < 2:
+def items_behind(task: Task, metric: str, labels: np.ndarray) -> int | None:
+    """Count the items that a score between 0 and 1 rests on, or return None for a regression's.
+
+    Every metric but accuracy weighs the classes alike. It rests on their harmonic mean size, for each class.
+    """
+    if task.kind == "regression":
         return None
-    return float(stats.t.interval(confidence, len(samples) - 1)[1] * stats.sem(samples))
+    if task.kind == "links":
+        return int(labels[:, IS_LINK] @ (labels[:, IS_LINK] if metric == "roc-auc" else labels[:, IS_RANKED]))
+    if metric == "accuracy":
+        return int(is_labelled(labels).sum())
+    truth = task.truth(labels)
+    sizes = np.nansum(truth, 0) if task.kind == "classification" else np.nansum([truth, 1 - truth], 1).ravel()
+    sizes = sizes[sizes > 0]
+    return int(len(sizes) ** 2 / max((1 / sizes).sum(), 1e-9))
 
 
 def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:

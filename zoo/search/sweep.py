@@ -69,7 +69,8 @@ def run_sweep(
 
         space, protocol = SearchSpace(request, search), Protocol.of_splits(problem, design["splits"], [seed])
         most = min(count, RANDOM_TRIALS) * len(protocol.folds)
-        chosen_jobs = Jobs.choose(jobs, device, problem, most, base.code_digest is not None, repeatable=True)
+        place = device if base.settings.is_network else "cpu"
+        chosen_jobs = Jobs.choose(jobs, place, problem, most, base.code_digest is not None, repeatable=True)
         with Workers(chosen_jobs, protocol, devices, folder) as workers:
             study = Study([space], {space.name: trials}, Bench(protocol, workers, folder, save, keeps_models=False))
             TrialBudget(study, count, stops_early=False).spend()

@@ -106,7 +106,10 @@ class Trials:
         for group in judged, [fold for fold in folds if fold.number is None]:  # a refit needs the others' best epochs
             if self.trials[number].error:
                 return
-            pending = [workers.submit(try_fit, self._order(number, fold), end) for fold in group]
+            orders = [self._order(number, fold) for fold in group]
+            pending = [
+                workers.submit(try_fit, order, end, is_baseline=not order.plan.settings.is_network) for order in orders
+            ]
             for fold, fit in zip(group, pending, strict=True):
                 if self.trials[number].error:
                     fit.cancel()

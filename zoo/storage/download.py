@@ -8,7 +8,7 @@ from pathlib import Path
 import requests
 import tenacity
 
-from zoo.storage.files import without_secrets
+from zoo.core.secrets import without_secrets
 from zoo.system.console import Progress, note
 
 STALL_SECONDS = 30

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
@@ -52,7 +51,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
     """Read a JSON file of this `kind`, in today's form whichever release wrote it."""
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ZooError(f"Cannot read the {kind} {path}: {error}.") from error
     check_format(record, path, kind)
     return migrate(record, path, kind)
@@ -75,9 +74,3 @@ def taking_turns(path: Path) -> Iterator[None]:
         with suppress(OSError):  # a waiting process opens the file anew for each try
             lock_file.unlink()
         lock.release()
-
-
-def without_secrets(url: str) -> str:
-    """Leave out a URL's password and its query, which may hold a token."""
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError
+from zoo.core.secrets import without_secrets
 from zoo.storage.formats import FORMATS
 
 Record = dict[str, Any]
@@ -17,6 +18,8 @@ BASELINE_KEYS = {"alpha": "spread", "C": "penalty", "descriptors": "descriptors"
 def migrate(record: Record, path: Path | str, kind: str, tensors: Mapping[str, Any] | None = None) -> Record:
     """Return a record of this `kind` as today's release would have written it. `tensors` are a checkpoint's."""
     try:
+        if kind != "recipe":
+            record = _scrubbed(record)
         if kind == "recipe":
             return record | {"data": _without_rules(record.get("data", {}))}
         if kind == "result":
@@ -30,7 +33,7 @@ def migrate(record: Record, path: Path | str, kind: str, tensors: Mapping[str, A
         return _comparison(record) if kind == "comparison" else record
     except KeyError as error:
         raise ZooError(f"The {kind} {path} is damaged: its record lacks {error}.") from None
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
         raise ZooError(f"The {kind} {path} is damaged: {error}.") from None
 
 
@@ -40,6 +43,17 @@ def rename_weights(weights: MutableMapping[str, Any], prefix: str = "") -> None:
         new_name = re.sub(r"\bslots(?=\.attention\.(scale|embed|attention|norm)\b)", "eigenvalues", name)
         if new_name != name:
             weights[new_name] = weights.pop(name)
+
+
+def _scrubbed(value: Any, key: str = "") -> Any:
+    """Take the passwords and tokens out of the checkpoints' URLs, which earlier releases recorded as given."""
+    if isinstance(value, dict):
+        return {name: _scrubbed(item, name) for name, item in value.items()}
+    if key == "members" and isinstance(value, list):
+        return list(map(_scrubbed, value))
+    if key in ("init_from", "train.init_from", "command") and isinstance(value, str):
+        return re.sub(r"(?i)https?://[^\s']+", lambda url: without_secrets(url[0]), value)
+    return value
 
 
 def _is_of_first_release(record: Record) -> bool:

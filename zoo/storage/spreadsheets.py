@@ -1,11 +1,11 @@
 """Writing CSV files in which a spreadsheet runs no text as a formula."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterable
 from numbers import Real
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -28,9 +28,11 @@ def _escaped(cell: Any) -> Any:
 
 def csv_text(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
     """Join rows as CSV. Text that would start a formula gets an apostrophe before it, and NaN an empty cell."""
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(map(_escaped, row) for row in rows)
-    return text.getvalue()
+    lines: list[str] = []
+    # The writer quotes the characters of its line ending, so that must have both kinds of line break.
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator="\r\n")
+    writer.writerows(map(_escaped, row) for row in rows)
+    return "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def csv_bytes(table: "pd.DataFrame", header: bool = True, separator: str = ",") -> bytes:

@@ -46,12 +46,15 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             record = json.loads((file.metadata() or {}).get(f"dgl-zoo {kind}", "null"))
             check_format(record, path, kind)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        has_digest = kind == "checkpoint" and record["format"] > 1
+        is_intact = not has_digest or record.get("digest") == tensors_digest(tensors, record)
+    except RecursionError:
+        raise ZooError(f"The {kind} {path} is damaged: its record is nested too deeply.") from None
     except (OSError, SafetensorError, json.JSONDecodeError) as error:
         raise ZooError(
             f"Cannot read the {kind} {path}: it is cut short or not a safetensors file ({error})."
         ) from error
-    has_digest = kind == "checkpoint" and record["format"] > 1
-    if has_digest and record.get("digest") != tensors_digest(tensors, record):
+    if not is_intact:
         raise ZooError(
             f"The weights or the record of {path} do not match their digest, so it is damaged. Restore a copy."
         )

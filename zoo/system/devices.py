@@ -11,6 +11,15 @@ import torch
 from zoo.core.errors import ZooError
 from zoo.system.memory import free_memory
 
+# Only CUDA's caching allocator has an error of its own. The CPU's, the driver and its libraries raise a RuntimeError.
+OUT_OF_MEMORY = re.compile(r"can't allocate memory|out of memory|_STATUS_ALLOC_FAILED")
+
+
+def make_current(device: torch.device) -> None:
+    """Let all that names no GPU, such as a loader's thread that pins memory, use this one."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
 
 def choose_device(name: str) -> torch.device:
     """`name` is auto, cpu, cuda or cuda:N. Under torchrun, each process of a machine takes its own GPU."""
@@ -47,8 +56,7 @@ def memory_advice(advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # PyTorch's CPU allocator raises a plain RuntimeError.
-        if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "can't allocate memory" in str(error):
+        if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or OUT_OF_MEMORY.search(str(error)):
             raise ZooError(f"Out of memory. {advice}") from error
         raise
 

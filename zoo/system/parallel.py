@@ -2,13 +2,16 @@
 
 import functools
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
+from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
 from threadpoolctl import ThreadpoolController
 
 from zoo.system.console import track
@@ -30,6 +33,24 @@ def exit_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def shielding_new_processes() -> Iterator[None]:
+    """Keep Ctrl-C from the processes that start inside the block, which would each print a traceback.
+
+    They inherit the signals that this thread blocks. The command itself gets the signal when the block ends.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    for tracker in resource_tracker, loky_resource_tracker:  # starting one unblocks the signal
+        tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _call_in_worker(parent: int, function: Callable[[Item], Result], item: Item) -> Result:
@@ -73,4 +94,6 @@ def parallel_map(
         # A small bound on the tasks in flight keeps finished results from piling up in memory.
         batch_size = max(1, int(32 / weight))
         pool = Parallel(min(cpu_count(), 32), "loky", return_as="generator", max_nbytes=None, batch_size=batch_size)
-        yield from track(pool(delayed(_call_in_worker)(os.getpid(), function, item) for item in items), label, total)
+        with shielding_new_processes():
+            results = pool(delayed(_call_in_worker)(os.getpid(), function, item) for item in items)
+        yield from track(results, label, total)

@@ -85,10 +85,7 @@ def _in_passes(dataset: RowDataset, shown: np.ndarray, items: np.ndarray) -> Ite
 
 def _seen_edges(dataset: RowDataset, is_seen: np.ndarray) -> np.ndarray:
     """List the edges of a pass: all but the links that it hides."""
-    if not isinstance(dataset, LinksDataset):
-        return dataset.items
-    count = len(dataset.graphs.sources)
-    return np.flatnonzero(is_seen[:count] | ~dataset.is_predicted[:count])
+    return dataset.visible_edges(is_seen) if isinstance(dataset, LinksDataset) else dataset.items
 
 
 def _labelled(dataset: RowDataset, is_usable: np.ndarray) -> np.ndarray:

@@ -124,6 +124,11 @@ class View:
         is_held = (self._components[sources] == self._components[targets]) & (left[:, 2] > 0)
         return np.where(is_held[:, None], np.hstack([cosines, resistances]), 0)
 
+    def spectral_embedding(self, k: int) -> np.ndarray:
+        """Return [nodes, up to k]: the rows of the first eigenvectors, each scaled to length 1."""
+        coordinates = self.memo.get("spectrum", k, lambda: self._spectrum(k))[0]
+        return (coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True).clip(1e-30)).astype(np.float32)
+
     def _spectrum(self, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows y, the weights that sum over the eigenpairs of each feature, and those sums of y²."""
         values, vectors = np.zeros(0), np.zeros((self.graphs.num_nodes, 0))

@@ -54,7 +54,7 @@ def from_arrays(adjacency: Any, x: Any = None, y: Any = None, **masks: Any) -> G
         if (entries.data != 1).any():
             weights = entries.data.astype(np.float64)
     elif len(shape) == 2 and 2 in shape:
-        ends = np.asarray(adjacency) if shape[0] == 2 else np.asarray(adjacency).T
+        ends = _tensor(adjacency).numpy() if shape[0] == 2 else _tensor(adjacency).numpy().T
         size = next((np.shape(values)[0] for values in (x, y) if values is not None), int(ends.max()) + 1)
     else:
         raise ZooError(
@@ -106,6 +106,11 @@ def from_pyg(items: Sequence[Any], official_split: Mapping[str, Any] | None = No
         masks = {key: getattr(item, key, None) for key in MASKS}
         node_fields = {"feat": item.x, "label": item.y if labels_nodes else None, **masks}
         edge_fields = {"feat": item.edge_attr, "weight": getattr(item, "edge_weight", None)}
+        if "edge_label_index" not in item and getattr(item, "edge_label", None) is not None:
+            edge_fields["label"] = item.edge_label
+        for name in (name for name in ("time", "timestamp", "node_time", "edge_time") if name in item):
+            if item.is_edge_attr(name) or item.is_node_attr(name):
+                (edge_fields if item.is_edge_attr(name) else node_fields)["time"] = item[name]
         graph = _graph(item.edge_index, item.num_nodes, node_fields, edge_fields)
         graphs.append(graph if labels_nodes else (graph, item.y))
     return Graphs(graphs, official_split=official_split)
@@ -113,7 +118,7 @@ def from_pyg(items: Sequence[Any], official_split: Mapping[str, Any] | None = No
 
 def _tensor(values: Any) -> torch.Tensor:
     if isinstance(values, torch.Tensor):
-        return values.cpu().to_dense()
+        return values.detach().cpu().to_dense()
     try:
         return torch.as_tensor(np.array(values.toarray() if sparse.issparse(values) else values))
     except TypeError as error:

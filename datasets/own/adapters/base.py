@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,9 +17,12 @@ from zoo.datasets.own.adapters.frames import as_pandas, column_name, table_of
 from zoo.datasets.own.adapters.typed_files import is_typed_file, read_typed_file
 from zoo.datasets.own.cells import MISSING, truth_of
 from zoo.datasets.own.csv import Headerless, read_csv
+from zoo.datasets.own.encoder import Encoder
 from zoo.datasets.own.labels import class_values, encode_labels, label_columns
+from zoo.datasets.own.reading import Reading
 from zoo.datasets.own.splitters import TRAIN, split_of
 from zoo.datasets.own.table import Table
+from zoo.datasets.own.times import USUAL_NAME, TimeColumn, has_usual_time
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task
 
@@ -33,13 +36,39 @@ LabelUse = Literal["ignored", "optional", "required"]
 """Whether the labels of some data are read: never, if it has any, or always."""
 
 
+@dataclass(frozen=True)
+class Purpose:
+    """What some data is read for: to train on, or for a fitted model that has its `reading`."""
+
+    reading: Reading = field(default_factory=Reading)
+    trains: bool = False
+    encoder: Encoder | None = None
+    """That of the fitted model."""
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+
+
 class Adapter:
     """Reads one kind of data. `labelled` is false where the data is only predicted, so its labels are not read."""
 
-    def __init__(self, options: OwnOptions, labelled: bool) -> None:
+    def __init__(self, options: OwnOptions, labelled: bool, purpose: Purpose) -> None:
         self.options = options
         self.labelled = labelled
-        self.diagnostics = Diagnostics()
+        self.purpose, self.diagnostics, self.clock = purpose, purpose.diagnostics, purpose.reading.clock
+
+    def settle_time(self, table: Table, is_stated: bool = False) -> None:
+        """Give the role to a column named ``time`` of the table whose rows are predicted, if it is free to have it."""
+        if not self.options.time and has_usual_time(table, self.options, is_stated):
+            self.options = self.options.model_copy(update={"time": USUAL_NAME})
+
+    def read_times(self, *columns: TimeColumn) -> list[np.ndarray | None]:
+        if self.purpose.trains:
+            self.clock = self.clock.remembering(columns)
+        return self.clock.times(*columns)
+
+    @property
+    def reading(self) -> Reading:
+        """What a model must know to read new data as this was read."""
+        return self.purpose.reading.model_copy(update={"clock": self.clock})
 
     def check_roles(self) -> None:
         """Refuse training data that lacks a column which the settings name, or whose columns could mean two things."""
@@ -175,6 +204,7 @@ def open_table(
     chunk_rows: int | None = None,
     names: Sequence[str] = (),
     title: str | None = None,
+    may_be_empty: bool = False,
 ) -> Iterator[Table]:
     """Open a file or a table from Python that has a column in `role`: as one table, or in tables of `chunk_rows` rows.
 
@@ -198,4 +228,13 @@ def open_table(
         tables = read_csv(Path(source), names, diagnostics, hint, guess, chunk_rows)
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     day_first = {"day-first": True, "month-first": False}.get(options.dates)
-    return (replace(table, decimal=decimal or table.decimal, day_first=day_first) for table in tables)
+    return (
+        replace(table if may_be_empty else _with_rows(table), decimal=decimal or table.decimal, day_first=day_first)
+        for table in tables
+    )
+
+
+def _with_rows(table: Table) -> Table:
+    if not len(table):
+        raise ZooError(f"{table.name} has no rows{' below its header' if table.is_file else ''}.")
+    return table

@@ -10,18 +10,22 @@ import pandas as pd
 from scipy import sparse
 
 from zoo.core.errors import ZooError, unknown
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.options import OwnOptions, column_flag
 from zoo.datasets.own.adapters.base import open_table
 from zoo.datasets.own.adapters.tables import TablesAdapter, nodes_named_in
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
+from zoo.datasets.own.edge_columns import without_non_links
 from zoo.datasets.own.files import Files
 from zoo.datasets.own.ids import find_rows, headerless_edges, ids_of
 from zoo.datasets.own.joined import TYPE, JoinedTable, given_name
 from zoo.datasets.own.matrices import Block, read_matrix
-from zoo.datasets.own.naming import LISTS, id_names, in_full, options_for
+from zoo.datasets.own.naming import LISTS, id_names, in_full, name_in_flags, names_for, options_for
+from zoo.datasets.own.reading import Reading
 from zoo.datasets.own.table import Table
-from zoo.datasets.own.times import joined_times, with_time_column
+from zoo.datasets.own.times import USUAL_NAME, ask_about_times, has_usual_time
+from zoo.graph.keys import inherited_times
+from zoo.graph.packed import PackedGraphs
 from zoo.graph.schema import Relation, Schema, Types
 from zoo.system.console import listed
 
@@ -59,10 +63,12 @@ class DatabaseAdapter(TablesAdapter):
         }
         self._add_types_without_tables()
         self._types, self._relations = dict(sorted(self._types.items())), dict(sorted(self._relations.items()))
-        self._ends = {name: self._find_ends(source) for name, source in self._relations.items()}
         self._predicted = self._find_predicted()
+        self._choose_rows()
+        self._ends = {name: self._find_ends(source) for name, source in self._relations.items()}
         self._drop_mirrors()
-        self._find_time()
+        if self.purpose.trains:
+            self._find_time()
         self.has_nodes = True
         self.nodes, self.edges = self._joined_tables()
         self._open_matrices(files.features)
@@ -71,19 +77,32 @@ class DatabaseAdapter(TablesAdapter):
     def predicts_edges(self) -> bool:
         return self._predicted in self._relations
 
-    def check_roles(self) -> None:
-        self.check_columns(self.nodes)
+    @property
+    def reading(self) -> Reading:
+        return super().reading.model_copy(update={"emptied": self._emptied})
+
+    def node_times(self, graphs: PackedGraphs, times: np.ndarray) -> np.ndarray:
+        """A row without a time is no earlier than the rows that it points to. A labelled table has all or none."""
+        must_say = self.nodes.has_column(self.options.time or "") & self.nodes.predicted.is_own
+        return inherited_times(graphs, times, np.isnan(times) & (~must_say | self.predicts_edges))
 
     def check_columns(self, labelled: Table) -> None:
+        self.settle_direction([source.table for source in self._relations.values() if len(set(source.ends)) == 1])
         tables = {name: source.table for name, source in self._sources.items()}
         for role in ("weight", "split", "graph", "group", "time", "known"):
             in_full(filter(None, (getattr(self.options, role) or "").split(",")), tables, must_exist=True)
-        in_full((name for key in LISTS for name in getattr(self._given, key)), tables, must_exist=True)
+        named = (name for key in LISTS for name in getattr(self._given, key))
+        in_full((name for name in named if name not in self._relations), tables, must_exist=True)
         for role in ("split", "group"):
             if name := getattr(self.options, role):
                 labelled.predicted.table.column(name)
         for name, source in self._sources.items():
             columns = [column for column in self._own_columns(name) if column not in source.options.ignore]
+            roles = (source.options.split, source.options.group, source.options.weight)
+            free = [column for column in columns if column not in roles]
+            ask_about_times(
+                source.table, free, source.options.model_copy(update={"time": self._time_of(name)}), f"{name}."
+            )
             check_cells(source.table, columns, source.options)
             check_measurements(source.table, columns, source.options)
 
@@ -126,7 +145,9 @@ class DatabaseAdapter(TablesAdapter):
         options, names = options_for(kind, self.options, self._owners), self._id_names(kind)
         is_pointed_to = any(kind == key[2] for key in self._keys) or any(kind in _ends_of(n) for n in self._owners)
         own_keys = [column for owner, column, _ in self._keys if owner == kind and not is_pointed_to]
-        (table,) = open_table(source, "id", options, self.diagnostics, None, names=[*names, *own_keys], title=kind)
+        (table,) = open_table(
+            source, "id", options, self.diagnostics, None, names=[*names, *own_keys], title=kind, may_be_empty=True
+        )
         column = next((name for name in names if name in table), ROW_NUMBER)
         if column == ROW_NUMBER:
             table = replace(table, frame=table.frame.assign(**{column: list(map(str, range(1, len(table) + 1)))}))
@@ -148,7 +169,14 @@ class DatabaseAdapter(TablesAdapter):
             return headerless_edges(row, [*ids, *filter(str.isdigit, row)], options)
 
         (table,) = open_table(
-            source, "source", options, self.diagnostics, headerless, names=names["source"], title=name
+            source,
+            "source",
+            options,
+            self.diagnostics,
+            headerless,
+            names=names["source"],
+            title=name,
+            may_be_empty=True,
         )
         found = {role: next((name for name in own if name in table), own[0]) for role, own in names.items()}
         for column in found.values():
@@ -159,7 +187,7 @@ class DatabaseAdapter(TablesAdapter):
         """A row whose key is empty has no edge."""
         table, options = self._types[kind].table, self._types[kind].options
         codes, cells = table.distinct(column)
-        rows = np.flatnonzero(np.array([cell.lower() not in SURELY_MISSING for cell in cells])[codes])
+        rows = np.flatnonzero(np.array([cell.lower() not in SURELY_MISSING for cell in cells], bool)[codes])
         edges = replace(table, frame=table.frame[[options.id, column]].iloc[rows])
         return _Source(edges, OwnOptions(source=options.id, target=column), (kind, target), is_key=True)
 
@@ -186,8 +214,50 @@ class DatabaseAdapter(TablesAdapter):
         for kind, column in zip(relation.ends, relation.id_columns.values(), strict=True):
             nodes = self._types[kind]
             ends.append(find_rows(nodes.table, nodes.options.id, relation.table, column))
+            if self.purpose.trains and len(relation.table) and not (relation.is_key and len(ends) == 1):
+                self._ask_about_other_ids(kind, relation.table, column, ends[-1])
             relation.table.require(ends[-1] >= 0, column, f"is no id in {nodes.table.name}")
         return np.stack(ends)
+
+    def _ask_about_other_ids(self, kind: str, table: Table, column: str, found: np.ndarray) -> None:
+        """Ask which column a key points to, if another than the ids has all its values, and the settings do not say."""
+        nodes, ids = self._types[kind].table, self._types[kind].options.id
+        if names_for(kind, self._given.id.split(","), self._owners) and self._given.changed("id"):
+            return
+        if not self.lists_edges:
+            return
+        sample = table.rows(slice(0, 20))
+        options = self._types[kind].options
+        named = (ids, *options.label, *options.ignore, *options.numeric, *options.categorical, *options.text)
+        for other in (name for name in nodes.frame if name not in (*named, *nodes.copied)):
+            if nodes.column(other).dtype.kind in "fmMb" or len(nodes.distinct(other)[1]) < len(nodes):
+                continue
+            if (find_rows(nodes, other, sample, column) < 0).any():
+                continue
+            rows = find_rows(nodes, other, table, column)
+            if (rows >= 0).all() and (rows != found).any():
+                flags = " or ".join(column_flag("id", f"{kind}.{name}") for name in (other, ids))
+                table.ask(column, f"it may point to {other} or to {ids} of {kind}. Give {flags}")
+
+    def _choose_rows(self) -> None:
+        """Leave out the rows that are no links, and all rows of a relation that the settings or the model leave out."""
+        if self.predicts_edges:
+            predicted = self._relations[self._predicted]
+            predicted.table = without_non_links(predicted.table, predicted.options)
+        if not len(self._sources[self._predicted].table):
+            raise ZooError(f"{self._sources[self._predicted].table.name} has no rows.")
+        self._emptied = self.purpose.reading.emptied
+        for name, source in self._relations.items():
+            flag_name = name_in_flags(name, source.is_key)
+            if self.purpose.trains and name in self._emptied:
+                self.diagnostics.warn(
+                    f"The key {flag_name} copies the label, and is left out. If new data will have it, give "
+                    f"{column_flag('numeric', flag_name)}."
+                )
+            elif self.purpose.trains and flag_name in self.options.ignore and name != self._predicted:
+                self._emptied += (name,)
+            if name in self._emptied:
+                source.table = source.table.rows(slice(0, 0))
 
     def _find_predicted(self) -> str:
         """Name the type or the relation that is predicted, and write the settings' columns in full."""
@@ -197,6 +267,8 @@ class DatabaseAdapter(TablesAdapter):
         if not self._relations:
             raise ZooError("Several tables need relations. Give --edges TYPE:TYPE=FILE or --key TYPE.COLUMN=TYPE.")
         changes: dict[str, Any] = {key: in_full(getattr(options, key), tables, must_exist=False) for key in LISTS}
+        for key in "numeric", "ignore":  # which may name a whole relation
+            changes[key] += tuple(name for name in getattr(options, key) if name in self._relations)
         if options.task == "links":
             changes["relation"] = predicted = self._linked_relation()
         else:
@@ -226,7 +298,7 @@ class DatabaseAdapter(TablesAdapter):
         return found[0]
 
     def _drop_mirrors(self) -> None:
-        """Leave out a relation that only reverses another. It would give away every link that is hidden."""
+        """Leave out a relation that only reverses another. New data keeps those that the training data kept."""
 
         def pairs(name: str, way: int) -> np.ndarray:
             sources, targets = self._ends[name][::way]
@@ -235,25 +307,44 @@ class DatabaseAdapter(TablesAdapter):
         def repeats(name: str, other: str) -> bool:
             ways = (1, -1) if self.options.task == "links" else (-1,)
             alike = (way for way in ways if self._relations[name].ends[::way] == self._relations[other].ends)
-            return any(np.array_equal(pairs(name, way), pairs(other, 1)) for way in alike)
+            if trained is not None:
+                return name not in trained and any(alike)
+            return any(len(own := pairs(name, way)) > 0 and np.array_equal(own, pairs(other, 1)) for way in alike)
 
-        def rank(name: str) -> tuple[bool, bool, int]:
-            return name != self._predicted, REVERSED in name, -len(self._relations[name].table.columns)
+        def rank(name: str) -> tuple[bool, bool, bool, int]:
+            is_new, columns = name not in (trained or ()), self._relations[name].table.columns
+            return name != self._predicted, is_new, REVERSED in name, -len(columns)
 
+        trained = None if self.purpose.encoder is None else self.purpose.encoder.tables
         kept: list[str] = []
         for name in sorted(self._relations, key=rank):
             if other := next((other for other in kept if repeats(name, other)), None):
                 self.diagnostics.note(f"The relation {name} is left out, as it has the very pairs of {other}")
                 del self._relations[name]
+            elif trained is not None and name not in trained and not len(self._relations[name].table):
+                del self._relations[name]
             else:
                 kept.append(name)
 
     def _find_time(self) -> None:
-        predicted = self._sources[self._predicted]
-        if self.options.time is None and self.labelled and with_time_column(predicted.options, predicted.table).time:
-            self.options = self.options.model_copy(update={"time": "time"})
-            for source in (source for source in self._sources.values() if not source.is_key):
-                source.options = source.options.model_copy(update={"time": "time"})
+        """Give the role to the columns named ``time``, if the predicted table has one or another table has a time."""
+        sources = {name: source for name, source in self._sources.items() if not source.is_key}
+        usual = [
+            name
+            for name, source in sources.items()
+            if not self._time_of(name) and has_usual_time(source.table, source.options, not self.lists_edges)
+        ]
+        if not usual or not (self.options.time or self._predicted in usual or not self.lists_edges):
+            return
+        holders = [name for name in sources if USUAL_NAME in sources[name].table and not self._time_of(name)]
+        added = [USUAL_NAME] if usual == holders else [f"{name}.{USUAL_NAME}" for name in usual]
+        self.options = self.options.model_copy(update={"time": ",".join(filter(None, [self.options.time, *added]))})
+        for name in usual:
+            sources[name].options = sources[name].options.model_copy(update={"time": USUAL_NAME})
+
+    def _time_of(self, name: str) -> str | None:
+        source = self._sources[name]
+        return source.options.time if source.options.time in source.table else None
 
     # Joining them.
 
@@ -313,7 +404,8 @@ class DatabaseAdapter(TablesAdapter):
         for name in dict.fromkeys(name for own in origins for name in own if name not in columns):
             pieces = [(table, own.get(name)) for table, own in zip(tables, origins, strict=True)]
             if name in (options.time, options.known):
-                columns[name] = joined_times(pieces)
+                self.read_times(*pieces)  # which remembers how they are written
+                columns[name] = self.clock.joined(pieces)
             elif sources is self._types:
                 columns[name] = np.concatenate([table.names(own or name) for table, own in pieces])
             else:
@@ -338,6 +430,12 @@ class DatabaseAdapter(TablesAdapter):
             if self._predicted not in self._types:
                 raise ZooError("Say whose features these are, with --features TYPE=FILE.")
             features = {self._predicted: features}
+        if self.purpose.encoder is not None and not self.lists_edges:  # a graph object may have more than a model reads
+            features = {
+                kind: own
+                for kind, own in features.items()
+                if f"{kind}.matrix" in self.purpose.encoder.projections_of("nodes")
+            }
         if strangers := set(features) - set(self._types):
             raise unknown("type", min(strangers), self._types)
         matrices: list[sparse.csr_array] = []

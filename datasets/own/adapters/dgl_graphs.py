@@ -13,7 +13,8 @@ from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset, Split
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.adapters.arrays import Graphs, official_split_of
-from zoo.datasets.own.adapters.base import PART_WORDS, Adapter, parts_from_masks
+from zoo.datasets.own.adapters.base import PART_WORDS, Adapter, Purpose, parts_from_masks
+from zoo.datasets.own.adapters.heterographs import OTHER_NAMES, edge_table, field_columns, usual_fields
 from zoo.datasets.own.files import Files, GraphTables
 from zoo.datasets.own.labels import MOST_NUMBERED_CLASSES, Level, make_task
 from zoo.datasets.own.splitters import split_of
@@ -35,8 +36,8 @@ NO_LABEL = (-1, -100)
 class DGLAdapter(Adapter):
     """Integer labels are classes (−1 for none), a matrix of integers is several labels, and floats are regressed."""
 
-    def __init__(self, given: Graphs, options: OwnOptions, labelled: bool) -> None:
-        super().__init__(options, labelled)
+    def __init__(self, given: Graphs, options: OwnOptions, labelled: bool, purpose: Purpose) -> None:
+        super().__init__(options, labelled, purpose)
         data, class_names, self.lists_edges, official_split = given
         self.official_split = official_split or official_split_of(data)
         if options.group or options.split_by == "scaffold":
@@ -53,18 +54,32 @@ class DGLAdapter(Adapter):
         if not items or not all(isinstance(graph, dgl.DGLGraph) and graph.is_homogeneous for graph in self.graphs):
             raise ZooError(f"Expected {EXPECTED}, each with one type of node and edge.")
 
+    @property
+    def needs_tables(self) -> bool:
+        """Whether it is for links, or is one graph whose nodes have times. Only tables are read so."""
+        options, names = self.options, ("time", *OTHER_NAMES["time"])
+        if options.task == "links" or options.time:
+            return True
+        is_one_graph = len(self.graphs) == self.graphs[0].batch_size == 1 and self.paired_labels is None
+        has_time = is_one_graph and any(name in self.graphs[0].ndata for name in names)
+        return self.purpose.trains and has_time and "time" not in options.ignore
+
     def as_tables(self) -> Files:
         """Return the one graph as tables, with its nodes' numbers for their ids and their features as a matrix."""
         if len(self.graphs) > 1 or self.graphs[0].batch_size > 1:
-            raise ZooError("Links are predicted in one graph. Join these with dgl.merge, or give one of them.")
+            raise ZooError("Links and times are for one graph. Join these with dgl.merge, or give one of them.")
         graph, options = self.graphs[0].cpu(), self.options
-        nodes = pd.DataFrame({options.id: np.arange(graph.num_nodes())})
-        edges = pd.DataFrame(torch.stack(graph.edges(), 1).numpy(), columns=[options.source, options.target])
-        masks = {name: graph.edata[name].numpy() for names in MASK_NAMES for name in names if name in graph.edata}
-        features = (
-            graph.ndata["feat"].detach().float().reshape(len(nodes), -1).numpy() if "feat" in graph.ndata else None
-        )
-        return (Files if self.lists_edges else GraphTables)(nodes, edges.assign(**masks), features=features)
+        of_nodes = usual_fields(graph.ndata, "the nodes", graph.num_nodes())
+        of_edges = usual_fields(graph.edata, "the edges", graph.num_edges())
+        trained = self.purpose.encoder
+        has_features = "feat" in of_nodes and (trained is None or bool(trained.projections))
+        features = _matrix(of_nodes["feat"].float()) if has_features else None
+        if options.task == "links":
+            of_nodes = {name: values for name, values in of_nodes.items() if name == "time"}
+        nodes = pd.DataFrame({options.id: np.arange(graph.num_nodes()), **field_columns(of_nodes, "the nodes")})
+        edges = edge_table(graph.edges(), of_edges, "the edges")
+        edges = edges.rename(columns={"source": options.source, "target": options.target})
+        return (Files if self.lists_edges else GraphTables)(nodes, edges, features=features)
 
     def has_labels(self) -> bool:
         return self.paired_labels is not None or all("label" in graph.ndata for graph in self.graphs)

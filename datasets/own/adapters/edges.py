@@ -7,13 +7,13 @@ import numpy as np
 from zoo.core.errors import ZooError
 from zoo.datasets.own.adapters.base import Adapter, with_given_split
 from zoo.datasets.own.adapters.tables import TablesAdapter
-from zoo.datasets.own.joined import JoinedTable
 from zoo.datasets.own.labels import infer_task, make_task
 from zoo.datasets.own.splitters import TRAIN
-from zoo.datasets.own.times import read_times, with_time_column
+from zoo.datasets.own.table import Table
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.rows.dataset import RowDataset
 from zoo.datasets.tasks.base import Task, is_labelled
+from zoo.graph.packed import PackedGraphs
 from zoo.system.console import listed
 
 
@@ -21,7 +21,7 @@ class EdgesAdapter(Adapter):
     """Gives each row of the table of edges an item. `zoo.datasets.own.rows` then finds those that are one edge."""
 
     def __init__(self, tables: TablesAdapter) -> None:
-        super().__init__(tables.options.model_copy(update={"level": "edge"}), tables.labelled)
+        super().__init__(tables.options.model_copy(update={"level": "edge"}), tables.labelled, tables.purpose)
         self._tables, self.edges, self.diagnostics = tables, tables.edges, tables.diagnostics
         tables.options = self.options
         if len(tables.graph_names) > 1:
@@ -31,9 +31,8 @@ class EdgesAdapter(Adapter):
             )
 
     def check_roles(self) -> None:
-        if not isinstance(self.edges, JoinedTable):
-            self.options = self._tables.options = with_time_column(self.options, self.edges)
         self._tables.check_columns(self.edges)
+        self.options = self._tables.options
         if self.options.task == "links" and (unused := self._of_predicted()):
             self.diagnostics.note(
                 f"{self.edges.predicted.table.name}: a missing link has no {listed(unused)}, so no model reads that"
@@ -52,11 +51,13 @@ class EdgesAdapter(Adapter):
         edges, graphs = tables.connect(is_weighted=False)
         labels, values = self.given_labels(edges, task)
         ends = np.column_stack(graphs.edges())
-        node_times, times, known = read_times(
+        node_times, times, known = tables.read_times(
             (tables.nodes, options.time), (edges, options.time), (edges, options.known)
         )
-        edge_times = None
+        edge_times = is_untimed = None
         if options.time:
+            is_untimed = self._untimed(edges, graphs, node_times)
+            node_times = None if node_times is None else tables.node_times(graphs, node_times)
             of_ends = np.full(len(ends), np.nan) if node_times is None else np.fmax(*node_times[ends.T])
             if times is None and node_times is None:
                 edges.column(options.time)
@@ -78,6 +79,8 @@ class EdgesAdapter(Adapter):
             directed=True,
             ends=ends,
             edge_times=edge_times,
+            is_untimed=is_untimed,
+            node_times=node_times,
             known=self.known_times(edges, known, is_labelled(labels)),
             eigenpairs=options.pair_eigenpairs,
         )
@@ -90,6 +93,15 @@ class EdgesAdapter(Adapter):
         )
         parts = self.given_parts(edges)
         return with_given_split(problem, np.maximum(parts, TRAIN) if finds_links and parts is not None else parts)
+
+    def _untimed(self, edges: Table, graphs: PackedGraphs, node_times: np.ndarray | None) -> np.ndarray:
+        """Mark the edges whose time is at best that of the nodes which the predicted relation joins."""
+        is_untimed, types = ~edges.has_column(self.options.time or ""), graphs.types
+        if node_times is None or types is None:
+            return is_untimed
+        is_end = np.isin(types.of_nodes, types.schema.relations[types.schema.predicted][1:3])
+        of_events = self._tables.node_times(graphs, np.where(is_end, np.nan, node_times))
+        return is_untimed & (np.isnan(of_events) | is_end)[np.stack(graphs.edges())].all(0)
 
     def _of_predicted(self) -> tuple[str, ...]:
         return tuple(name for name in self._columns() if name in self.edges.predicted.table)

@@ -1,6 +1,7 @@
 """A table of pandas, Polars or Arrow as a `Table`. Its columns keep their dtypes."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,9 @@ from scipy import sparse
 from zoo.core.errors import ZooError, needing_extra
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.table import Table
+
+# The fields of a vector as Spark ML stores it. Its type is 1 if it is dense.
+SPARK_VECTOR = ("type", "size", "indices", "values")
 
 
 def as_pandas(data: Any) -> Any:
@@ -23,9 +27,17 @@ def as_pandas(data: Any) -> Any:
         return data
     with needing_extra("tables", "A table of Polars or Arrow"):
         import pyarrow
-    if not hasattr(data, "columns"):
-        return data.to_pandas()
-    table = pyarrow.table(data)
+    try:
+        return _from_arrow(pyarrow.table(data)) if hasattr(data, "columns") else data.to_pandas()
+    except pyarrow.ArrowException as error:
+        raise ZooError(f"Arrow cannot turn this table into one of pandas: {error}.") from error
+
+
+def _from_arrow(table: Any) -> pd.DataFrame:
+    import pyarrow
+
+    fields = [field.with_type(_convertible(field.type)) for field in table.schema]
+    table = table.cast(pyarrow.schema(fields, table.schema.metadata))
     # Whole numbers with gaps would become floats, and long ids lose their last digits.
     has_gaps = {column.type for column in table.columns if column.null_count and pyarrow.types.is_integer(column.type)}
     nullable = {
@@ -37,6 +49,23 @@ def as_pandas(data: Any) -> Any:
     )
 
 
+def _convertible(kind: Any) -> Any:
+    """Return the type that stands for an Arrow type on its way to pandas, which takes no views of text."""
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_string_view(kind):
+        return pyarrow.large_string()
+    if types.is_dictionary(kind):
+        return pyarrow.dictionary(pyarrow.int32(), _convertible(kind.value_type), kind.ordered)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        inner = _convertible(kind.value_type)
+        return kind if inner == kind.value_type else pyarrow.large_list(inner)
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_convertible(field.type)) for field in kind])
+    return kind
+
+
 def table_of(
     frame: pd.DataFrame, name: str, diagnostics: Diagnostics, id_column: str | None = None, names: Container[Any] = ()
 ) -> Table:
@@ -44,8 +73,6 @@ def table_of(
 
     In the columns `names`, a tuple is one name and no vector.
     """
-    if not len(frame):
-        raise ZooError(f"{name} has no rows.")
     index = frame.index
     levels = [level for level in index.names if level is not None and level not in frame.columns]
     frame = frame.assign(**{str(level): index.get_level_values(level) for level in levels})
@@ -59,7 +86,7 @@ def table_of(
     columns: dict[str, pd.Series] = {}
     titles: dict[str, str] = {}
     for given_title, given in frame.items():
-        found = {str(given_title): given.sparse.to_dense() if isinstance(given.dtype, pd.SparseDtype) else given}
+        found = {str(given_title): _plain(given)}
         if _holds_vectors(given, takes_tuples=column_name(given_title) not in names):
             found |= _entries(given, name)
             copied.add(column_name(given_title))
@@ -78,10 +105,29 @@ def column_name(title: Any) -> str:
     return str(title).strip().lower()
 
 
+def _first_cell(column: pd.Series) -> Any:
+    return next(iter(column.dropna().iloc[:1]), None) if column.dtype.kind == "O" else None
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Make a sparse column dense, and write a database's whole decimals without their zeros."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(_first_cell(column), Decimal):
+        cells = [
+            int(cell) if isinstance(cell, Decimal) and cell.is_finite() and cell == int(cell) else cell
+            for cell in column
+        ]
+        return pd.Series(cells, column.index, dtype=object)
+    return column
+
+
 def _holds_vectors(column: pd.Series, takes_tuples: bool) -> bool:
     if column.dtype.kind != "O" or column.dtype == "category":
         return False
-    first = next(iter(column.dropna().iloc[:1]), None)
+    first = _first_cell(column)
+    if isinstance(first, Mapping):
+        return set(first) == set(SPARK_VECTOR)
     if isinstance(first, tuple):
         return takes_tuples and all(isinstance(entry, Real) for entry in first)
     return isinstance(first, list) or getattr(first, "ndim", 0) > 0
@@ -90,8 +136,15 @@ def _holds_vectors(column: pd.Series, takes_tuples: bool) -> bool:
 def _entries(column: pd.Series, table_name: str) -> dict[str, pd.Series]:
     """Turn a column of vectors into a column for each entry."""
     filled = column.dropna()
-    vectors = [np.ravel(cell.toarray() if sparse.issparse(cell) else np.asarray(cell)) for cell in filled]
+    vectors = list(map(_vector, filled))
     if len(set(map(len, vectors))) > 1:
         raise ZooError(f"{table_name}, column {column.name}: its vectors differ in length.")
     entries = pd.DataFrame(vectors, filled.index).reindex(column.index)
     return {f"{column.name}[{index}]": entries[index] for index in entries}
+
+
+def _vector(cell: Any) -> np.ndarray:
+    if not isinstance(cell, Mapping):
+        return np.ravel(cell.toarray() if sparse.issparse(cell) else np.asarray(cell))
+    is_dense, size, indices, values = (cell[field] for field in SPARK_VECTOR)
+    return np.asarray(values) if is_dense else np.bincount(np.asarray(indices, int), values, int(size))

@@ -8,10 +8,13 @@ import pandas as pd
 import torch
 
 from zoo.core.errors import ZooError
-from zoo.datasets.own.files import Files
+from zoo.datasets.own.files import GraphTables
+from zoo.system.console import listed, note
 
 MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
 NAMES_OF_PYG = {"x": "feat", "y": "label", "edge_attr": "feat", "edge_weight": "weight", "edge_label": "label"}
+# The other names under which a graph holds its features and its times.
+OTHER_NAMES = {"feat": ("h", "x", "feature", "features"), "time": ("timestamp", "edge_time", "node_time")}
 Fields = Mapping[str, Any]
 
 
@@ -21,7 +24,7 @@ def is_heterograph(data: Any) -> bool:
     return hasattr(data, "node_stores") and hasattr(data, "edge_types")
 
 
-def from_heterographs(items: Sequence[Sequence[Any]]) -> Files:
+def from_heterographs(items: Sequence[Sequence[Any]]) -> GraphTables:
     """Read graphs, each with its own label or None. A node's id is its number among those of its type."""
     node_tables: dict[str, list[pd.DataFrame]] = {}
     edge_tables: dict[Any, list[pd.DataFrame]] = {}
@@ -30,24 +33,56 @@ def from_heterographs(items: Sequence[Sequence[Any]]) -> Files:
         nodes, edges = _of_dgl(graph) if hasattr(graph, "canonical_etypes") else _of_pyg(graph)
         starts = {kind: sum(map(len, node_tables.get(kind, ()))) for kind in nodes}
         label = getattr(graph, "y", None) if label is None and len(items) > 1 else label
-        for kind, (count, fields) in nodes.items():
-            table = pd.DataFrame({"id": starts[kind] + np.arange(count), **_columns(fields, kind)})
+        for kind, (count, given) in nodes.items():
+            fields = usual_fields(given, kind, count)
+            table = pd.DataFrame({"id": starts[kind] + np.arange(count), **field_columns(fields, kind)})
             if label is not None and kind == next(iter(nodes)):
                 table = table.assign(
-                    **_columns({"label": torch.as_tensor(label).reshape(1, -1).expand(count, -1)}, kind)
+                    **field_columns({"label": torch.as_tensor(label).reshape(1, -1).expand(count, -1)}, kind)
                 )
             node_tables.setdefault(kind, []).append(table.assign(graph=number) if len(items) > 1 else table)
             if "feat" in fields:
                 features.setdefault(kind, []).append(_matrix(fields["feat"]))
-        for relation, (ends, fields) in edges.items():
-            columns = {
-                "source": starts[relation[0]] + _matrix(ends[0])[:, 0],
-                "target": starts[relation[2]] + _matrix(ends[1])[:, 0],
-            }
-            columns |= _named("feat", _matrix(fields["feat"]).astype(float)) if "feat" in fields else {}
-            edge_tables.setdefault(relation, []).append(pd.DataFrame(columns | _columns(fields, relation[1])))
+        for relation, (ends, given) in edges.items():
+            fields = usual_fields(given, relation[1], len(ends[0]))
+            table = edge_table(ends, fields, relation[1], (starts[relation[0]], starts[relation[2]]))
+            edge_tables.setdefault(relation, []).append(table)
     matrices = {kind: np.concatenate(pieces) for kind, pieces in features.items() if sum(map(len, pieces))}
-    return Files(_joined(node_tables), _joined(edge_tables), features=matrices or None)
+    return GraphTables(_joined(node_tables), _joined(edge_tables), features=matrices or None)
+
+
+def usual_fields(fields: Fields, owner: str, rows: int) -> dict[str, Any]:
+    """Give the features and the times of some nodes or edges their usual names, and name the fields that are unread."""
+    if "edge_label_index" in fields:
+        raise ZooError(
+            f"The edge_label of {owner} belongs to an edge_label_index, as in a part from RandomLinkSplit. Give the "
+            "whole graph, which the zoo splits itself, with any labels of edges in the order of its edge_index."
+        )
+    found = dict(fields)
+    for usual, others in OTHER_NAMES.items():
+        if usual not in found and (other := next((name for name in others if name in found), None)):
+            found[usual] = found.pop(other)
+    known = {name: found.pop(name) for name in ("feat", "label", "weight", "time", *MASKS) if name in found}
+    for name, values in known.items():
+        if len(values) != rows:
+            raise ZooError(f"{owner} has {rows:,} rows, but its {name} has {len(values):,}.")
+    if unread := [name for name, values in found.items() if torch.is_tensor(values) and values.is_floating_point()]:
+        note(f"{owner}: no model reads {listed(unread)}. Features are read from feat, or PyG's x and edge_attr.")
+    return known
+
+
+def from_events(data: Any) -> GraphTables:
+    """Read PyG's ``TemporalData`` as a table of edges in time."""
+    given = {"time": data.t, "label": getattr(data, "y", None), "feat": getattr(data, "msg", None)}
+    fields = {name: values for name, values in given.items() if values is not None}
+    return GraphTables(edges=edge_table((data.src, data.dst), fields, "the events"))
+
+
+def edge_table(ends: Any, fields: Fields, owner: str, starts: tuple[int, int] = (0, 0)) -> pd.DataFrame:
+    """Lay out some edges with their fields. `starts` are the first ids of their sources and of their targets."""
+    columns = {role: starts[end] + _matrix(ends[end])[:, 0] for end, role in enumerate(("source", "target"))}
+    columns |= _named("feat", _matrix(fields["feat"]).astype(float)) if "feat" in fields else {}
+    return pd.DataFrame(columns | field_columns(fields, owner))
 
 
 def _of_dgl(graph: Any) -> tuple[dict[str, tuple[int, Fields]], dict[Any, tuple[Any, Fields]]]:
@@ -67,7 +102,7 @@ def _of_pyg(graph: Any) -> tuple[dict[str, tuple[int, Fields]], dict[Any, tuple[
     return nodes, {kind: (graph[kind].edge_index, fields(kind)) for kind in graph.edge_types}
 
 
-def _columns(fields: Fields, owner: str) -> dict[str, Any]:
+def field_columns(fields: Fields, owner: str) -> dict[str, Any]:
     """Return the labels, masks, weights and times among some fields. Whole numbers from 0 on are classes."""
     columns: dict[str, Any] = {}
     for name in (name for name in (*MASKS, "weight", "time") if name in fields):
@@ -96,4 +131,4 @@ def _joined(tables: Mapping[Any, list[pd.DataFrame]]) -> dict[Any, pd.DataFrame]
     joined = {name: pd.concat(pieces, ignore_index=True) for name, pieces in tables.items()}
     for table in (table for table in joined.values() if "label" in table and table["label"].dtype == "Int64"):
         table["label"] = table["label"].astype("category")
-    return {name: table for name, table in joined.items() if len(table)}
+    return joined

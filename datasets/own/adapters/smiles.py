@@ -14,14 +14,14 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.adapters.base import Adapter, Purpose, open_table, with_given_split
 from zoo.datasets.own.adapters.frames import as_pandas
 from zoo.datasets.own.adapters.sdf import is_sdf, read_sdf
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.columns import text_hashes
 from zoo.datasets.own.labels import infer_task
 from zoo.datasets.own.table import Table, lines_named
-from zoo.datasets.own.times import read_times, with_time_column
+from zoo.datasets.own.times import ask_about_times
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.scaffolds import scaffolds
 from zoo.datasets.tasks.base import Task
@@ -43,8 +43,8 @@ class Unreadable(NamedTuple):
 class SmilesAdapter(Adapter):
     """`table` has the readable rows. A molecule's name is its id, or else its SMILES."""
 
-    def __init__(self, source: Any, options: OwnOptions, labelled: bool) -> None:
-        super().__init__(options, labelled)
+    def __init__(self, source: Any, options: OwnOptions, labelled: bool, purpose: Purpose) -> None:
+        super().__init__(options, labelled, purpose)
         (given,) = open_smiles(source, options, self.diagnostics)
         if options.id in given:
             given.require(~pd.Index(given.names(options.id)).duplicated(), options.id, "is there twice")
@@ -57,7 +57,7 @@ class SmilesAdapter(Adapter):
         warn_of_extensions(self.table, options, self.table.lines[["|" in text for text in self.smiles]].tolist())
 
     def check_roles(self) -> None:
-        self.options = with_time_column(self.options, self.table)
+        self.settle_time(self.table)
         options, table = self.options, self.table
         if options.known or options.task == "links" or options.level == "edge":
             raise ZooError("Links, labels of edges and --column known= are for one graph, and not for molecules.")
@@ -80,6 +80,7 @@ class SmilesAdapter(Adapter):
         if unused := [name for name in table.frame if name not in roles]:
             text += f"; unused columns: {listed(unused)}, which --column numeric= or categorical= makes features"
         self.diagnostics.note(text)
+        ask_about_times(table, unused, options)
 
     @property
     def _conditions(self) -> tuple[str, ...]:
@@ -109,7 +110,7 @@ class SmilesAdapter(Adapter):
             diagnostics=self.diagnostics,
             smiles=self.smiles,
             groups=molecules if groups is None else groups,
-            times=read_times((table, options.time))[0] if self.labelled else None,
+            times=self.read_times((table, options.time))[0] if self.labelled else None,
             row_ids={"id": self.ids},
             **VOCABULARIES,
         )
@@ -123,6 +124,7 @@ class SmilesAdapter(Adapter):
             parents=self.arrays["parent"],
             class_values=values,
             row_errors=self.errors,
+            reading=self.reading,
         )
         return with_given_split(problem, parts)
 

@@ -10,17 +10,18 @@ import pandas as pd
 from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.adapters.base import Adapter, open_table, with_given_split
+from zoo.datasets.own.adapters.base import Adapter, Purpose, open_table, with_given_split
 from zoo.datasets.own.adapters.matrix_market import is_matrix_market, read_matrix_market
 from zoo.datasets.own.ambiguities import check_cells, check_measurements
 from zoo.datasets.own.cells import SURELY_MISSING
-from zoo.datasets.own.files import Files, GraphTables
+from zoo.datasets.own.edge_columns import GEPHI_TYPE, ask_about_shared_ids, stated_directions, without_non_links
+from zoo.datasets.own.files import Files, GraphTables, NetworkXTables
 from zoo.datasets.own.ids import find_ids, find_rows, headerless_edges, ids_of, without_decimals
 from zoo.datasets.own.labels import Level, infer_task
 from zoo.datasets.own.matrices import MATRIX, MATRIX_COLUMN, Block, Matrix, matrix_columns, read_matrix
 from zoo.datasets.own.rows import nodes_in_time
 from zoo.datasets.own.table import Table
-from zoo.datasets.own.times import edge_times_of, read_times, with_time_column
+from zoo.datasets.own.times import ask_about_times, edge_times_of
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task, is_labelled
 from zoo.graph.matrices import is_symmetric
@@ -35,12 +36,12 @@ class TablesAdapter(Adapter):
     nodes: Table
     edges: Table
 
-    def __init__(self, files: Files, options: OwnOptions, labelled: bool) -> None:
-        super().__init__(options, labelled)
+    def __init__(self, files: Files, options: OwnOptions, labelled: bool, purpose: Purpose) -> None:
+        super().__init__(options, labelled, purpose)
+        self.lists_edges, self.states_direction = not isinstance(files, GraphTables), isinstance(files, NetworkXTables)
         self.matrix: Matrix | None = None
         self.blocks: tuple[Block, ...] = ()
         self.open(files)
-        self.lists_edges = not isinstance(files, GraphTables)
         if options.split_by == "scaffold":
             raise ZooError("data.split_by=scaffold is for molecules. For nodes or graphs, give --column group=NAME.")
         self.graph_column = self.role(self.nodes, "graph")
@@ -67,12 +68,16 @@ class TablesAdapter(Adapter):
                 Path(files.edges), self.nodes if self.has_nodes else None, options, self.diagnostics
             )
         else:
-            (self.edges,) = open_table(files.edges, "source", options, self.diagnostics, self._edge_columns)
+            may_be_empty = self.has_nodes and not self.purpose.trains
+            (self.edges,) = open_table(
+                files.edges, "source", options, self.diagnostics, self._edge_columns, may_be_empty=may_be_empty
+            )
         if not self.has_nodes:
             columns = options.source, options.target
             for column in columns:
                 self.edges.require(self.edges.names(column) != "", column, "is empty, but every edge needs two ends")
             self.nodes = nodes_named_in([(self.edges, column) for column in columns], options.id)
+        self.edges = without_non_links(self.edges, options)
         if files.features is not None:
             self.matrix = read_matrix(files.features, len(self.nodes), self.nodes.name)
             self.blocks = (Block(MATRIX, 0, self.matrix.shape[1]),)
@@ -90,12 +95,16 @@ class TablesAdapter(Adapter):
         return options.task == "links" or options.level == "edge" or (options.level == "auto" and has_labels)
 
     def check_roles(self) -> None:
-        self.options = with_time_column(self.options, self.nodes)
         self.check_columns(self.nodes)
 
     def check_columns(self, labelled: Table) -> None:
         """Do what `check_roles` says, where the rows to predict are those of the `labelled` table."""
+        for table in labelled, self.nodes:  # an edge without a time comes with its later end
+            self.settle_time(table, is_stated=not self.lists_edges)
+        self.settle_direction([self.edges])
         options = self.options
+        if not self.has_nodes and self.lists_edges:
+            ask_about_shared_ids(self.edges, options)
         if options.graph:
             self.nodes.column(options.graph)
         for name in filter(None, (options.split, options.group)):
@@ -107,8 +116,25 @@ class TablesAdapter(Adapter):
                 self.nodes.column(name)
         for table, columns in self._node_features(), self._edge_features(self.edges):
             labels = [name for name in options.label if name in table]
+            may_be_time = table is self.nodes or table is labelled or options.time
+            if may_be_time or self.lists_edges:
+                ask_about_times(table, columns, options, "" if may_be_time else None)
             check_cells(table, [*columns, *labels], options)
             check_measurements(table, [*columns, *labels, *filter(None, [self.role(table, "weight")])], options)
+
+    def settle_direction(self, tables: Sequence[Table]) -> None:
+        """Follow Gephi's column ``Type`` in some tables of edges, unless the settings give the direction."""
+        stated = set().union(*map(stated_directions, tables))
+        if self.options.directed is not None or not stated:
+            return
+        if len(stated) > 1:
+            table = next(filter(stated_directions, tables))
+            table.ask(GEPHI_TYPE, "some edges are directed and some are not. Give --directed or --undirected")
+        self.options, self.states_direction = self.options.model_copy(update={"directed": "directed" in stated}), True
+
+    def node_times(self, graphs: PackedGraphs, times: np.ndarray) -> np.ndarray:
+        """Complete the nodes' `times`, where they follow from those of other rows."""
+        return times
 
     def has_labels(self) -> bool:
         return all(name in self.nodes for name in self.options.label)
@@ -155,6 +181,8 @@ class TablesAdapter(Adapter):
             matrix=self.matrix,
             blocks=self.blocks,
             left_out=matrix_columns(self.options.ignore, self.blocks),
+            reading=self.reading,
+            states_direction=self.states_direction,
             lists_edges=self.lists_edges,
         )
 
@@ -166,8 +194,9 @@ class TablesAdapter(Adapter):
         if not options.time or not (self.labelled or dataset.is_one_graph):
             return dataset
         nodes.column(options.time)
-        times, edge_times, known = read_times((nodes, options.time), (edges, options.time), (nodes, options.known))
+        times, edge_times, known = self.read_times((nodes, options.time), (edges, options.time), (nodes, options.known))
         assert times is not None
+        times = self.node_times(dataset.graphs, times)
         if not dataset.is_one_graph:
             return replace(dataset, times=pd.Series(times).groupby(self.graph_of_node).max().to_numpy())
         has_label = is_labelled(dataset.labels)
@@ -193,9 +222,8 @@ class TablesAdapter(Adapter):
         return self.features(self.nodes, {self.options.id, self.graph_column, *self.split_columns(self.nodes)})
 
     def _edge_features(self, edges: Table) -> Features:
-        return self.features(
-            edges, {self.options.source, self.options.target, self.graph_column, self.role(edges, "weight")}
-        )
+        roles = {self.options.source, self.options.target, self.graph_column, self.role(edges, "weight")}
+        return self.features(edges, roles)
 
     def _row_ids(self, task: Task, graphs: PackedGraphs) -> dict[str, np.ndarray]:
         ids = {"id": self.nodes.as_given(self.options.id)}

@@ -1,4 +1,4 @@
-"""Files whose cells have types: Parquet, Feather and Excel."""
+"""Files whose cells have types: Parquet, Feather and Excel, and folders of parts."""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -12,11 +12,12 @@ from zoo.datasets.diagnostics import Diagnostics
 from zoo.datasets.own.adapters.frames import as_pandas, column_name, table_of
 from zoo.datasets.own.table import Table
 from zoo.storage.tables import EXCEL, FEATHER, PARQUET
+from zoo.storage.workbooks import read_sheets
 from zoo.system.console import listed
 
 
 def is_typed_file(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in (*PARQUET, *FEATHER, *EXCEL)
+    return Path(path).is_dir() or Path(path).suffix.lower() in (*PARQUET, *FEATHER, *EXCEL)
 
 
 def read_typed_file(
@@ -27,10 +28,11 @@ def read_typed_file(
         return _read_workbook(path, keys, diagnostics, hint)
     with needing_extra("tables", f"Reading {path}"):
         import pyarrow
-        from pyarrow import feather, parquet
-    read = parquet.read_table if path.suffix.lower() in PARQUET else feather.read_table
+        from pyarrow import dataset
+    kind = _format_of(path)
     try:
-        frame = as_pandas(read(path, use_threads=False))  # each thread would keep its own memory
+        parts = dataset.dataset(path, format=kind, partitioning="hive" if path.is_dir() else None)
+        frame = as_pandas(parts.to_table(use_threads=False))  # each thread would keep its own memory
     except (OSError, pyarrow.ArrowException) as error:
         raise ZooError(f"Cannot read {path}: {error if path.exists() else 'No such file or directory'}.") from error
     pyarrow.default_memory_pool().release_unused()
@@ -40,14 +42,20 @@ def read_typed_file(
     return replace(table, unit="row")
 
 
+def _format_of(path: Path) -> str:
+    """Name Arrow's format of a file, or of the parts in a folder."""
+    parts = [part for part in path.rglob("[!._]*") if part.is_file()] if path.is_dir() else [path]
+    endings = {part.suffix.lower() for part in parts}
+    if endings and endings <= set(FEATHER):
+        return "feather"
+    if endings and endings <= {*PARQUET, ""}:
+        return "parquet"
+    raise ZooError(f"The folder {path} is read as one table only if all its parts are Parquet, or all Feather.")
+
+
 def _read_workbook(path: Path, keys: Sequence[str], diagnostics: Diagnostics, hint: str) -> Table:
-    """Read the one sheet that has such a header. What stands above it is skipped, and so are empty rows."""
-    with needing_extra("tables", f"Reading {path}"):
-        from python_calamine import CalamineError
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
-    except (OSError, ValueError, CalamineError) as error:
-        raise ZooError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    """Read the one sheet that has such a header. What stands above it is skipped, as are empty rows and repeats."""
+    sheets = read_sheets(path)
     headers = {name: row for name, sheet in sheets.items() if (row := _header_row(sheet, keys)) is not None}
     if not headers:
         raise ZooError(f"{path} has no header with a column named {keys[0]}. {hint}")
@@ -62,7 +70,8 @@ def _read_workbook(path: Path, keys: Sequence[str], diagnostics: Diagnostics, hi
     is_empty, is_named = cells.isna() | (cells == ""), header.astype(str).str.strip() != ""
     if not is_empty.loc[:, ~is_named].all(axis=None):
         diagnostics.note(f"{path}: a column without a name is left out")
-    cells = cells.mask(is_empty).loc[~is_empty.all(axis=1), is_named].set_axis(header[is_named], axis=1)
+    is_skipped = is_empty.all(axis=1) | cells.eq(header).all(axis=1)
+    cells = cells.mask(is_empty).loc[~is_skipped, is_named].set_axis(header[is_named], axis=1)
     table = table_of(cells.infer_objects(), str(path), diagnostics)
     return replace(table, frame=table.frame.set_axis(np.array(cells.index) + 1), decimal=None, unit="row")
 
