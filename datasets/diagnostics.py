@@ -1,8 +1,10 @@
 """What a user is told about their data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from zoo.core.errors import ZooError
+from zoo.core.errors import OpenQuestionsError, ZooError
 from zoo.system import console
 
 
@@ -23,11 +25,17 @@ class Diagnostics:
             self.questions.append(text)
 
     def raise_questions(self) -> None:
-        if len(self.questions) == 1:
-            raise ZooError(self.questions[0])
         if self.questions:
-            lines = (f"{number}. {text}" for number, text in enumerate(self.questions, 1))
-            raise ZooError("\n".join([f"The data leaves {len(self.questions)} questions open.", *lines]))
+            raise OpenQuestionsError(*self.questions)
+
+    @contextmanager
+    def questions_first(self) -> Iterator[None]:
+        """Raise the questions in place of a fault, which may follow from an answer that is missing."""
+        try:
+            yield
+        except ZooError:
+            self.raise_questions()
+            raise
 
     def note(self, text: str) -> None:
         if text not in self.notes:

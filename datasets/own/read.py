@@ -42,7 +42,11 @@ from zoo.datasets.tasks.classification import Classification
 
 
 def read_problem(
-    data: Any, options: DataOptions, data_dir: Path | None = None, direction_needed_by: str | None = None
+    data: Any,
+    options: DataOptions,
+    data_dir: Path | None = None,
+    direction_needed_by: str | None = None,
+    asks: bool = True,
 ) -> Problem:
     """Read data to train on, split it and check it. `data` is a dataset's name, a loaded dataset or a user's own.
 
@@ -53,8 +57,10 @@ def read_problem(
     problem, keys = _training_problem(data, options, direction_needed_by, ())
     if keys:  # they copy the label, so the graph is made again without them
         problem, _ = _training_problem(data, options, direction_needed_by, tuple(dict.fromkeys(keys)))
-    problem.dataset.diagnostics.raise_questions()
-    check_training_data(problem)
+    if asks:
+        problem.dataset.diagnostics.raise_questions()
+    with problem.dataset.diagnostics.questions_first():
+        check_training_data(problem)
     return problem
 
 
@@ -63,7 +69,7 @@ def _training_problem(
 ) -> tuple[Problem, list[str]]:
     """Take data through all steps, with the relations `emptied`. Return also the keys that copy the label."""
     purpose = Purpose(Reading(clock=Clock.for_training(), emptied=emptied), trains=True)
-    try:
+    with purpose.diagnostics.questions_first():
         problem = without_numbering(_read_for_training(data, options, purpose))
         if isinstance(problem.dataset, RowDataset):
             problem = without_late_labels(with_splits(settle_rows(problem, direction_needed_by)))
@@ -73,9 +79,6 @@ def _training_problem(
             problem = in_canonical_order(without_seen_molecules(problem))
         problem, keys = without_label_copies(_for_rare_classes(problem))
         check_one_graph(problem)
-    except ZooError:
-        purpose.diagnostics.raise_questions()  # the fault may follow from an answer that is missing
-        raise
     return problem, keys
 
 

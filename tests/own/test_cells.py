@@ -20,7 +20,8 @@ def column(cells, separator=";", other="7", **options):
     rows = [f'n{row}{separator}"{cell}"{separator}{other}{separator}{row % 2}' for row, cell in enumerate(cells * 4)]
     Path("nodes.csv").write_text("\n".join([separator.join(["id", "v", "w", "role"]), *rows]), encoding="utf-8")
     Path("edges.csv").write_text("source,target\nn0,n1")
-    return load(**options).x[: len(cells), 0].tolist()
+    are_dates = "2024" in cells[0]
+    return load(numeric="v" if are_dates else (), **options).x[: len(cells), 0].tolist()
 
 
 def days(*parts):
@@ -90,7 +91,7 @@ def test_new_rows_are_read_as_the_training_file_showed(command):
     save(
         nodes.assign(age=["1.250.000", "2.000", "3"] * 20, city=["13/01/2024", "01/02/2024", ""] * 20), edges, sep="\t"
     )
-    run(command)
+    run(command, "--column", "numeric=city")
     save(nodes.assign(age="2.000", city="01/02/2024"), edges.assign(weight=1), sep="\t")
     assert as_read_by("run").x[0, :2].tolist() == [2000, days(2024, 2, 1)]
 

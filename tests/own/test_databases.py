@@ -141,6 +141,8 @@ def test_a_run_with_keys_gives_the_command_that_repeats_it(command):
         *keys,
         "--label",
         "returned",
+        "--column=time=order.placed",
+        "--column=numeric=user.joined",
         "--epochs",
         1,
         "--out",

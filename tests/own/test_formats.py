@@ -40,7 +40,7 @@ def tables():
 
 
 def digest_of(data):
-    return read_problem(data, OwnOptions(label=("kind",))).digest
+    return read_problem(data, OwnOptions(label=("kind",), numeric=("since",))).digest
 
 
 @pytest.mark.parametrize("ending", READERS)
@@ -60,6 +60,7 @@ def test_each_format_is_the_same_data_and_takes_predictions(ending, command):
         f"edges{ending}",
         "--label",
         "kind",
+        "--column=numeric=since",
         "--out",
         "r",
     )

@@ -144,9 +144,13 @@ def test_noise_labels_do_not_come_back_over_two_hops(model):
 def test_a_stored_model_holds_its_labels_and_uses_new_ones(model, capsys):
     nodes, edges = communities()
     result = train(model, (nodes, edges))
-    result.predictor.save("model.safetensors")
-    predictor = zoo.load("model.safetensors")
+    result.predictor.save("model.safetensors", labels=True)
+    result.predictor.save("bare.safetensors")
+    predictor, bare = zoo.load("model.safetensors"), zoo.load("bare.safetensors")
     table = predictor.predict((nodes, edges))
+    pd.testing.assert_frame_equal(shares(bare.predict((nodes, edges))), shares(table), atol=1e-5)
+    bare.predict((nodes[["id"]], edges))
+    assert "No row of this graph has a known label" in capsys.readouterr().err
     without_column = predictor.predict((nodes[["id"]][::-1], edges))
     pd.testing.assert_frame_equal(shares(without_column).loc[table["id"]], shares(table), atol=1e-5)
     assert (table["prediction"] == nodes["kind"])[table["split"] == "test"].mean() == result["test_mean"]

@@ -195,7 +195,12 @@ def test_a_number_for_each_row_or_edge_does_not_make_two_listings_two_edges():
 
 @pytest.mark.parametrize("kind", ["matrix", "dgl", "pyg"])
 def test_a_graph_object_is_as_its_library_means_it(kind):
-    assert direction_of(OBJECTS[kind](*graph(4)))
+    nodes, edges = graph(4)
+    mixed = edges.assign(source=edges["target"].where(edges.index % 2 == 0, edges["source"]))
+    mixed["target"] = edges["source"] + edges["target"] - mixed["source"]
+    assert direction_of(OBJECTS[kind](nodes, mixed))
+    with pytest.raises(zoo.ZooError, match="--directed or --undirected"):  # it may be half of a symmetric matrix
+        direction_of(OBJECTS[kind](nodes, edges))
     assert direction_of(nx.DiGraph(as_networkx(*graph(4)))) is False
 
 

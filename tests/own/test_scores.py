@@ -104,11 +104,11 @@ def test_a_large_offset_changes_nothing(route, mode):
     def predictions(offset):
         times, labels = offset + 20 * SIGNAL.round(1), offset + 20 * (SIGNAL + 0.1 * NOISE)
         save_with(age=times, role=labels)
-        data, label = zoo.Files("nodes.csv", "edges.csv"), "role"
+        data, label, settings = zoo.Files("nodes.csv", "edges.csv"), "role", {"data.numeric": "age"}
         if route == "dgl":
-            data, label = path(60), None
+            data, label, settings = path(60), None, {}
             data.ndata.update({"feat": torch.tensor(times), "label": torch.tensor(labels)})
-        result = zoo.train("mlp", data, label=label, epochs=30, mode=mode)
+        result = zoo.train("mlp", data, label=label, epochs=30, mode=mode, settings=settings)
         return result["test_mean"], zoo.predict(result["folder"], data)["prediction"] - offset
 
     (near, plain), (far, shifted) = predictions(0), predictions(1.7e9)
@@ -133,7 +133,7 @@ def test_small_components_leave_the_large_ones_predictions_alone(capsys):
         return graph
 
     for name, settings in ("new", {}), ("old", {"model.smallest_component": 0}):
-        zoo.train("s2gcn", with_pairs(28), epochs=20, settings=settings, out=name)
+        zoo.train("s2gcn", with_pairs(28), epochs=20, settings=settings | {"data.directed": True}, out=name)
         before, after = (zoo.predict(name, with_pairs(count))["p_1"][:120] for count in (28, 31))
         assert (
             (np.abs(before - after).max() < 1e-6)
@@ -192,7 +192,7 @@ def test_a_failure_is_never_replayed(command):
 @pytest.mark.parametrize("column", ["town", "role"])
 @pytest.mark.parametrize("other", ["MALMÖ", "Malmo\u0308", "\uff2dalmö"], ids=["case", "decomposed", "full-width"])
 def test_one_value_in_two_spellings_is_named(command, column, other):
-    save_with(**{column: [other, *RNG.choice(["Malmö", "Lima"], 59)]})
+    save_with(**{column: [other] * 15 + [*RNG.choice(["Malmö", "Lima"], 45)]})
     if column == "role" and unicodedata.normalize("NFC", other) == "Malmö":  # the very same letters
         assert load().task.names == ("Lima", "Malmö")
         return

@@ -46,6 +46,8 @@ COMMANDS = {
     ),
     "values": (f"compare {VALUES} --trials 1 --models label-propagation,mlp,ensemble", None),
     "kernel": ("compare --smiles molecules.csv --label kind --trials 2 --models fingerprint-kernel", None),
+    "time": (f"run --model gcn {CLASSES} --column time=joined", 3),
+    "links": ("run --model gcn --edges edges.csv --task links --set model.hidden=6 --set train.epochs=6", 3),
 }
 
 
@@ -111,7 +113,8 @@ def record():
         winners = [path.name for path in Path("finished", name).glob("trial*")]
         for inner in rows or winners or [""]:
             path = Path("finished", name, inner)
-            predictions = zoo.predict(path, coverage=0.8 if rows else None).to_dict("list")
+            asked = {"pairs": "edges.csv"} if name == "links" else {"coverage": 0.8 if rows else None}
+            predictions = zoo.predict(path, **asked).to_dict("list")
             case["models"][inner] = {"predictions": predictions, "scores": printed_by(f"eval {path}")}
         if updates:
             stop_after(updates, command)

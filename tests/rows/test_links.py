@@ -41,7 +41,7 @@ def test_on_a_random_graph_every_model_scores_chance_and_a_warning_says_so():
 
 @pytest.mark.parametrize("model", ["common-neighbors", "boosted-trees", *EVERY_MODEL])
 def test_every_model_finds_the_links_of_near_points(model):
-    settings = {"data.directed": False, "data.rivals": 8}
+    settings = {"data.directed": False, "data.ranked": 5}
     assert on_test(fit(model, nearby(60), **LINKS, **settings))["roc-auc"] > 0.8
 
 
@@ -64,7 +64,7 @@ def test_the_reported_ranks_are_those_among_all_candidates():
     """Every candidate is scored as a user would, on the edges outside the test part."""
     result = fit("boosted-trees", nearby(), **LINKS, **{"data.directed": True})
     edges = pd.read_csv("run/split.csv")
-    nodes = pd.DataFrame({"id": np.unique(edges[["source", "target"]])})
+    nodes = pd.DataFrame({"id": np.unique(edges.query("split != 'test'")[["source", "target"]])})
     pairs = nodes.merge(nodes, "cross").set_axis(["source", "target"], axis=1).query("source != target")
     pairs = pairs.merge(edges, "left").query("split not in ('train', 'val')")
     pairs = pairs.merge(edges.query("split == 'test'")[["source"]].drop_duplicates())
@@ -109,7 +109,7 @@ def test_links_join_the_two_sides(form):
 
 def test_features_find_the_links_that_the_graph_cannot():
     nodes = pd.DataFrame({"id": [f"n{number}" for number in range(4000)], "club": np.arange(4000) // 2 % 10})
-    edges, settings = table(np.arange(400).reshape(-1, 2)), LINKS | {"data.rivals": 8}  # no two edges touch
+    edges, settings = table(np.arange(400).reshape(-1, 2)), LINKS | {"data.ranked": 5}  # no two edges touch
     with_clubs = fit("boosted-trees", (nodes, edges), "with", **settings, **{"data.categorical": "club"})
     assert on_test(with_clubs)["roc-auc"] > 0.85
     assert on_test(fit("boosted-trees", (nodes[["id"]], edges), "without", **settings))["roc-auc"] < 0.7
@@ -135,7 +135,7 @@ def test_a_comparison_predicts_from_the_command_line(command, monkeypatch):
     quick = [f"--set={key}={value}" for key, value in QUICK.items()]
     models = "--models=common-neighbors,boosted-trees,gcn,ensemble"
     printed = command("compare", "--task=links", "--edges=edges.csv", models, "--trials=1", "--out=c", *quick)
-    assert "against random pairs" in printed
+    assert "roc-auc" in printed
     assert "The chosen model on" not in Path("c/report.html").read_text()
     result = json.loads(Path("c/result.json").read_text())
     assert json.loads(command("eval", "c", "--json"))["test"] == pytest.approx(result["test_mean"])

@@ -58,7 +58,7 @@ def test_a_timeline_counts_what_came_strictly_before():
 
 @pytest.mark.parametrize("sides", [np.full(SIZE, -1), np.arange(SIZE) % 2])
 def test_each_candidate_is_drawn_as_often_as_its_weight_says(sides):
-    candidates, repeats = Candidates(GRAPHS, False, sides, may_repeat=False, sources=1, is_link=slice(None)), 3000
+    candidates, repeats = Candidates(GRAPHS, sides, EDGES, is_ordered=False, sources=1), 3000
     drawn = candidates.draw(np.zeros(repeats, int), Sampling(sure=2, listed=6, far=4), np.random.default_rng(0))
     is_candidate = [node != 0 and node not in GRAPH[0] and sides[node] != 0 for node in range(SIZE)]
     np.testing.assert_allclose(np.bincount(drawn.targets, drawn.stands_for, SIZE) / repeats, is_candidate, atol=0.15)
@@ -83,8 +83,6 @@ def test_the_nearest_candidates_are_found_behind_a_hub():
     """Node 0 reaches 600 others through one hub. Those that share a second neighbour with it come first."""
     edges = np.array([(0, 1), (0, 2), *((1, node) for node in range(3, 603)), *((2, node) for node in range(590, 603))])
     edges = np.vstack([edges, [(node, 603) for node in range(300, 500)]])
-    candidates = Candidates(
-        PackedGraphs.single(604, *edges.T), False, np.full(604, -1), may_repeat=False, sources=1, is_link=slice(None)
-    )
+    candidates = Candidates(PackedGraphs.single(604, *edges.T), np.full(604, -1), edges, is_ordered=False, sources=1)
     drawn = candidates.draw(np.zeros(1, int), Sampling(sure=14, listed=14, far=0), np.random.default_rng(0))
     assert sorted(drawn.targets) == list(range(590, 604))

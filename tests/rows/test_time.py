@@ -154,7 +154,7 @@ def test_a_model_that_read_the_time_as_a_feature_goes_on_doing_so():
     [
         (payments().assign(time="2024-01-01"), BAD, "too few distinct times"),
         (payments().assign(time=lambda edges: edges["time"].mask(edges.index == 4)), BAD, "line 5.*has no time"),
-        (payments().assign(time=lambda edges: edges.index // 9), {"data.task": "links"}, "holds no dates"),
+        (payments().assign(time=lambda edges: edges.index // 9), {"data.task": "links"}, "time=time if it says when"),
         (payments().assign(seen=3.0), BAD | {"data.known": "seen"}, "same kind of time"),
         (payments().drop(columns="time"), BAD | {"data.known": "amount"}, "own times too"),
         (payments(), BAD | {"data.time": "when"}, "needs a column named when"),

@@ -55,7 +55,7 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
             with plain_faults():
                 command(**values)
         except ZooError as error:
-            print(f"Error: {printable(str(error))}", file=sys.stderr)
+            print("Error:", "\n".join(map(printable, error.lines())), file=sys.stderr)
             raise typer.Exit(2) from None
         except KeyboardInterrupt as stop:
             print(str(stop) or "Stopped.", file=sys.stderr)

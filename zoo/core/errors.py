@@ -8,6 +8,23 @@ from contextlib import contextmanager
 class ZooError(ValueError):
     """A fault in the user's input or set-up. Its message names the cause and the remedy."""
 
+    def lines(self) -> list[str]:
+        """Return the lines of the message. A line break inside one of them comes from a user's text."""
+        return [str(self)]
+
+
+class OpenQuestionsError(ZooError):
+    """The data can be read in several ways. Each argument is a question, with the flags that answer it."""
+
+    def lines(self) -> list[str]:
+        if len(self.args) == 1:
+            return list(self.args)
+        numbered = (f"{number}. {text}" for number, text in enumerate(self.args, 1))
+        return [f"The data leaves {len(self.args)} questions open.", *numbered]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
 
 class WriteError(ZooError):
     """A file cannot be written. That is no fault of the model in hand, so it ends the whole command."""

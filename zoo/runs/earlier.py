@@ -52,6 +52,11 @@ def resume_earlier(
     for folder in folders:
         with suppress(ZooError, KeyError):
             record = read_record(folder / record_file[0], record_file[1])
+            if "earlier" not in record:
+                if _has_guessed(request, record, has_same_settings) and (out or not _is_finished(folder, record)):
+                    _keep_guesses(request.problem, folder)
+                    return request, folder
+                continue
             earlier = record["earlier"]
             given = flattened({group: request.given(group) for group in grouped({})})
             implied = {key: value for key, value in earlier["implied"].items() if key not in given}
@@ -76,6 +81,21 @@ def resume_earlier(
                     )
                 return replace(as_begun, known_problem=replace(problem, was_begun_earlier=True)), folder
     return request, out
+
+
+def _has_guessed(request: Request, record: Record, has_same_settings: Callable[[Request, Record], bool]) -> bool:
+    """Tell whether a folder was begun on this very data, by a release that did not ask today's questions."""
+    if not (request.is_own and request.problem.dataset.diagnostics.questions):
+        return False
+    has_same_data = record.get("design", record)["data_digest"] == request.problem.users_digest
+    return has_same_data and has_same_settings(request, record)
+
+
+def _keep_guesses(problem: Problem, folder: Path) -> None:
+    diagnostics = problem.dataset.diagnostics
+    for question in diagnostics.questions:
+        diagnostics.warn(f"An earlier release began {folder} without asking this. For another --out: {question}")
+    diagnostics.questions.clear()
 
 
 def _is_finished(folder: Path, record: Record) -> bool:

@@ -63,6 +63,9 @@ def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> 
         if changes := _changes(old, stage.deciding()):
             return [f"in stage {number}, {change}" for change in changes]
     if stored["data_digest"] != data_digest:
+        data = stored["settings"]["data"]
+        if data.get("task") == "links" and "ranked" not in data:
+            return ["an earlier release scored its links against other negatives"]
         return ["its data differ"]
     if stored["start_digest"] != plan.start_digest and not (plan.starts_at_random and stored.get("starts_at_random")):
         return ["it began from other weights"]

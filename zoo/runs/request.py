@@ -83,14 +83,17 @@ class Request:
 
     @cached_property
     def problem(self) -> "Problem":
-        """The data, read and split. What a checkpoint to start from has seen is in no held-out part."""
+        """The data, read and split. What a checkpoint to start from has seen is in no held-out part.
+
+        Its open questions wait for `introduce`, as a folder that an earlier release began has settled them.
+        """
         from zoo.datasets.own.read import read_problem
 
         if self.known_problem is not None:
             return self.known_problem
         if self.is_own:
             options, start = OwnOptions.parse(self.given("data"), "data."), self.given("train").get("init_from")
-            problem = read_problem(self.data, options, direction_needed_by=self._direction_needed_by())
+            problem = read_problem(self.data, options, direction_needed_by=self._direction_needed_by(), asks=False)
         else:
             settings = self.plan().settings
             problem, start = read_problem(settings.dataset_name, settings.data, self.data_dir), settings.train.init_from
@@ -112,11 +115,12 @@ class Request:
         return {}
 
     def introduce(self) -> None:
-        """Say what was understood of a user's own data."""
+        """Say what was understood of a user's own data, or raise the questions that it leaves open."""
         if not self.is_own:
             return
         from zoo.datasets.own.summary import summary
 
+        self.problem.dataset.diagnostics.raise_questions()
         for line in summary(self.problem):
             note(line)
 

@@ -228,7 +228,8 @@ class DatabaseAdapter(TablesAdapter):
             return
         sample = table.rows(slice(0, 20))
         options = self._types[kind].options
-        named = (ids, *options.label, *options.ignore, *options.numeric, *options.categorical, *options.text)
+        keys = (key for owner, key, _ in self._keys if owner == kind)
+        named = (ids, *keys, *options.label, *options.ignore, *options.numeric, *options.categorical, *options.text)
         for other in (name for name in nodes.frame if name not in (*named, *nodes.copied)):
             if nodes.column(other).dtype.kind in "fmMb" or len(nodes.distinct(other)[1]) < len(nodes):
                 continue

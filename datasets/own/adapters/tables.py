@@ -107,6 +107,8 @@ class TablesAdapter(Adapter):
             ask_about_shared_ids(self.edges, options)
         if options.graph:
             self.nodes.column(options.graph)
+        if options.time and options.time not in self.edges:
+            self.nodes.column(options.time)
         for name in filter(None, (options.split, options.group)):
             labelled.column(name)
         if options.weight:
