@@ -36,18 +36,20 @@ class NewLinks(Task):
         return outputs, targets[:, [IS_LINK]]
 
     def scores(self, collected: Arrays) -> Scores:
-        """A tie counts as half a loss. The score of the ranked edges has a 95% margin of error, as ``mrr-margin``."""
+        """A tie counts as half a loss. Each score has a 95% margin of error, as ``mrr-margin``."""
         scores, labels = collected["outputs"][:, 0], collected["labels"]
         is_link, is_ranked = labels[:, IS_LINK] == 1, labels[:, IS_RANKED] == 1
         edges = np.cumsum(is_link) - 1
-        losses = np.heaviside(scores - scores[is_link][edges], 0.5) * (is_ranked & ~is_link)
-        ranks = 1 + np.bincount(edges, losses)[is_ranked[is_link]]
+        losses = np.heaviside(scores - scores[is_link][edges], 0.5)
+        ranks = 1 + np.bincount(edges, losses * (is_ranked & ~is_link))[is_ranked[is_link]]
         by_edge = {"mrr": 1 / ranks, **{name: ranks <= most for name, most in HITS.items()}}
         is_plain = is_link | ~is_ranked
         return {
             **{name: metrics.mean_or_none(values) for name, values in by_edge.items()},
             "roc-auc": metrics.roc_auc(labels[is_plain, IS_LINK], scores[is_plain]),
             **{name + MARGIN: margin_of_mean(values) for name, values in by_edge.items()},
+            # Each edge against its own candidate varies more than against all of them, so this margin errs wide.
+            "roc-auc" + MARGIN: margin_of_mean(losses[is_plain & ~is_link]),
             RANKED: float(len(ranks)),
         }
 

@@ -4,7 +4,8 @@
     python -m tests.benchmarks.link_problems --generate 200000 FOLDER OUT run --model boosted-trees
 
 FOLDER is laid out as for `node_problems`. A problem of the kind ``links`` is split by the zoo itself, with one seed for
-each draw. ``--generate`` instead makes a graph of so many nodes in OUT, trains on it, and times ``--top 10``.
+each draw. Its ``seal-roc-auc`` follows SEAL's protocol, which flatters, only to stand beside that paper's figures.
+``--generate`` instead makes a graph of so many nodes in OUT, trains on it, and times ``--top 10``.
 """
 
 import argparse
@@ -15,8 +16,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import spatial
+from sklearn.metrics import roc_auc_score
 
+import zoo
 from tests.benchmarks.node_problems import run_zoo
+
+SEALS_GRAPHS = ("usair", "ns", "yeast", "power", "router")
 
 
 def generated(size):
@@ -40,12 +45,27 @@ def time_generated(size, out, command):
     print(f"training {trained['wall_seconds']:.0f} s, --top 10 {proposed['wall_seconds']:.0f} s, at most {peak:.1f} GB")
 
 
+def seal_roc_auc(run, data, seed):
+    """Score all test edges against as many pairs of any two nodes that no edge joins, as Zhang and Chen (2018) do."""
+    nodes, edges = pd.read_csv(data / "nodes.csv.gz"), pd.read_csv(run / "split.csv")
+    ends, is_tested = edges[["source", "target"]], edges["split"] == "test"
+    linked = set(map(frozenset, ends.to_numpy()))
+    drawn = np.random.default_rng(seed).choice(nodes["id"], (3 * is_tested.sum(), 2))
+    others = [tuple(pair) for pair in drawn if pair[0] != pair[1] and frozenset(pair) not in linked][: is_tested.sum()]
+    pairs = [*map(tuple, ends[is_tested].to_numpy()), *others]
+    scores = zoo.predict(run, (nodes, ends[~is_tested]), pairs=pairs)["score"]
+    return roc_auc_score(np.arange(len(pairs)) < is_tested.sum(), scores)
+
+
 def measure(problem, data, out, seed, command):
     record = out / "measured.json"
     if not record.exists():
         flags = {"label": problem["label"]} if problem.get("label") else {"task": "links"}
         flags |= {"nodes": data / "nodes.csv.gz", "edges": data / "edges.csv.gz", "set": f"data.seed={seed}"}
-        record.write_text(json.dumps(run_zoo(out, [*command, "--json"], flags | {"out": out / "run"})))
+        result = run_zoo(out, [*command, "--json"], flags | {"out": out / "run"})
+        if problem["name"] in SEALS_GRAPHS:
+            result["runs"][0]["scores"]["test"]["seal-roc-auc"] = seal_roc_auc(out / "run", data, seed)
+        record.write_text(json.dumps(result))
     return json.loads(record.read_text())
 
 

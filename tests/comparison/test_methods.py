@@ -16,7 +16,7 @@ from zoo.datasets.fingerprints import FOLDED
 from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.labels import make_task
 from zoo.predictors import conformal
-from zoo.search.intervals import jackknife
+from zoo.search.intervals import Estimate, jackknife
 from zoo.search.selection import greedy_weights
 
 
@@ -127,3 +127,9 @@ def test_conformal_answers_cover_new_items_though_the_model_is_overconfident(kin
         conformal.calibration(task, expected[:4000], labels[:4000]), 0.9, kind != "regression"
     )
     assert conformal.measure(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("count", [22, 200])
+def test_a_perfect_score_has_clopper_and_pearsons_bound(count):
+    low, high = Estimate(1.0, np.ones(count), count).interval
+    assert (low, high) == pytest.approx(stats.binomtest(count, count).proportion_ci())

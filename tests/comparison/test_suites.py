@@ -104,9 +104,8 @@ def test_the_shipped_results_keep_their_suites_protocol():
         assert [(run.split, run.seed) for run in record.finished] == runs
         assert record.recipe == f"{member['trials']} trials"
         assert record.parameters is None or record.parameters == pytest.approx(member["parameters"], rel=0.1)
-        assert record.settings["data"] == data_options(record.dataset).parse(member.get("data", {})).model_dump(
-            mode="json"
-        )
+        options = data_options(record.dataset)
+        assert options.parse(record.settings["data"]) == options.parse(member.get("data", {}))
 
 
 @pytest.mark.parametrize("runs", [2, 3, 4, 5, 10, 31])

@@ -40,6 +40,21 @@ def test_recall():
     assert len(found[-1].x) == 30_003
 
 
+def test_recall_with_few_of_its_tokens_keeps_their_meaning():
+    found = samples("associative-recall", used_tokens=6)
+    keys, values = ({token for _, x, _, _ in found for token in x.argmax(1)[start:-3:2].tolist()} for start in (0, 1))
+    everything = samples("associative-recall")
+    assert (len(keys), len(values), found[0].x.shape[1]) == (3, 3, 32)
+    assert keys < {token for _, x, _, _ in everything for token in x.argmax(1)[:-3:2].tolist()}
+    assert {y.item() for _, _, y, _ in found} <= values
+
+
+@pytest.mark.parametrize("nodes", [100, 101, 111, 150])
+def test_regions_of_any_size_stay_within_their_nodes(nodes):
+    graphs = zoo.load_dataset("regions", nodes=nodes).graphs
+    assert np.max(graphs.edges()) < graphs.num_nodes == nodes
+
+
 @pytest.mark.parametrize("name", ["lr-cluster", "cluster"])
 def test_one_node_reveals_each_cluster(name):
     for graph, x, y, _ in samples(name):

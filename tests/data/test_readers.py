@@ -66,7 +66,8 @@ def test_contacts_are_pairs_in_both_directions_and_no_edges(tmp_path):
     sample = data.batch([0])
     pairs = set(zip(sample.y.heads.tolist(), sample.y.tails.tolist(), strict=True))
     assert pairs == {(0, 5), (5, 0), (0, 6), (6, 0)}
-    assert (sample.graph.num_nodes(), sample.graph.num_edges(), sample.x[0, 0]) == (7, 12, 0)  # hydrogen is a node
+    assert (sample.graph.num_nodes(), sample.graph.num_edges(), sample.x[0, 0]) == (10, 18, 0)  # hydrogen is a node
+    assert not sample.x[:, 1].any()  # the coordinates make no atom chiral
 
 
 def test_negative_pairs_stay_in_their_graph_and_are_no_contacts(tmp_path):
@@ -82,7 +83,7 @@ def test_negative_pairs_stay_in_their_graph_and_are_no_contacts(tmp_path):
     }
     assert (pairs.labels == 0).sum() == 2 * (pairs.labels == 1).sum() == 16
     assert not found[0] & found[1]
-    assert all((head < 7) == (tail < 7) and head != tail for head, tail in found[0])
+    assert all((head < 10) == (tail < 10) and head != tail for head, tail in found[0])
 
 
 @pytest.mark.parametrize("folder_name", ["ogbn_products", "products"])

@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import zoo
+from zoo.runs.result import Result
 
 KEY = "dgl-zoo checkpoint"
 FIRST_RELEASE = Path(__file__).parents[1] / "released/format1/finished/split0-seed0/model.safetensors"
@@ -53,3 +54,14 @@ def test_a_change_that_still_fits_is_found_by_the_digest(change):
     assert zoo.load_pretrained(edited(path, lambda *_: None)).signature.out_dim == 5
     with pytest.raises(zoo.ZooError, match="digest"):
         zoo.load_pretrained(edited(path, change))
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "result.json"])
+def test_a_record_that_is_nested_without_end_is_refused(name):
+    nested = '{"format": 3, "kind": "checkpoint", "x": ' + "[" * 100_000 + "]" * 100_000 + "}"
+    if name == "result.json":
+        Path(name).write_text(nested)
+    else:
+        save_file({"x": torch.zeros(1)}, name, {KEY: nested})
+    with pytest.raises(zoo.ZooError, match=r"damaged|Cannot read"):
+        Result.read(Path(name)) if name == "result.json" else zoo.load(name)

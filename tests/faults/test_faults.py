@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import dgl
@@ -15,6 +16,9 @@ from filelock import FileLock
 
 import zoo
 from tests.runs import SMALL, assert_same_run, labelled_graph
+from zoo.ops.modes import full_precision
+from zoo.system.devices import memory_advice
+from zoo.system.parallel import shielding_new_processes
 from zoo.trainers.loop import Trainer
 
 TINY = ["run", "--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
@@ -103,3 +107,25 @@ def test_a_decomposition_of_half_a_million_nodes_that_cannot_fit_is_refused(mode
     graph = dgl.graph((nodes.repeat(2), torch.cat([nodes.roll(1), torch.randperm(len(nodes))])))
     with pytest.raises(zoo.ZooError, match=f"needs about [\\d,.]+ GB.*{remedy}"):
         zoo.create_model(model, 1, 2, **settings).prepare(graph)
+
+
+@pytest.mark.parametrize("text", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"])
+def test_every_way_in_which_a_gpu_is_full_ends_in_advice(text):
+    with pytest.raises(zoo.ZooError, match="Use less"), memory_advice("Use less."):
+        raise RuntimeError(text)
+
+
+def test_a_layer_leaves_tf32_following_the_global_switch(monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
+    with warnings.catch_warnings(action="ignore"), full_precision(torch.device("cuda")):
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    torch.backends.fp32_precision = "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+
+
+def test_a_process_that_starts_under_the_shield_does_not_get_ctrl_c():
+    program = "import os, signal; os.kill(os.getpid(), signal.SIGINT); print('alive')"
+    with shielding_new_processes():
+        child = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True)
+    assert child.communicate()[0] == "alive\n"
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])

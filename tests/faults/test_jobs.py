@@ -132,6 +132,8 @@ def test_the_default_follows_the_cores_the_memory_and_the_gpus(monkeypatch):
     assert [chosen(count, repeatable=True)[1] for count in (1, 2, 8)] == [1, 1, 1]
     assert [chosen(device="cuda"), chosen(device="cuda:1")] == [("cuda:0", "cuda:1", "cuda:2"), ("cuda:1",)]
     assert chosen(4, "cuda")[-1] == "cuda:0"
+    on_gpus, on_cpu = (jobs.Jobs.choose(None, device, problem, 100, False, False) for device in ("cuda", "cpu"))
+    assert [on_gpus.beside(on_cpu).for_baselines, on_cpu.beside(on_cpu).for_baselines] == [5, 0]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.runs import SMALL, labelled_graph
 from tests.servers import serving
 from tests.shops import orders
 from zoo.predictors import chemistry
+from zoo.predictors.remote import fetch
 
 MOLECULES = pd.DataFrame({"smiles": ["C" * size + end for size in range(1, 14) for end in "NO"], "y": [0, 1] * 13})
 
@@ -58,7 +59,15 @@ def test_what_no_checkpoint_could_rebuild_is_refused():
             zoo.save(given, "mine.safetensors")
 
 
-@pytest.mark.parametrize("name", ["{}/a/model.safetensors", "hf://you/a", "hf://you/a/model.safetensors@v1"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{}/a/model.safetensors",
+        "hf://you/a",
+        "hf://you/a/model.safetensors@v1",
+        "hf://models/you/a@v1/model.safetensors",
+    ],
+)
 def test_an_address_is_fetched_checked_and_then_works_offline(name, monkeypatch, command):
     zoo.save(tied_model(), path := Path("a/model.safetensors"))
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -98,17 +107,28 @@ def test_what_is_no_checkpoint_is_refused_and_not_kept(name, spoil, message, mon
         with pytest.raises(zoo.ZooError, match=message):
             zoo.load(name.format(address))
         assert not Path("ran").exists()
-        if "hf" not in name:
+        if "hf" not in name:  # on the Hub, a new file is a new commit
             zoo.save(tied_model(), path)
             assert zoo.load(name.format(address)).name == "gcn"
 
 
-def test_a_token_in_a_url_is_neither_printed_nor_shared(monkeypatch, capsys):
+@pytest.mark.parametrize("name", ["{}/a/model.safetensors", "hf://you/a"])
+def test_a_cached_file_that_was_damaged_is_fetched_again(name, monkeypatch):
+    zoo.save(tied_model(), "a/model.safetensors")
+    with serving(monkeypatch) as (address, _):
+        cached = fetch(name.format(address))
+        cached.write_bytes(cached.read_bytes()[:-4] + b"junk")
+        assert is_tied(zoo.load_pretrained(name.format(address)))
+
+
+def test_the_secrets_of_a_url_are_in_no_file_and_no_message(monkeypatch, command):
     zoo.save(tied_model(), "model.safetensors")
     with serving(monkeypatch) as (address, _):
-        result = zoo.train("gcn", labelled_graph(), init_from=f"{address}/model.safetensors?token=hush", settings=SMALL)
-    result.predictor.save("shared.safetensors")
-    assert "hush" not in capsys.readouterr().err and b"hush" not in Path("shared.safetensors").read_bytes()
+        url = address.replace("//", "//me:hush@") + "/model.safetensors?token=hush"
+        result = zoo.train("gcn", labelled_graph(), init_from=url, settings=SMALL, out="runs/tuned")
+    result.predictor.save("runs/shared.safetensors")
+    assert "hush" not in command("leaderboard", "runs") + command.notes
+    assert not [path for path in Path("runs").rglob("*") if path.is_file() and b"hush" in path.read_bytes()]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +141,20 @@ def test_a_card_tells_what_the_file_holds_names_no_path_and_repeats_the_scores(h
     for name in "order", "item":
         tables[name].to_csv(folder / f"{name}.csv", index=False)
     flags = [f"--nodes={name}={folder / name}.csv" for name in ("order", "item")]
-    command(*how, *flags, "--key", "order.item=item", "--label", "returned", "--out", folder / "run")
-    command("card", folder / "run", "--out", "shared")
+    command(
+        *how,
+        *flags,
+        "--key",
+        "order.item=item",
+        "--label",
+        "returned",
+        "--column=numeric=placed",
+        "--out",
+        folder / "run",
+    )
+    command("card", folder / "run", "--out", "bare")
+    assert "Labels" not in command.notes + Path("bare/README.md").read_text()
+    command("card", folder / "run", "--out", "shared", "--with-labels")
     assert "Labels" in command.notes
     card = Path("shared/README.md").read_text()
     assert all(word in card for word in ("Labels: ", "Ids: ", "`` order.`<b>` ``", "`torch ", "Test `accuracy`"))

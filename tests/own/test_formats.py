@@ -2,13 +2,16 @@
 
 import sys
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import polars
 import pyarrow
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -147,3 +150,62 @@ def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(cells):
         written = [Written.of(cell) for cell in cells]
         np.testing.assert_array_equal(quick, [number.value(".") if number else np.nan for number in written])
         assert "." not in "".join(cells) or any(number and number.decimal_mark == "." for number in written)
+
+
+@pytest.mark.parametrize("ending", [".graphml", ".gexf", ".gml"])
+def test_a_graph_file_is_the_graph_that_networkx_wrote(ending):
+    graph = nx.relabel_nodes(nx.karate_club_graph(), str)
+    getattr(nx, f"write_{ending[1:]}")(graph, f"club{ending}")
+    options = OwnOptions(label=("club",))
+    found, expected = (read_problem(data, options).dataset for data in (zoo.Files(edges=f"club{ending}"), graph))
+    np.testing.assert_array_equal(found.labels, expected.labels)
+    np.testing.assert_array_equal(
+        found.graphs.matrix(np.float32).todense(), expected.graphs.matrix(np.float32).todense()
+    )
+
+
+def test_a_folder_of_parts_is_one_table():
+    nodes, edges = tables()
+    Path("nodes").mkdir()
+    Path("nodes/_SUCCESS").touch()
+    for number in range(2):
+        nodes[20 * number : 20 * (number + 1)].to_parquet(f"nodes/part-{number}.parquet", index=False)
+    edges.to_csv("edges.csv", index=False)
+    assert digest_of(zoo.Files("nodes", "edges.csv")) == digest_of(tables())
+
+
+def test_a_databases_decimals_and_a_repeated_header_change_nothing():
+    nodes, edges = tables()
+    as_decimals = nodes.assign(ID=[Decimal(f"{number}.0000000000") for number in nodes["ID"]])
+    assert digest_of((as_decimals, edges)) == digest_of(tables())
+    nodes.to_csv("nodes.csv", index=False)
+    Path("edges.csv").write_text(edges[:20].to_csv(index=False) + edges[20:].to_csv(index=False))
+    assert digest_of(zoo.Files("nodes.csv", "edges.csv")) == digest_of(tables())
+
+
+def test_sparks_vectors_and_the_categories_and_lists_of_polars_are_read():
+    nodes, edges = tables()
+    values = np.sin(np.arange(120.0)).reshape(40, 3) ** 2 * [1, 0, 1]
+    dense = [{"type": 1, "size": None, "indices": None, "values": row} for row in values[:20]]
+    few = [{"type": 0, "size": 3, "indices": [0, 2], "values": row[[0, 2]]} for row in values[20:]]
+    assert digest_of((nodes.assign(v=dense + few), edges)) == digest_of((nodes.assign(v=list(values)), edges))
+    frame = polars.from_pandas(nodes).with_columns(
+        polars.col("colour").cast(polars.Categorical), tags=polars.lit(["a", "b"])
+    )
+    options = OwnOptions(label=("kind",), numeric=("since",), ignore=("tags",))
+    assert read_problem((frame, edges), options).digest == digest_of(tables())
+
+
+def test_a_small_workbook_that_stands_for_gigabytes_is_refused():
+    with xlsxwriter.Workbook("nodes.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["id", "kind"])
+        sheet.write(6000, 16_000, "stray")
+    with pytest.raises(zoo.ZooError, match="stray cells"):
+        digest_of(zoo.Files("nodes.xlsx", "nodes.xlsx"))
+
+
+@pytest.mark.parametrize("text", ["a\rb", "a\nb", "a\r\nb"])
+def test_a_line_break_in_a_cell_does_not_split_its_row(text):
+    write_table(Path("out.csv"), [pd.DataFrame({"id": [text, "c"], "value": [1, 2]})])
+    assert pd.read_csv("out.csv")["id"].tolist() == [text, "c"]

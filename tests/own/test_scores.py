@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import r2_score
@@ -202,3 +203,11 @@ def test_one_value_in_two_spellings_is_named(command, column, other):
     else:
         (warning,) = [text for text in run(command)["warnings"] if "of its own" in text]
     assert (f"column {column}" in warning, other in warning, "Lima" in warning) == (True, True, False)
+
+
+def test_edges_that_tell_nothing_do_not_hurt_the_boosted_trees():
+    rng = np.random.default_rng(0)
+    mass = rng.normal(size=600)
+    nodes = pd.DataFrame({"id": range(600), "mass": mass, "force": 3 * mass + 0.1 * rng.normal(size=600)})
+    data = nodes, pd.DataFrame(rng.integers(600, size=(1200, 2)), columns=["source", "target"])
+    assert zoo.train("boosted-trees", data, label="force")["test_mean"] < 0.25  # the noise alone gives 0.08

@@ -299,3 +299,11 @@ def test_new_labels_are_spread_and_held_out_ones_are_not():
     assert (found["prediction"] == nodes["y"])[asked].all()
     misled = flipped(nodes[:120], found["split"][:120] != "train"), old[1]
     pd.testing.assert_frame_equal(predictor.predict(misled), predictor.predict((nodes[:120][["id"]], old[1])))
+
+
+def test_an_estimator_takes_a_random_state_and_one_column_of_samples():
+    smiles, labels = ["C" * size + end for size in range(1, 16) for end in "NO"], [0, 1] * 15
+    estimator = zoo.GraphClassifier("constant", random_state=np.random.RandomState(0))
+    assert len(estimator.fit([[text] for text in smiles], labels).predict(np.array(smiles)[:, None])) == 30
+    with pytest.raises(zoo.ZooError, match="one column"):
+        estimator.fit(np.column_stack([smiles, smiles]), labels)

@@ -18,9 +18,11 @@ from zoo.datasets.options import OwnOptions
 from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.read import read_problem
 from zoo.predictors import links as predicting
+from zoo.predictors import retrieval
 from zoo.views.sights import sights
 
 LINKS = {"data.task": "links"}
+ENDS = ["source", "target"]
 
 
 def on_test(result):
@@ -147,8 +149,10 @@ def test_a_comparison_predicts_from_the_command_line(command, monkeypatch):
     command("predict", "c/ensemble", "--pairs=top.csv", "--out=scores.csv")
     pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), top.drop(columns="rank"), atol=1e-6)
     monkeypatch.setattr(predicting, "CHUNK_PAIRS", 500)
-    near = zoo.predict("c/ensemble", top=3, settings={"data.rivals": 20})
-    assert (near["target"] == top["target"]).mean() > 0.9
+    Path("some.csv").write_text("source\nn7\nn3\n")
+    command("predict", "c/ensemble", "--top=3", "--for=some.csv", "--out=few.csv")
+    expected = top.set_index("source").loc[["n7", "n3"]].reset_index()
+    pd.testing.assert_frame_equal(pd.read_csv("few.csv"), expected, atol=1e-6)
     Path("pairs.csv").write_text("source,target\nn1,n2\nn1,nobody\n")
     said = command("predict", "c", "--pairs=pairs.csv", "--out=scores.csv", code=2)
     assert "pairs.csv, line 3, column target: 'nobody' is no id" in said
@@ -176,3 +180,29 @@ def test_a_sweep_with_folds_holds_each_edge_out_once():
 def test_refusals(model, settings, said):
     with pytest.raises(zoo.ZooError, match=said):
         fit(model, nearby(60), **LINKS, **settings)
+
+
+def test_a_sample_of_the_links_is_ranked_exactly_and_its_margin_covers_the_whole():
+    edges = nearby(400)
+    whole, sample = (on_test(fit("common-neighbors", edges, f"r{n}", **LINKS, **{"data.ranked": n})) for n in (999, 40))
+    assert (sample["ranked"], sample["roc-auc"]) == (40, whole["roc-auc"])
+    assert whole["mrr-margin"] < sample["mrr-margin"]
+    assert 0 < abs(sample["mrr"] - whole["mrr"]) < sample["mrr-margin"]
+
+
+def test_top_finds_what_only_the_features_tell(monkeypatch, capsys):
+    """Each shop stocks products of its own genre. Most products are in no shop, so no walk reaches them."""
+    rng, shops, products = np.random.default_rng(0), 80, 1200
+    genre = np.arange(shops + products) % 40
+    nodes = pd.DataFrame(rng.normal(size=(40, 4))[genre] + 0.05 * rng.normal(size=(len(genre), 4))).add_prefix("f")
+    nodes = nodes.assign(id=range(len(genre)))
+    stock = [(shop, shops + shop % 40 + 40 * place) for shop in range(shops) for place in rng.choice(30, 6, False)]
+    data = {"shop": nodes[:shops], "product": nodes[shops:]}, {("shop", "product"): pd.DataFrame(stock, columns=ENDS)}
+    predictor = fit("boosted-trees", data, **LINKS).predictor
+    exact = predictor.predict(data, top=5, sources=list(range(shops)))
+    monkeypatch.setattr(predicting, "EXACT_PAIRS", 0)
+    monkeypatch.setattr(retrieval, "SAMPLED_PAIRS", 0)
+    found = predictor.predict(data, top=5)
+    assert "of the true top 5" in capsys.readouterr().err
+    last = exact.groupby("source")["score"].min()
+    assert (found["score"] >= found["source"].map(last) - 1e-6).mean() > 0.9

@@ -80,7 +80,8 @@ def verdict(comparison: Comparison) -> list[str]:
         return [first, f"In validation, its lead over that answer is {size} the noise."]
     if plain is chosen:
         return [first, "It reads no edge, and no model that does validates better."]
-    worth = "add nothing beyond the noise" if plain.within_noise else "help beyond the noise"
+    helps = not plain.within_noise if comparison.edges_help is None else comparison.edges_help
+    worth = "help beyond the noise" if helps else "add nothing beyond the noise"
     return [first, f"The edges {worth}: the best row without them, {plain.model}, has {score(plain)}."]
 
 

@@ -164,6 +164,8 @@ class Comparison(Result):
     """How much validation score is lost when a column is shuffled, the most first; None if there was no time."""
     without_edges: str | None = None
     """The best row that reads no edge."""
+    edges_help: bool | None = None
+    """Whether the best single model beats that row beyond the noise."""
 
 
 def mean_and_deviation(scores: Iterable[float | None]) -> tuple[float | None, float | None]:

@@ -16,6 +16,7 @@ from zoo.datasets.own.encoder import encode
 from zoo.datasets.own.splitters import split_table
 from zoo.predictors import conformal
 from zoo.predictors.card import Card
+from zoo.predictors.ensembles import ENSEMBLE
 from zoo.predictors.error_scale import fit_scales, scale_inputs, scales_of
 from zoo.predictors.loading import open_row
 from zoo.predictors.predictor import ERROR_SCALE
@@ -95,6 +96,7 @@ class Outcome:
             "refitted": protocol.refits,
             "importance": columns,
             "without_edges": self._without_edges(),
+            "edges_help": self._edges_help(),
         }
         result = Comparison.model_validate(dict(self._result(self.chosen)) | of_comparison)
         result.write(folder)
@@ -229,6 +231,11 @@ class Outcome:
         has_features = not self.protocol.dataset.is_own or bool(encoder.feature_sources(self.protocol.problem))
         has_features |= self.protocol.dataset.task.level == "edge" and bool(encoder.edges)
         return best_of(rows).model if has_features else CONSTANT  # else the degrees stood in for them
+
+    def _edges_help(self) -> bool:
+        """Test the best single model against the best without edges. An ensemble would gain by averaging alone."""
+        best = best_of([row for row in self.rows if row.val and row.model != ENSEMBLE] or self.rows)
+        return any(row.model == self._without_edges() and row.loses_to(best) for row in self.rows)
 
     def _coverage(self, errors: np.ndarray, scales: np.ndarray) -> dict[str, float] | None:
         """Measure how often the chosen model's conformal answers hold the test labels, whose `scales` are given."""

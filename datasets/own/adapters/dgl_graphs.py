@@ -67,7 +67,10 @@ class DGLAdapter(Adapter):
     def as_tables(self) -> Files:
         """Return the one graph as tables, with its nodes' numbers for their ids and their features as a matrix."""
         if len(self.graphs) > 1 or self.graphs[0].batch_size > 1:
-            raise ZooError("Links and times are for one graph. Join these with dgl.merge, or give one of them.")
+            raise ZooError(
+                "Links and times are for one graph. Join these with dgl.merge, or give one of them. In place of the "
+                "parts from RandomLinkSplit, give the whole graph."
+            )
         graph, options = self.graphs[0].cpu(), self.options
         of_nodes = usual_fields(graph.ndata, "the nodes", graph.num_nodes())
         of_edges = usual_fields(graph.edata, "the edges", graph.num_edges())
