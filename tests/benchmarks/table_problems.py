@@ -15,6 +15,7 @@ import numpy as np
 from tests.benchmarks.node_problems import run_zoo
 
 LABELS = {"acm": "paper.area", "imdb": "movie.genre", "chinook": "track.genre"}
+DATES = {"chinook": ["--column=numeric=employee.hiredate", "--column=numeric=invoice.invoicedate"]}
 NETWORKS = ("sage", "gine", "s2gcn", "gcn", "s2gat", "flode-heat")
 
 
@@ -41,7 +42,7 @@ def main():
             record = out / "measured.json"
             if not record.exists():
                 flags = {"label": LABELS[name], "set": f"data.seed={seed}", "out": out / "run"}
-                command = ["compare", *tables_in(given.folder / name), *others, "--json"]
+                command = ["compare", *tables_in(given.folder / name), *DATES.get(name, ()), *others, "--json"]
                 record.write_text(json.dumps(run_zoo(out, command, flags)))
             rows = json.loads(record.read_text())["rows"]
             network = next((row for row in rows if row["model"] in NETWORKS), {})

@@ -9,7 +9,7 @@ import torch
 import zoo
 from tests.own_files import as_read_by, tables
 from tests.rows.graphs import accounts, fit
-from tests.shops import tastes
+from tests.shops import KEYS, orders, tastes
 
 ROLE = {"data.label": "role"}
 
@@ -48,6 +48,16 @@ def test_an_empty_relation_is_fine(model):
     predictor = fit(model, (nodes, relations), **{"data.label": "taste"}).predictor
     relations["user", "hates", "item"] = relations["user", "hates", "item"][:0]
     assert len(predictor.predict((nodes, relations))) == len(nodes["user"])
+
+
+def test_an_empty_table_is_fine():
+    shop = orders(100)
+    shop["user"] = shop["user"].assign(old=shop["user"]["age"] > 40).drop(columns=["age", "joined"])
+    shop["order"] = shop["order"].drop(columns="placed")
+    predictor = fit("boosted-trees", (shop, {}), **{"data.label": "user.old", "data.keys": KEYS}).predictor
+    for name, table in (shop | {"order": shop["order"][:0]}).items():
+        table.to_csv(f"{name}.csv", index=False)
+    assert len(predictor.predict(zoo.Files({name: f"{name}.csv" for name in shop}))) == len(shop["user"])
 
 
 def test_a_heterographs_features_may_be_named_h():

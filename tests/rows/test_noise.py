@@ -105,8 +105,9 @@ def test_new_rows_need_their_history_and_use_every_label_that_was_known():
     }
     predictor = fit("boosted-trees", data(orders[:old]), **settings).predictor
     now = orders.assign(bad=orders["bad"].astype("Int64").where(orders["id"] < old))
-    is_old_customer = np.isin(customers[old:], customers[:old])
-    is_right = predictor.predict(data(now))["prediction"][old:].astype(int) == orders["bad"][old:]
-    assert is_right[is_old_customer].mean() > 0.95  # most of them first ordered in the test part
+    renamed = now.assign(id=now["id"].mask(now["id"].between(0.8 * old, old - 1), now["id"] + 10_000))
+    found, expected = (predictor.predict(data(rows))["p_1"][old:] for rows in (now, renamed))
+    np.testing.assert_allclose(found, expected, atol=1e-6)  # the labels of the test period count as any others
+    assert ((found > 0.5) == orders["bad"][old:]).mean() > 0.75
     with pytest.raises(zoo.ZooError, match=r"data\.history"):
         predictor.predict(data(now[old:]))

@@ -146,10 +146,12 @@ def _link_scores(result: Result) -> str:
     means = {name: mean_and_deviation(scores[name] for scores in tested)[0] for name in next(iter(tested), ())}
     if means.get("roc-auc") is None or not means.get("ranked"):
         return ""
-    ranks = ", ".join(_named_scores({name: mean for name, mean in means.items() if name not in ("loss", "roc-auc")}))
+    of_ranks = {name: mean for name, mean in means.items() if not name.startswith(("loss", "roc-auc"))}
+    ranks = ", ".join(_named_scores(of_ranks))
+    (area,) = _named_scores({name: mean for name, mean in means.items() if name.startswith("roc-auc")})
     return (
         f"Among all candidates of their sources, {means['ranked']:,.0f} test links have {ranks} (at 95%). "
-        f"Against a random candidate, the roc-auc is {format_score(means['roc-auc'] or 0)}."
+        f"Against a random candidate, the test links have {area}."
     )
 
 

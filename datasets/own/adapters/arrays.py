@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 
 from zoo.core.errors import ZooError
+from zoo.datasets.own.adapters.heterographs import ALREADY_SPLIT
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 ARRAYS = ("adjacency", "x", "y", *MASKS)
@@ -103,6 +104,8 @@ def from_pyg(items: Sequence[Any], official_split: Mapping[str, Any] | None = No
     labels_nodes = all(item.y is None or _tensor(item.y).shape[:1] == (item.num_nodes,) for item in items)
     graphs = []
     for item in items:
+        if "edge_label_index" in item and item.y is None:
+            raise ZooError(ALREADY_SPLIT.format("this graph"))
         masks = {key: getattr(item, key, None) for key in MASKS}
         node_fields = {"feat": item.x, "label": item.y if labels_nodes else None, **masks}
         edge_fields = {"feat": item.edge_attr, "weight": getattr(item, "edge_weight", None)}

@@ -150,7 +150,9 @@ class DatabaseAdapter(TablesAdapter):
         )
         column = next((name for name in names if name in table), ROW_NUMBER)
         if column == ROW_NUMBER:
-            table = replace(table, frame=table.frame.assign(**{column: list(map(str, range(1, len(table) + 1)))}))
+            table = replace(
+                table, frame=table.frame.assign(**{column: np.arange(1, len(table) + 1).astype(str).astype(object)})
+            )
         table.require(table.names(column) != "", column, "is empty, but every node needs an id")
         table.require(~ids_of(table, [column]).duplicated(), column, "is there twice")
         return _Source(table, options.model_copy(update={"id": column}))

@@ -13,6 +13,10 @@ from zoo.system.console import listed, note
 
 MASKS = ("train_mask", "val_mask", "valid_mask", "test_mask")
 NAMES_OF_PYG = {"x": "feat", "y": "label", "edge_attr": "feat", "edge_weight": "weight", "edge_label": "label"}
+ALREADY_SPLIT = (
+    "The edge_label of {} belongs to an edge_label_index, as in a part from RandomLinkSplit. Give the whole graph, "
+    "which the zoo splits itself, with any labels of edges in the order of its edge_index."
+)
 # The other names under which a graph holds its features and its times.
 OTHER_NAMES = {"feat": ("h", "x", "feature", "features"), "time": ("timestamp", "edge_time", "node_time")}
 Fields = Mapping[str, Any]
@@ -54,10 +58,7 @@ def from_heterographs(items: Sequence[Sequence[Any]]) -> GraphTables:
 def usual_fields(fields: Fields, owner: str, rows: int) -> dict[str, Any]:
     """Give the features and the times of some nodes or edges their usual names, and name the fields that are unread."""
     if "edge_label_index" in fields:
-        raise ZooError(
-            f"The edge_label of {owner} belongs to an edge_label_index, as in a part from RandomLinkSplit. Give the "
-            "whole graph, which the zoo splits itself, with any labels of edges in the order of its edge_index."
-        )
+        raise ZooError(ALREADY_SPLIT.format(owner))
     found = dict(fields)
     for usual, others in OTHER_NAMES.items():
         if usual not in found and (other := next((name for name in others if name in found), None)):
