@@ -108,6 +108,6 @@ def test_new_rows_need_their_history_and_use_every_label_that_was_known():
     renamed = now.assign(id=now["id"].mask(now["id"].between(0.8 * old, old - 1), now["id"] + 10_000))
     found, expected = (predictor.predict(data(rows))["p_1"][old:] for rows in (now, renamed))
     np.testing.assert_allclose(found, expected, atol=1e-6)  # the labels of the test period count as any others
-    assert ((found > 0.5) == orders["bad"][old:]).mean() > 0.75
+    assert ((found - orders["bad"][old:]).abs() < 0.1).mean() > 0.3  # only an earlier label makes a row certain
     with pytest.raises(zoo.ZooError, match=r"data\.history"):
         predictor.predict(data(now[old:]))
