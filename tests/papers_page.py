@@ -27,6 +27,10 @@ A row's command gives the first of its scores. `zoo leaderboard --all` has the c
 """
 HEADER = "| Experiment and claim | Published | Ours | Verdict | Command |\n|---|---|---|---|---|"
 NEEDS_GPU = "Not run: it is sized for a GPU."
+ONE_SEED = (
+    ", with one seed of the paper's ten, and [another window, eigenspaces and encoding]"
+    "(models.md#where-this-differs-from-the-authors-code) than its code"
+)
 NO_FILES = "Not run: the zoo has not met its full data."
 
 
@@ -106,9 +110,16 @@ def not_run(claim, reason, flags, text=""):
 
 def s2gnn_rows():
     cluster, tree, dag = "s2gcn.lr-cluster.seeds-k", "distance-tree.seeds", "distance-dag.seeds"
-    recall = "--model s2dirgcn --dataset associative-recall"
     return [
-        benchmark("Peptides-func, AP", "s2gcn", "peptides-func", "paper", how=", with one seed of the paper's ten"),
+        benchmark("Peptides-func, AP", "s2gcn", "peptides-func", "paper", how=ONE_SEED),
+        benchmark(
+            "Peptides-func, AP, with the authors' window and eigenspaces",
+            "s2gcn",
+            "peptides-func",
+            "paper",
+            ours="fast",
+            how=", with one seed in a fifth of the time. `paper-periodic` has the full schedule, and no run yet",
+        ),
         benchmark("Peptides-struct, MAE", "s2gcn", "peptides-struct", "paper", NO_FILES),
         order(
             "LR-CLUSTER: more than one eigenvector helps a lot",
@@ -159,11 +170,16 @@ def s2gnn_rows():
             how=", with a narrower GatedGCN",
         ),
         reaches("Associative recall is solved", {"20 to 59 tokens:": "s2dirgcn.associative-recall.short"}, 0.95),
-        not_run("Recall on up to 1,199 tokens", NEEDS_GPU, f"{recall} --recipe paper"),
-        not_run(
+        reaches(
+            "Recall on 1,000 to 1,199 tokens, which is longer than in training",
+            {"": "s2dirgcn.associative-recall.fast"},
+            0.95,
+            how=", with the paper's model and [a short training](performance.md#time-to-a-score) that not every seed follows",
+        ),
+        measured(
             "Recall on 30,000 tokens",
-            f"{NEEDS_GPU} [A smaller model](fine-tuning.md#recall-on-30000-tokens) has been.",
-            f"{recall} --recipe paper-30k",
+            {"": "s2dirgcn.associative-recall.fast-30k"},
+            "Matched by [another model](fine-tuning.md#recall-on-30000-tokens), of one block and one eigenpair.",
             "level with Hyena",
         ),
         not_run("arXiv-year: S²DirGCN beats DirGCN", NO_FILES, "--model s2dirgcn --dataset arxiv-year"),
@@ -233,7 +249,8 @@ def recall_section():
     return f"""### Recall
 
 In the suite `long-range`, S²DirGCN scores only {suite.test_mean:.3f} on recall. It first learns to name a common value.
-It leaves that plateau only with enough width, enough sequences, and a rate that suits its width.
+It leaves that plateau only with enough width, enough sequences, and a rate that suits its width. The recipe `fast` starts
+with three keys and three values, which takes most seeds off it in two minutes.
 
 | Width | Sequences | Rate | Accuracy |
 |--:|--:|--:|---|
