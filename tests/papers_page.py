@@ -140,6 +140,12 @@ def s2gnn_rows():
             [("S²GCN", "GCN")],
             f"{published('cluster', 's2gcn', 'small')[1]} against {published('cluster', 'gcn', 'small')[1]}",
         ),
+        measured(
+            "CLUSTER: the small S²GCN, on 10,000 graphs",
+            {"": "s2gcn.cluster.fast"},
+            "Measured on generated graphs, with [another training](performance.md#time-to-a-score).",
+            published("cluster", "s2gcn", "small")[1],
+        ),
         not_run(
             "CLUSTER: the large and the tuned models", NEEDS_GPU, "--model s2gatedgcn --dataset cluster --recipe tuned"
         ),
@@ -174,7 +180,7 @@ def s2gnn_rows():
             "Recall on 1,000 to 1,199 tokens, which is longer than in training",
             {"": "s2dirgcn.associative-recall.fast"},
             0.95,
-            how=", with the paper's model and [a short training](performance.md#time-to-a-score) that not every seed follows",
+            how=", as [the short training](performance.md#time-to-a-score) fails for one of its seeds",
         ),
         measured(
             "Recall on 30,000 tokens",
@@ -249,8 +255,8 @@ def recall_section():
     return f"""### Recall
 
 In the suite `long-range`, S²DirGCN scores only {suite.test_mean:.3f} on recall. It first learns to name a common value.
-It leaves that plateau only with enough width, enough sequences, and a rate that suits its width. The recipe `fast` starts
-with three keys and three values, which takes most seeds off it in two minutes.
+It leaves that plateau only with enough width, enough sequences, and a rate that suits its width. The recipe `fast`
+starts with three keys and three values, which takes most seeds off it in two minutes.
 
 | Width | Sequences | Rate | Accuracy |
 |--:|--:|--:|---|
