@@ -10,9 +10,11 @@ command, with the imports, the data and the spectra. Empty ``ZOO_CACHE_DIR`` fir
 
 import json
 import statistics
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 import psutil
 import typer
 
@@ -62,26 +64,28 @@ def run(model: str, dataset: str, recipe: str, out: Annotated[Path, typer.Option
 
 @app.command()
 def report(folder: Path, figure: Annotated[Path | None, typer.Option()] = None):
-    """Print a row for each recipe, and draw all curves with a panel for each dataset."""
+    """Print a row for each recipe, and draw all curves, also those of stopped runs, with a panel for each dataset."""
     from matplotlib.figure import Figure
 
-    results = {path.parent: json.loads(path.read_text()) for path in sorted(folder.glob("*/result.json"))}
-    datasets = list(dict.fromkeys(result["dataset"] for result in results.values()))
+    curves = defaultdict(list)
+    for path in sorted(folder.glob(f"*/seed*-{CURVE_FILE}")):
+        _, dataset, recipe = path.parent.name.split(".", 2)
+        curves[dataset, recipe].append(json.loads(path.read_text()))
+    datasets = list(dict.fromkeys(dataset for dataset, _ in curves))
     drawing = Figure(figsize=(3.6 * len(datasets), 3), layout="constrained")
     panels = dict(zip(datasets, drawing.subplots(1, len(datasets), squeeze=False)[0], strict=True))
     print("| Dataset | Recipe | Seeds | Test score | CPU minutes |\n|---|---|--:|--:|--:|")
-    for place, result in results.items():
-        curves = [json.loads(path.read_text()) for path in sorted(place.glob(f"seed*-{CURVE_FILE}"))]
-        finished = [curve for curve in curves if "test" in curve]
-        score, seconds = (statistics.fmean(curve[key] for curve in finished) for key in ("test", "seconds"))
-        print(f"| {result['dataset']} | {result['recipe']} | {len(finished)} | {score:.3f} | {seconds / 60:.1f} |")
-        panel = panels[result["dataset"]]
+    for (dataset, recipe), seeds in curves.items():
+        if finished := [curve for curve in seeds if "test" in curve]:
+            score, seconds = (statistics.fmean(curve[key] for curve in finished) for key in ("test", "seconds"))
+            print(f"| {dataset} | {recipe} | {len(finished)} | {score:.3f} | {seconds / 60:.1f} |")
+        panel, label = panels[dataset], recipe if finished else f"{recipe}, stopped"
         colour = f"C{len(panel.get_legend_handles_labels()[1])}"
-        for number, curve in enumerate(curves):
-            minutes = [point["seconds"] / 60 for point in curve["points"]]
-            scores = [point[result["metric"]] for point in curve["points"]]
-            panel.plot(minutes, scores, ".-", color=colour, label=None if number else result["recipe"])
-        panel.set(title=result["dataset"], xlabel="CPU minutes", ylabel=f"validation {result['metric']}", xlim=0)
+        for number, curve in enumerate(seeds):
+            points = pd.DataFrame(curve["points"])
+            metric = points.columns[1]  # a task lists its official metric first
+            panel.plot(points["seconds"] / 60, points[metric], ".-", color=colour, label=None if number else label)
+        panel.set(title=dataset, xlabel="CPU minutes", ylabel=f"validation {metric}")
         panel.legend(loc="lower right")
     if figure:
         drawing.savefig(figure, dpi=110)

@@ -178,10 +178,8 @@ def _in_words(result: Result, settings: list[str]) -> list[str]:
     data = dict(result.settings["data"])
     seed = data.pop("seed", 0)
     for recipe in _recipes(result.dataset) if result.dataset in list_datasets() else ():
-        if (
-            recipe.heading
-            and data.items() <= data_options(result.dataset).parse(recipe.data).model_dump(mode="json").items()
-        ):
+        options = data_options(result.dataset).parse(recipe.each_stage()[-1].data)
+        if recipe.heading and data.items() <= options.model_dump(mode="json").items():
             return [recipe.heading, f"draw {seed + 1}"] if seed else [recipe.heading]
     return [text.partition("=")[2] if text.startswith(("city=", "target=")) else text for text in settings]
 
