@@ -83,6 +83,7 @@ class Outcome:
         if has_columns(protocol.problem) and not self.suite and self.chosen.model != CONSTANT:
             columns = importance(protocol, self.chosen.first_fits, self.device, explaining_seconds)
         rows = tuple(map(self._table_row, self.ranked))
+        without_edges = self._without_edges()
         of_comparison = {
             "model": "zoo compare",
             "suite": None,
@@ -95,8 +96,8 @@ class Outcome:
             "labels": protocol.problem.label_names,
             "refitted": protocol.refits,
             "importance": columns,
-            "without_edges": self._without_edges(),
-            "edges_help": self._edges_help(),
+            "without_edges": without_edges,
+            "edges_help": self._edges_help(without_edges),
         }
         result = Comparison.model_validate(dict(self._result(self.chosen)) | of_comparison)
         result.write(folder)
@@ -232,10 +233,10 @@ class Outcome:
         has_features |= self.protocol.dataset.task.level == "edge" and bool(encoder.edges)
         return best_of(rows).model if has_features else CONSTANT  # else the degrees stood in for them
 
-    def _edges_help(self) -> bool:
+    def _edges_help(self, without_edges: str | None) -> bool:
         """Test the best single model against the best without edges. An ensemble would gain by averaging alone."""
         best = best_of([row for row in self.rows if row.val and row.model != ENSEMBLE] or self.rows)
-        return any(row.model == self._without_edges() and row.loses_to(best) for row in self.rows)
+        return any(row.model == without_edges and row.loses_to(best) for row in self.rows)
 
     def _coverage(self, errors: np.ndarray, scales: np.ndarray) -> dict[str, float] | None:
         """Measure how often the chosen model's conformal answers hold the test labels, whose `scales` are given."""

@@ -18,10 +18,9 @@ BASELINE_KEYS = {"alpha": "spread", "C": "penalty", "descriptors": "descriptors"
 def migrate(record: Record, path: Path | str, kind: str, tensors: Mapping[str, Any] | None = None) -> Record:
     """Return a record of this `kind` as today's release would have written it. `tensors` are a checkpoint's."""
     try:
-        if kind != "recipe":
-            record = _scrubbed(record)
         if kind == "recipe":
             return record | {"data": _without_rules(record.get("data", {}))}
+        record = _scrubbed(record)
         if kind == "result":
             return record | {"settings": _settings(record)}
         if record["format"] == FORMATS[kind]:

@@ -22,7 +22,7 @@ from zoo.datasets.own.labels import class_values, encode_labels, label_columns
 from zoo.datasets.own.reading import Reading
 from zoo.datasets.own.splitters import TRAIN, split_of
 from zoo.datasets.own.table import Table
-from zoo.datasets.own.times import USUAL_NAME, TimeColumn, has_usual_time
+from zoo.datasets.own.times import USUAL_NAME, Clock, TimeColumn, has_usual_time
 from zoo.datasets.problem import Features, Problem
 from zoo.datasets.tasks.base import Task
 
@@ -60,10 +60,14 @@ class Adapter:
         if not self.options.time and has_usual_time(table, self.options, is_stated):
             self.options = self.options.model_copy(update={"time": USUAL_NAME})
 
-    def read_times(self, *columns: TimeColumn) -> list[np.ndarray | None]:
+    def clock_for(self, columns: Sequence[TimeColumn]) -> Clock:
+        """Return the clock that reads these columns. In training, it remembers how they are written."""
         if self.purpose.trains:
             self.clock = self.clock.remembering(columns)
-        return self.clock.times(*columns)
+        return self.clock
+
+    def read_times(self, *columns: TimeColumn) -> list[np.ndarray | None]:
+        return self.clock_for(columns).times(*columns)
 
     @property
     def reading(self) -> Reading:

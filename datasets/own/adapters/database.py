@@ -407,8 +407,7 @@ class DatabaseAdapter(TablesAdapter):
         for name in dict.fromkeys(name for own in origins for name in own if name not in columns):
             pieces = [(table, own.get(name)) for table, own in zip(tables, origins, strict=True)]
             if name in (options.time, options.known):
-                self.read_times(*pieces)  # which remembers how they are written
-                columns[name] = self.clock.joined(pieces)
+                columns[name] = self.clock_for(pieces).joined(pieces)
             elif sources is self._types:
                 columns[name] = np.concatenate([table.names(own or name) for table, own in pieces])
             else:

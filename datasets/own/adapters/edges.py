@@ -22,7 +22,7 @@ class EdgesAdapter(Adapter):
 
     def __init__(self, tables: TablesAdapter) -> None:
         super().__init__(tables.options.model_copy(update={"level": "edge"}), tables.labelled, tables.purpose)
-        self._tables, self.edges, self.diagnostics = tables, tables.edges, tables.diagnostics
+        self._tables, self.edges = tables, tables.edges
         tables.options = self.options
         if len(tables.graph_names) > 1:
             raise ZooError(
