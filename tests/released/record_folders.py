@@ -1,4 +1,4 @@
-"""python -m tests.released.record_folders FILE.zip stores runs, sweeps and comparisons, finished and stopped.
+"""python -m tests.released.record_folders FILE.zip [CASE ...] stores runs, sweeps and comparisons, finished and stopped.
 
 Each is made by a command in its default folder. The index has the command, the folder, what the command printed when it
 ran to its end, and what the finished folder predicted and scored. Later releases are held to those.
@@ -28,6 +28,12 @@ CLASSES = f"{GRAPH} --label team --column ignore=pay --column ignore=bonus"
 VALUES = f"{GRAPH} --label pay --label bonus"
 MOLECULES = "--smiles molecules.csv --label kind --set model.hidden=6 --set train.epochs=4"
 GENERATED = "--dataset dsbm --set data.cluster_nodes=20 --set model.hidden=6 --set train.epochs=6 --splits 0,1"
+TABLES = (
+    "--nodes customers=customers.csv --nodes orders=orders.csv --nodes products=products.csv --label customers.interest "
+    "--key orders.customer_id=customers --key orders.product_id=products --set model.hidden=6 --set train.epochs=6"
+)
+EDGES = "--edges payments.csv --label disputed --column known=time"
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 # Each command, and the number of updates after which its stopped twin is stopped.
 COMMANDS = {
     "run": (f"run --model s2gcn {CLASSES} --set model.k=4", 3),
@@ -48,7 +54,12 @@ COMMANDS = {
     "kernel": ("compare --smiles molecules.csv --label kind --trials 2 --models fingerprint-kernel", None),
     "time": (f"run --model gcn {CLASSES} --column time=joined", 3),
     "links": ("run --model gcn --edges edges.csv --task links --set model.hidden=6 --set train.epochs=6", 3),
+    "tables": (f"run --model s2gcn {TABLES} --set model.k=4", 3),
+    "edges": (f"run --model gcn {EDGES} --set model.hidden=6 --set train.epochs=2", 3),
+    "bagged": (f"compare {CLASSES} --column ignore=joined --trials 2 --models trees,sage,ensemble", 9),
 }
+# The models of these cases are also saved as files of their own.
+SAVED = ("tables", "bagged")
 
 
 def write_data():
@@ -74,6 +85,9 @@ def write_data():
     ends = {"O": "alcohol", "N": "amine", "c1ccccc1O": "alcohol", "C1CCNCC1": "amine"}
     rows = [("C" * length + end, kind) for length in range(1, 11) for end, kind in ends.items()]
     pd.DataFrame(rows, columns=["smiles", "kind"]).to_csv("molecules.csv", index=False)
+    for path in (EXAMPLES / "shop").iterdir():
+        shutil.copy(path, ".")
+    pd.read_csv(EXAMPLES / "payments.csv")[:400].to_csv("payments.csv", index=False)
 
 
 def printed_by(command):
@@ -103,10 +117,11 @@ def keep_as(place):
     return folder.name
 
 
-def record():
+def record(names):
     write_data()
     index = {}
-    for name, (command, updates) in COMMANDS.items():
+    for name in names:
+        command, updates = COMMANDS[name]
         result = printed_by(command)
         case = index[name] = {"command": command, "folder": keep_as(f"finished/{name}"), "result": result, "models": {}}
         rows = [row["model"] for row in result.get("rows", ())]
@@ -116,6 +131,8 @@ def record():
             asked = {"pairs": "edges.csv"} if name == "links" else {"coverage": 0.8 if rows else None}
             predictions = zoo.predict(path, **asked).to_dict("list")
             case["models"][inner] = {"predictions": predictions, "scores": printed_by(f"eval {path}")}
+        if name in SAVED:
+            zoo.load(Path("finished", name)).save(f"{name}.safetensors")
         if updates:
             stop_after(updates, command)
             keep_as(f"stopped/{name}")
@@ -128,5 +145,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     archive = Path(sys.argv[1]).resolve().with_suffix("")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        record()
+        record(sys.argv[2:] or COMMANDS)
         shutil.make_archive(str(archive), "zip", scratch)
