@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from zoo.core.errors import ZooError, unknown
-from zoo.core.lazy import load
 from zoo.datasets import options as kinds
-from zoo.datasets.options import DataOptions, OwnOptions
-from zoo.storage.folders import data_folder
-from zoo.system.plugins import check_name, first_line, load_installed
+from zoo.datasets.options import DataOptions
+from zoo.utils import extensions
+from zoo.utils.errors import ZooError, unknown
+from zoo.utils.extensions import import_object
+from zoo.utils.paths import data_folder
+from zoo.utils.plugins import check_name, first_line, load_installed
 
 if TYPE_CHECKING:
     from zoo.datasets.dataset import Dataset
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 Kind = Literal["nodes", "nodes of graphs", "graphs", "links of graphs", "configurations"]
 Loader = TypeVar("Loader", bound=Callable[..., Any])
 
-OWN_DATA = "own-data"
+CUSTOM_DATA = "own-data"
 """The dataset's name where the user passes files or graphs."""
 
 
@@ -203,7 +204,23 @@ def dataset_entry(name: str) -> DatasetEntry:
 
 
 def data_options(name: str) -> type[DataOptions]:
-    return OwnOptions if name == OWN_DATA else dataset_entry(name).options
+    return extensions.CustomOptions.load() if is_unnamed(name) else dataset_entry(name).options
+
+
+def is_unnamed(name: str) -> bool:
+    """Tell whether a stored dataset name stands for files or objects that the user has passed."""
+    return name == CUSTOM_DATA
+
+
+def is_built_in(data: Any) -> bool:
+    """Tell whether `data` is the name of a dataset that ships with the package."""
+    return isinstance(data, str) and data in _DATASETS and isinstance(_DATASETS[data].loader, str)
+
+
+def named(data: Any) -> Any:
+    """Turn the path of a folder in TU's format into `Files`. Return a dataset's name and other data as they are."""
+    is_folder = isinstance(data, str) and data not in list_datasets() and any(Path(data).glob("*_A.txt"))
+    return extensions.Files(folder=data) if is_folder or isinstance(data, Path) else data
 
 
 def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
@@ -221,10 +238,10 @@ def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: An
     entry = dataset_entry(name)
     settings = entry.options.parse(options, "data.")
     if not isinstance(entry.loader, str):
-        return load("zoo.datasets.own.read:read_registered")(entry.loader(settings), entry.metric)
-    files = load("zoo.datasets.benchmarks.raw:RawFiles")(data_folder(data_dir))
+        return extensions.read_registered(entry.loader(settings), entry.metric)
+    files = import_object("zoo.datasets.benchmarks.raw:RawFiles")(data_folder(data_dir))
     with files.reading(name):
-        return load(f"zoo.datasets.{entry.loader}")(name, settings, files).with_protocol_changes(
+        return import_object(f"zoo.datasets.{entry.loader}")(name, settings, files).with_protocol_changes(
             *files.protocol_changes
         )
 
@@ -242,8 +259,8 @@ def register_dataset(
     Returns:
         The decorator, which returns the function unchanged.
     """
-    check_name("dataset", name, (*_DATASETS, OWN_DATA))
-    OwnOptions.parse({"metric": metric})
+    check_name("dataset", name, (*_DATASETS, CUSTOM_DATA))
+    data_options(CUSTOM_DATA).parse({"metric": metric})
     if not (isinstance(options, type) and issubclass(options, DataOptions)):
         raise ZooError("A dataset's options must be a subclass of zoo.DataOptions.")
 

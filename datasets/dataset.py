@@ -3,39 +3,26 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from zoo.core.errors import ZooError
-from zoo.core.memo import Memo
-from zoo.core.signature import Signature
 from zoo.datasets.diagnostics import Diagnostics
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.base import Task
-from zoo.datasets.tasks.regression import Regression
+from zoo.graph.kernels.containers import TensorContainer
+from zoo.graph.matrices import ranges
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.spreading import LabelWalks
-from zoo.ops.containers import TensorContainer
-from zoo.ops.indices import ranges
-from zoo.storage.cache import Arrays, digest
-from zoo.system.console import counted
+from zoo.utils.cache import Arrays, Memo, digest
+from zoo.utils.console import counted
+from zoo.utils.errors import ZooError
+from zoo.utils.signature import Signature
 
 CHUNK_ROWS = 65_536
-
-
-class Split(NamedTuple):
-    """Node ids if the dataset is one graph, and else graph ids."""
-
-    train: np.ndarray
-    val: np.ndarray
-    test: np.ndarray
-
-    @classmethod
-    def consecutive(cls, counts: Sequence[int]) -> Self:
-        return cls(*np.split(np.arange(sum(counts)), np.cumsum(counts[:2])))
 
 
 class Examples(NamedTuple):
@@ -44,7 +31,7 @@ class Examples(NamedTuple):
     targets: Any
 
 
-class Sample(NamedTuple):
+class GraphBatch(NamedTuple):
     graph: Any
     x: Tensor
     y: Any
@@ -74,7 +61,7 @@ class Dataset(torch.utils.data.Dataset):
     """If not 0, `node_values` holds one symbol per node, and the features are its one-hot form."""
     protocol_changes: tuple[str, ...] = ()
     """How this data differs from the official benchmark, which makes its scores incomparable."""
-    is_own: bool = False
+    is_custom: bool = False
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     double: bool = False
     """Whether features or targets have so large an offset that they stay in double precision until they are scaled."""
@@ -92,6 +79,9 @@ class Dataset(torch.utils.data.Dataset):
     """The user's own columns that name each row of `labels`."""
     memo: Memo = field(default_factory=Memo)
     """Spectra, fingerprints and the like, which the copies of this dataset for different splits share."""
+
+    has_context: ClassVar[bool] = False
+    """Whether each example may read only a part of the graph, as a held-out link or a node in time does."""
 
     @classmethod
     def packed(cls, arrays: Arrays, /, splits: tuple[Split, ...], task: Task, symmetric: bool, **fields: Any) -> Self:
@@ -135,7 +125,7 @@ class Dataset(torch.utils.data.Dataset):
         labels[rows] = self.labels[rows]
         return replace(self, labels=labels)
 
-    def showing(self, items: np.ndarray) -> Self:
+    def observing(self, items: np.ndarray) -> Self:
         """Return what a model that reads labels is given, if it may be shown these items."""
         return self.without_labels_outside(items)
 
@@ -180,15 +170,10 @@ class Dataset(torch.utils.data.Dataset):
         return "node" if self.is_one_graph else "graph"
 
     @property
-    def owners(self) -> np.ndarray:
+    def item_index(self) -> np.ndarray:
         """The item that each row of `labels` belongs to."""
         by_node = self.task.level == "node" and not self.is_one_graph
         return np.repeat(self.items, self.graphs.sizes) if by_node else self.items
-
-    @property
-    def ranks(self) -> bool:
-        """Whether a benchmark ranks links or configurations inside its graphs, and so has no table of predictions."""
-        return self.task.level == "link" or self.task.kind == "ranking"
 
     @property
     def metric(self) -> str:
@@ -208,10 +193,15 @@ class Dataset(torch.utils.data.Dataset):
             label_paths=len(types.schema.label_paths) if types and self.is_one_graph else 1,
             summaries=self.summaries,
             marked=self.graphs.marked is not None,
-            signed=self.task.signed,
-            any_units=isinstance(self.task, Regression) and self.task.any_units,
+            signed=not self.task.has_classes,
+            any_units=self.task.any_units,
             double=self.double,
         )
+
+    @property
+    def model_signature(self) -> Signature:
+        """The `signature` that a model is built for. It differs where examples have features from their context."""
+        return self.signature
 
     @cached_property
     def graph(self) -> Any:
@@ -230,11 +220,13 @@ class Dataset(torch.utils.data.Dataset):
     def edge_features(self) -> Tensor | None:
         return None if self.edge_values is None else self.as_tensor(self.edge_values)
 
-    def batch(self, ids: Iterable[int]) -> Sample:
+    def batch(self, ids: Iterable[int]) -> GraphBatch:
         """Some graphs of a collection as one DGL batch, with their features and labels."""
         chosen = np.fromiter(ids, np.int64)
         inputs = self.inputs(chosen)
-        return Sample(self.graphs.take(chosen).to_dgl(), inputs["x"], self.targets(chosen), inputs.get("edge_features"))
+        return GraphBatch(
+            self.graphs.take(chosen).to_dgl(), inputs["x"], self.targets(chosen), inputs.get("edge_features")
+        )
 
     def ids(self) -> dict[str, np.ndarray]:
         """The columns that name each node or graph that gets a prediction."""
@@ -347,9 +339,9 @@ class Dataset(torch.utils.data.Dataset):
         counts = [np.bincount(end, minlength=self.graphs.num_nodes) for end in self.graphs.edges()]
         return np.log1p(np.column_stack(counts)).astype(np.float32)
 
-    def deal(self, rows: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    def assign_folds(self, rows: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a fold for each of these rows of `labels`. The rows of a graph or a group share theirs."""
-        items = self.owners[rows]
+        items = self.item_index[rows]
         codes, distinct = pd.factorize(items if self.groups is None else self.groups[items])
         return rng.permutation(len(distinct))[codes] % folds
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from zoo.core.errors import OpenQuestionsError, ZooError
-from zoo.system import console
+from zoo.utils import console
+from zoo.utils.errors import OpenQuestionsError, ZooError
 
 
 @dataclass

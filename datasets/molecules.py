@@ -17,8 +17,8 @@ from ogb.utils.features import (
 )
 from rdkit import Chem, rdBase
 
-from zoo.core.errors import ZooError
 from zoo.datasets.pieces import Piece
+from zoo.utils.errors import ZooError
 
 VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories": tuple(get_bond_feature_dims())}
 

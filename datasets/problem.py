@@ -1,87 +1,48 @@
-"""Data as it was read: typed, and with nothing fitted to it."""
+"""A dataset with the settings that it was loaded with, and the preprocessing that is fitted to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
-from zoo.datasets.catalog import OWN_DATA
-from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.options import DataOptions, OwnOptions
-from zoo.datasets.own.columns import Column
-from zoo.datasets.own.matrices import Block
-from zoo.datasets.own.reading import Reading
-from zoo.datasets.own.table import Table
-from zoo.datasets.tasks.base import is_labelled
-from zoo.storage.cache import digest, hashes_of
+from zoo.datasets.catalog import load_dataset
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.options import DataOptions
+from zoo.datasets.splits import Split
+from zoo.utils import extensions
+from zoo.utils.cache import digest
+from zoo.utils.options import Options
 
-if TYPE_CHECKING:
-    from zoo.datasets.own.encoder import Encoder
+# Those of a comparison's folds, of its last fit and of its split.
+KEPT_PREPROCESSORS = 7
 
-
-class Features(NamedTuple):
-    """A table of nodes or edges, and those of its columns that have no other role."""
-
-    table: Table
-    columns: tuple[str, ...]
-
-
-class Listing(NamedTuple):
-    """The rows of a table of edges as the user gave them, of which several may be one item."""
-
-    items: np.ndarray
-    ids: dict[str, np.ndarray]
+LabelUse = Literal["ignored", "optional", "required"]
+"""Whether the labels of some data are read: never, if it has any, or always."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What an adapter returns. An `Encoder` turns it into the `Dataset` that a model reads."""
+    """What a run trains on. Custom data has a subclass, which also holds its tables."""
 
     dataset: Dataset
-    """The graphs, the labels, the task, the splits, and the features that came as numbers."""
-    name: str = OWN_DATA
-    options: DataOptions = field(default_factory=OwnOptions)
+    name: str
+    options: DataOptions
     files: Mapping[str, str] = field(default_factory=dict)
-    nodes: Features | None = None
-    edges: Features | None = None
-    """The features that came in tables, with a row for each node or edge of the graphs."""
-    matrix: sparse.csr_array | None = None
-    """More features beside the table of nodes, with a row for each."""
-    blocks: tuple[Block, ...] = ()
-    """Which of its columns belong to which table."""
-    conditions: Features | None = None
-    """The columns beside the SMILES that are features, with a row for each molecule."""
-    item_names: np.ndarray | None = None
-    """The user's name of each item. Items are what a split divides: the nodes of one graph, or else the graphs."""
-    item_keys: np.ndarray | None = None
-    """What a seeded split knows each item by. The rows of one molecule have one key."""
-    item_lines: np.ndarray | None = None
-    """Each item's first line in the user's table."""
-    listing: Listing | None = None
-    """Where the items are edges."""
-    parents: np.ndarray | None = None
-    """For each molecule, a hash of its parent, which its salts and spellings share."""
-    reading: Reading = field(default_factory=Reading)
-    states_direction: bool = False
-    """Whether the data itself says if its edges have a direction."""
-    lists_edges: bool = False
-    """Whether the edges came as a mere list, which does not say if they have a direction."""
-    has_drawn_split: bool = False
-    """Whether the data brought no split, so that the splits come from the seed."""
-    left_out: tuple[int, ...] = ()
-    """The columns of features that came as numbers, and count the nodes or copy the label."""
+    """The user's files by their roles."""
     class_values: tuple[Any, ...] = ()
     """The classes with their types, if the labels came from Python and are not text."""
-    row_errors: np.ndarray | None = None
-    """For each row that the user gave, why it is left out of the dataset, or an empty string."""
-    stored_encoder: "Encoder | None" = None
-    """The one encoder of all splits, where the problem continues a folder that an earlier release began."""
-    was_begun_earlier: bool = False
-    """Whether it continues such a folder, whose fits are then judged as they were."""
+
+    @property
+    def custom_digest(self) -> str | None:
+        """A hash of custom data. A built-in dataset has none, as its name and its settings identify it."""
+        return None
+
+    def has_digest(self, stored: str | None) -> bool:
+        """Tell whether a stored `custom_digest` is that of this data."""
+        return stored == self.custom_digest
 
     def with_splits(self, splits: tuple[Split, ...]) -> Self:
         return self.with_dataset(splits=splits)
@@ -91,105 +52,45 @@ class Problem:
         dataset = self.dataset.for_scoring(splits)
         return self if dataset is self.dataset else replace(self, dataset=dataset)
 
-    def with_options(self, **changes: Any) -> Self:
-        return replace(self, options=self.options.model_copy(update=changes))
-
     def with_dataset(self, **changes: Any) -> Self:
         return replace(self, dataset=replace(self.dataset, **changes))
 
-    @property
-    def own_options(self) -> OwnOptions:
-        assert isinstance(self.options, OwnOptions)
-        return self.options
 
-    @property
-    def settled(self) -> dict[str, Any]:
-        """The settings that reading has decided, and that a model must store to read other data alike."""
-        names: tuple[str, ...] = ("directed",) if self.was_begun_earlier else ("directed", "level", "time", "bipartite")
-        if self.dataset.graphs.types is not None:
-            names += ("label", "relation")
-        return {name: getattr(self.options, name) for name in names}
+class Preprocessor(Options):
+    """The feature preprocessing that a checkpoint carries. Benchmarks need none, and custom data has a subclass."""
 
-    @property
-    def is_one_own_graph(self) -> bool:
-        """Whether models read known labels by default, which benchmarks and an earlier release's folders do not."""
-        return self.dataset.is_own and self.dataset.is_one_graph and not self.was_begun_earlier
+    def transform(self, problem: Problem) -> Dataset:
+        """Return the arrays that a model reads."""
+        return extensions.CustomPreprocessor().transform(problem) if problem.dataset.is_custom else problem.dataset
 
-    @property
-    def label_names(self) -> tuple[str, ...]:
-        """The columns of the labels, as their table spells them."""
-        if getattr(self.options, "task", None) == "links":
-            return ("links",)
-        labelled = self.edges if self.dataset.task.level == "edge" else self.nodes
-        titles = labelled.table.predicted.table.titles if labelled else {}
-        return tuple(str(titles.get(name, name)) for name in getattr(self.options, "label", ()))
+    def tensors(self) -> dict[str, Any]:
+        """Return the arrays that a checkpoint stores beside its record."""
+        return {}
 
-    @property
-    def row_order(self) -> np.ndarray | slice:
-        """The order in which the user gave the rows that get a prediction."""
-        if self.listing is not None:
-            return self.listing.items
-        if self.nodes is None or self.dataset.task.level != "node":
-            return slice(None)
-        order = np.argsort(self.nodes.table.lines)
-        return order[self.nodes.table.predicted.is_own[order]]
+    def without_target_scales(self) -> Self:
+        """Return it for a model that has got other targets."""
+        return self.model_copy(update={"scales": ()}) if "scales" in vars(self) else self
 
-    @property
-    def keys(self) -> np.ndarray:
-        return self.dataset.items if self.item_keys is None else self.item_keys
+    def columns(self, side: str) -> Sequence[Any]:
+        """List the fitted table columns of the ``nodes``, the ``edges`` or a molecule's ``conditions``."""
+        return ()
 
-    @cached_property
-    def strata(self) -> np.ndarray:
-        """Each item's class, or 0 where labels are no classes of items, or −1 if it has no label."""
-        dataset = self.dataset
-        if dataset.task.kind == "links":
-            return np.where(dataset.is_predicted, 0, -1)
-        has_label = is_labelled(dataset.labels)
-        if len(has_label) > len(dataset.items):  # the labels belong to the nodes of several graphs
-            has_label = np.bincount(dataset.owners, has_label, len(dataset)) > 0
-        elif dataset.labels.ndim == 1:
-            return dataset.labels
-        return np.where(has_label, 0, -1)
+    def reads_like(self, other: "Preprocessor", side: str) -> bool:
+        """Tell whether the features of the ``nodes`` or the ``edges`` are known to mean what those of `other` do."""
+        return type(other) is Preprocessor or other.reads_like(self, side)
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the items' keys and classes, in any order. Data with the same one gets the same seeded split."""
-        order = np.argsort(self.keys, kind="stable")
-        return digest(self.keys[order].tolist(), self.strata[order])
 
-    @property
-    def users_digest(self) -> str | None:
-        """The `digest`, unless this is a built-in dataset, which its name and settings identify."""
-        return self.digest if self.name == OWN_DATA or self.dataset.is_own else None
+def load_problem(name: str, options: DataOptions, data_dir: Path | None = None) -> Problem:
+    """Load a built-in or registered dataset."""
+    dataset = load_dataset(name, data_dir=data_dir, **options.model_dump())
+    return (extensions.CustomProblem if dataset.is_custom else Problem)(dataset, name, options)
 
-    @cached_property
-    def digest(self) -> str:
-        """A hash of all in the data that changes a fit: values, names, roles, groups and splits."""
-        if self.stored_encoder is not None:
-            return self.stored_encoder.digest(self)
-        dataset = self.dataset
-        parts: list[Any] = [dataset.digest(), dataset.task.kind, dataset.task.level, dataset.task.names]
-        if dataset.groups is not None:
-            parts.append(pd.factorize(dataset.groups)[0])
-        if self.item_keys is not None:
-            parts.append(self.item_keys.tolist())
-        if dataset.times is not None:
-            parts.append(dataset.times)
-        if text := getattr(self.options, "text", ()):
-            parts.append(text)
-        if self.left_out:
-            parts.append(self.left_out)
-        if self.matrix is not None:
-            parts += [self.matrix.indptr.astype(np.int64), self.matrix.indices.astype(np.int64), self.matrix.data]
-        for table, columns in filter(None, (self.nodes, self.edges, self.conditions)):
-            for name in columns:
-                parts += [name, *self._content(table.part_with(name).table, name)]
-        return digest(*parts)
 
-    def _content(self, table: Table, column: str) -> list[Any]:
-        """Return what a column means, however it was written."""
-        if column in (*self.own_options.categorical, *self.own_options.text) or not table.holds_numbers(column):
-            codes, names = table.distinct(column)
-            return [hashes_of(names)[codes]]
-        values = Column.numeric(table, column).values(table)
-        return [np.nan_to_num(values), np.isnan(values)]
+def encode(problem: Problem, train: np.ndarray | None = None) -> tuple[Any, Dataset]:
+    """Fit a `Preprocessor` to the items `train`, by default those of the first split. Return it and its output."""
+    dataset, preprocessor = problem.dataset, Preprocessor()
+    if dataset.is_custom:
+        items = dataset.splits[0].train if train is None else train
+        fit = partial(extensions.CustomPreprocessor.load().fit, problem, items)
+        preprocessor = dataset.memo.get("preprocessor", (problem, digest(items)), fit, keeps=KEPT_PREPROCESSORS)
+    return preprocessor, preprocessor.transform(problem)

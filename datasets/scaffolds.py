@@ -4,9 +4,9 @@ import numpy as np
 from rdkit import rdBase
 
 from zoo.datasets.molecules import scaffold_of, series_of
-from zoo.storage.cache import Arrays, cached, hashes_of
-from zoo.storage.folders import cache_folder
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import Arrays, cached, hashes_of
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 
 def _scaffold_key(smiles: str) -> Arrays:

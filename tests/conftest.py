@@ -1,16 +1,17 @@
 import gc
 import os
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
-from zoo import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
 from zoo.cli.app import main
 from zoo.datasets import catalog
-from zoo.models import spatial_layers
-from zoo.system.allocator import YOUNG_OBJECTS
+from zoo.models import registry  # importing zoo also makes DGL importable, and keeps ogb off the network
+from zoo.models.mpnn import options as spatial_layers
+from zoo.utils.memory import YOUNG_OBJECTS
 
 pytest.register_assert_rewrite("tests.graphs", "tests.runs")
 
@@ -29,6 +30,7 @@ FIRST = (
     "test_devices.py",
     "test_databases.py",
 )
+SMALL_FORESTS = {"boosted-trees": {"rounds": 120}, "trees-without-edges": {"rounds": 120}, "trees": {"trees": 40}}
 gc.set_threshold(YOUNG_OBJECTS)
 
 
@@ -67,9 +69,6 @@ def _isolated(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setattr(os, "fsync", lambda descriptor: None)  # it guards against a loss of power, which no test has
         patch.setattr(socket, "getaddrinfo", _loopback_only(socket.getaddrinfo))
-        patch.setattr("zoo.baselines.boosting.MOST_ROUNDS", 120)  # labels without noise would take all thousand
-        patch.setattr("zoo.baselines.trees.TREES", 40)
-        patch.setattr("zoo.baselines.trees.REGRESSION_TREES", 40)
         torch.set_num_threads(1)
         yield
 
@@ -78,6 +77,14 @@ def _isolated(tmp_path_factory):
 def _fresh_start(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _small_forests(request, monkeypatch):
+    """Labels without noise would take all thousand rounds. These are settings, so workers get them too."""
+    for name, sizes in {} if request.node.get_closest_marker("shipped_sizes") else SMALL_FORESTS.items():
+        entry = registry._BASELINES[name]
+        monkeypatch.setitem(registry._BASELINES, name, replace(entry, defaults={**entry.defaults, **sizes}))
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +120,7 @@ def command(capsys, monkeypatch):
 
     ``command.notes`` is the last call's standard error.
     """
-    monkeypatch.setattr("zoo.cli.app.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("zoo.utils.memory.keep_freed_memory", lambda: None)
 
     def run(*arguments, code=0):
         with pytest.raises(SystemExit) as stop:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 import zoo
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
 
 FILES = ["--nodes=nodes.csv", "--edges=edges.csv"]
 QUICK = ["--set=model.hidden=8", "--epochs=15"]
@@ -39,12 +39,12 @@ def read_own(data, options):
     """Read data and encode it for its first split, with its rows and by default its edges as they are listed."""
     if options.directed is None:
         options = options.model_copy(update={"directed": True})
-    with patch("zoo.datasets.own.read.in_canonical_order", lambda problem: problem):
+    with patch("zoo.datasets.custom.order.in_canonical_order", lambda problem: problem):
         return encode(read_problem(data, options))[1]
 
 
 def encoder_of(data, **options):
-    return encode(read_problem(data, OwnOptions.parse({"label": "role", **options})))[0]
+    return encode(read_problem(data, CustomOptions.parse({"label": "role", **options})))[0]
 
 
 def as_read_by(checkpoint, data=None, labelled=False):
@@ -54,7 +54,7 @@ def as_read_by(checkpoint, data=None, labelled=False):
 
 
 def load(label="role", **options):
-    return read_own(zoo.Files("nodes.csv", "edges.csv"), OwnOptions.parse({"label": label, **options}))
+    return read_own(zoo.Files("nodes.csv", "edges.csv"), CustomOptions.parse({"label": label, **options}))
 
 
 def save(nodes, edges, **options):

@@ -9,7 +9,7 @@ from zoo.report.boards import SHIPPED, published_scores
 from zoo.report.commands import command_of
 from zoo.report.means import pooled
 from zoo.runs.result import Result
-from zoo.system.console import counted
+from zoo.utils.console import counted
 
 PAGE = Path(__file__).parents[1] / "docs" / "papers.md"
 INTRODUCTION = """# What the zoo reproduces

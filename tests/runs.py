@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 import zoo
 from tests.graphs import random_graph
-from zoo.registry import model_entry
+from zoo.models.registry import model_entry
 
 MODES = {
     "full": {"train.mode": "full"},
@@ -19,8 +19,8 @@ MODES = {
     "random": {"train.mode": "partition", "train.parts": 3, "train.partitioner": "random"},
 }
 SMALL = {"model.hidden": 8, "model.layers": 2, "train.epochs": 6, "train.warmup": 1, "train.lr": 0.03}
-# Each of these has its layer in an S²GNN, its body in gine or its code in the other FLODE, and so is left to -m slow.
-SIBLINGS = {"gcn", "gat", "gatedgcn", "dirgcn", "s2gine", "flode-heat", "mlp"}
+# Each of these has its layer in an S²GNN or its body in gine, and so is left to -m slow.
+SIBLINGS = {"gcn", "gat", "gatedgcn", "dirgcn", "s2gine", "mlp"}
 EVERY_MODEL = [pytest.param(model, marks=pytest.mark.slow if model in SIBLINGS else ()) for model in zoo.list_models()]
 
 

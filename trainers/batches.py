@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
-from zoo.ops.containers import TensorContainer
+from zoo.graph.kernels.containers import TensorContainer
 from zoo.trainers.scoring import score
-from zoo.trainers.source import GraphSupply, RunContext, Source, Step
+from zoo.trainers.source import GraphLoader, RunContext, Source, Step
 
 DEFAULT_GRAPHS = 32
 
@@ -19,7 +19,7 @@ class BatchSource(Source):
     """`resident` cuts batches from graphs that are on the device already."""
 
     def __init__(
-        self, context: RunContext[GraphSupply], resident: Callable[[np.ndarray], TensorContainer] | None = None
+        self, context: RunContext[GraphLoader], resident: Callable[[np.ndarray], TensorContainer] | None = None
     ) -> None:
         super().__init__(context)
         self._batch, self.assembles_on_host = resident or context.preprocessed.batch, resident is None
@@ -38,7 +38,7 @@ class BatchSource(Source):
         examples = context.dataset.training_examples(ids, self.random(epoch, index))
         return Step(self._batch(ids), *examples, counts=counts)
 
-    def deal(self, items: np.ndarray) -> list[np.ndarray]:
+    def assign_to_ranks(self, items: np.ndarray) -> list[np.ndarray]:
         """Ranks wait for the slowest, so they take turns at the graphs in order of size."""
         ordered = items[np.argsort(self.context.dataset.graphs.sizes[items], kind="stable")]
         return [ordered[index :: self.context.ranks.count] for index in range(self.context.ranks.count)]

@@ -11,23 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import WriteError
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import selection_score
-from zoo.system.console import Progress, note
-from zoo.system.deadline import check_deadline
 from zoo.trainers.callbacks import Callback
-from zoo.trainers.feed import feed
 from zoo.trainers.optimisation import learning_rate, make_optimizer, plateau_factor
-from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import diverged, score
-from zoo.trainers.source import Source, Step
+from zoo.trainers.scoring import diverged
+from zoo.trainers.source import Source, Step, feed
 from zoo.trainers.state import Position, State
 from zoo.trainers.stopping import Interrupted, StopRequest
+from zoo.utils.console import Progress, note
+from zoo.utils.deadline import check_deadline
+from zoo.utils.errors import WriteError
 
 SECONDS_BETWEEN_SAVES = 30.0
 
@@ -35,7 +32,7 @@ SECONDS_BETWEEN_SAVES = 30.0
 class Trainer:
     """Trains `model` on the steps of `source`. Its state is saved in `folder`, from where it resumes.
 
-    Each of the validation part's `halves` picks its own best epoch too, for `held_out`.
+    Each of the named `val_folds`, a subset of the validation part, keeps the weights of its own best epoch too.
     """
 
     def __init__(
@@ -44,9 +41,9 @@ class Trainer:
         source: Source,
         folder: Path,
         callbacks: Sequence[Callback] = (),
-        halves: Mapping[str, np.ndarray] | None = None,
+        val_folds: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self._model, self._source, self._halves = model, source, halves or {}
+        self._model, self._source, self._val_folds = model, source, val_folds or {}
         self._callbacks = callbacks if source.context.ranks.leads else ()
         self._context = context = source.context
         self._options, self._ranks, self._task = context.options, context.ranks, context.dataset.task
@@ -101,21 +98,6 @@ class Trainer:
             self._save()
             raise
         self._is_stopped = self._ranks.any(self.state.is_stopped)
-
-    def held_out(self) -> tuple[Tensor, Scores] | None:
-        """Return the outputs for the validation part and their scores, each half's with the other half's weights."""
-        state, dataset = self.state, self._context.dataset
-        if not self._halves or len(state.half_weights) < len(self._halves):
-            return None
-        batches = []
-        for items, other in zip(self._halves.values(), reversed(list(self._halves)), strict=True):
-            self._model.load_state_dict(state.half_weights[other])
-            batches += [(outputs.cpu(), targets.cpu()) for outputs, targets in self._source.predict(self._model, items)]
-        self._model.load_state_dict(state.best_weights)
-        rows = dataset.label_rows(np.concatenate(list(self._halves.values())))
-        order = pd.Index(rows).get_indexer(dataset.label_rows(self._context.split.val))
-        outputs, targets = (torch.cat(tensors)[order] for tensors in zip(*batches, strict=True))
-        return outputs, score(self._task, self._context.loss, [(outputs, targets)], Ranks())
 
     def update(self, steps: Iterator[Step]) -> int:
         """One update of the weights, which never makes the host wait for the device. Returns its number of steps."""
@@ -200,16 +182,16 @@ class Trainer:
         """Score the model on the validation part, and keep its weights if they are the best so far."""
         position = self.state.position
         self._ranks.share_buffers(self._model.eval())
-        by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._halves}, check)
+        by_part = self._source.evaluate(self._model, {"val": self._context.split.val, **self._val_folds}, check)
         scores = by_part.pop("val")
         if diverged(scores):
             return scores
         if self._beats(scores, position.best_scores):
             position.best_epoch, position.best_scores = epoch, scores
             self.state.best_weights = self._weights()
-        for half, own in by_part.items():
-            if self._beats(own, position.half_scores.get(half)):
-                position.half_scores[half], self.state.half_weights[half] = own, self._weights()
+        for fold, own in by_part.items():
+            if self._beats(own, position.fold_scores.get(fold)):
+                position.fold_scores[fold], self.state.fold_weights[fold] = own, self._weights()
         return scores
 
     def _weights(self) -> dict[str, Tensor]:

@@ -19,13 +19,13 @@ HIDDEN_FOLDS = 4
 EPOCHS_WITHOUT_LABELS = 0.15
 
 Inputs = dict[str, Tensor]
-SplitPass = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
+CachedForward = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
 """A forward pass in two parts, of which the first is the same in training and in evaluation."""
 LabelInput = Callable[[np.ndarray], Tensor]
 """From the mask of the nodes whose labels are shown to the features that all nodes get from them."""
 
 
-class Shown(NamedTuple):
+class ObservedLabels(NamedTuple):
     """The labels that one epoch shows, and those that it learns. No node is among both."""
 
     epoch: int | None
@@ -46,7 +46,7 @@ class NodeSource(Source):
         self._labels = context.dataset.y
         self._trains = np.zeros(len(self._labels), bool)
         self._trains[context.split.train] = True
-        self._in_evaluation = Shown(None, self._trains, label_input(self._trains) if label_input else None)
+        self._in_evaluation = ObservedLabels(None, self._trains, label_input(self._trains) if label_input else None)
         self._in_training = self._in_evaluation
 
     def evaluate(
@@ -67,7 +67,7 @@ class NodeSource(Source):
         """On any device."""
         raise NotImplementedError
 
-    def _shown(self, epoch: int) -> Shown:
+    def _observed(self, epoch: int) -> ObservedLabels:
         """Draw the labels that an epoch hides, alike on all ranks. A group is hidden whole, as it is tested whole."""
         if self._label_input is None or self._in_training.epoch == epoch:
             return self._in_training
@@ -76,15 +76,15 @@ class NodeSource(Source):
         if rng.random() < EPOCHS_WITHOUT_LABELS:
             is_hidden[train] = True
         else:
-            is_hidden[train] = self.context.dataset.deal(train, HIDDEN_FOLDS, rng) == 0
-        self._in_training = Shown(epoch, is_hidden, self._label_input(self._trains & ~is_hidden))
+            is_hidden[train] = self.context.dataset.assign_folds(train, HIDDEN_FOLDS, rng) == 0
+        self._in_training = ObservedLabels(epoch, is_hidden, self._label_input(self._trains & ~is_hidden))
         return self._in_training
 
     def _supervised(self, graph: Any, inputs: Inputs, nodes: np.ndarray, scored: int, epoch: int) -> Step:
         """A step on the input `nodes`, of which the first `scored` get outputs."""
-        shown = self._shown(epoch)
-        rows = np.flatnonzero(shown.learned[nodes[:scored]])
-        return Step(graph, inputs | shown.inputs(nodes), self._labels[nodes[rows]], torch.from_numpy(rows))
+        observed = self._observed(epoch)
+        rows = np.flatnonzero(observed.learned[nodes[:scored]])
+        return Step(graph, inputs | observed.inputs(nodes), self._labels[nodes[rows]], torch.from_numpy(rows))
 
 
 def _versions(model: nn.Module) -> list[int]:
@@ -93,16 +93,16 @@ def _versions(model: nn.Module) -> list[int]:
 
 
 class FullSource(NodeSource):
-    """With `halves`, the first half of a validation pass also serves the next training pass."""
+    """With `cached`, the first half of a validation pass also serves the next training pass."""
 
     steps_per_epoch = 1
     assembles_on_host = False
 
     def __init__(
-        self, context: RunContext, label_input: LabelInput | None, whole: Step, halves: SplitPass | None
+        self, context: RunContext, label_input: LabelInput | None, whole: Step, cached: CachedForward | None
     ) -> None:
         super().__init__(context, label_input)
-        self._whole, self._halves = whole, halves
+        self._whole, self._cached = whole, cached
         self._kept: Tensor | None = None
         self._kept_for: list[int] = []
         self._constant: Step | None = None
@@ -119,18 +119,18 @@ class FullSource(NodeSource):
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         kept, self._kept = self._kept, None
-        if self._halves is None or kept is None or self._kept_for != _versions(model):
+        if self._cached is None or kept is None or self._kept_for != _versions(model):
             return super().forward(model, step)
-        return self.outputs_of(self._halves[1], step.graph, kept)
+        return self.outputs_of(self._cached[1], step.graph, kept)
 
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
         step = self._on_whole(Step(None, self._in_evaluation.inputs(), None))
         with torch.no_grad():
-            if self._halves is None:
+            if self._cached is None:
                 return super().forward(model, step)
             with torch.enable_grad(), self.autocast():
-                self._kept, self._kept_for = self._halves[0](step.graph, **step.inputs), _versions(model)
-            return self.outputs_of(self._halves[1], step.graph, self._kept).detach()
+                self._kept, self._kept_for = self._cached[0](step.graph, **step.inputs), _versions(model)
+            return self.outputs_of(self._cached[1], step.graph, self._kept).detach()
 
     def _on_whole(self, step: Step) -> Step:
         step = step.to(self.context.device)

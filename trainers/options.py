@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
-from zoo.core.options import Count, Natural, NonNegative, Options, Positive, Rate
-from zoo.core.secrets import without_secrets
+from zoo.utils.options import Count, Natural, NonNegative, Options, Positive, Rate
+from zoo.utils.paths import without_secrets
 
 Mode = Literal["auto", "full", "batch", "neighbor", "partition"]
 

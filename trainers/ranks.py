@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from zoo.core.errors import ZooError
-from zoo.system.devices import make_current
+from zoo.utils.devices import make_current
+from zoo.utils.errors import ZooError
 
 Value = TypeVar("Value")
 

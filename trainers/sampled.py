@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from zoo.trainers.nodes import LabelInput, NodeSource, Shown
-from zoo.trainers.source import GraphSupply, RunContext, Step
+from zoo.trainers.nodes import LabelInput, NodeSource, ObservedLabels
+from zoo.trainers.source import GraphLoader, RunContext, Step
 
 DEFAULT_SEEDS = 1024
 # Within so few steps the remembered sums do not go stale.
@@ -28,12 +28,12 @@ class Estimator(Protocol):
 
 
 @runtime_checkable
-class Remembering(Estimator, Protocol):
+class RecordingEstimator(Estimator, Protocol):
     """An estimator that works from each epoch's exact pass."""
 
     def recording(self, graph: Any) -> tuple[Any, list[Tensor]]: ...
 
-    def remember(self, totals: Iterable[Tensor]) -> None: ...
+    def set_exact_sums(self, totals: Iterable[Tensor]) -> None: ...
 
     def state_dict(self) -> dict[str, Tensor]: ...
 
@@ -45,7 +45,7 @@ class SampledSource(NodeSource):
 
     def __init__(
         self,
-        context: RunContext[GraphSupply],
+        context: RunContext[GraphLoader],
         label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,
@@ -53,7 +53,7 @@ class SampledSource(NodeSource):
         super().__init__(context, label_input)
         self._exact_graph, dataset = exact_graph, context.dataset
         self._estimator, self._rescale = estimator, context.options.estimator == "rescaled"
-        self._remembering = estimator if isinstance(estimator, Remembering) else None
+        self._recording = estimator if isinstance(estimator, RecordingEstimator) else None
         self._recorded: list[Tensor] | None = None
         """The sums of the last exact pass, until the weights change."""
         fits = context.device.type != "cpu" and 4 * len(self._labels) * dataset.signature.in_dim < context.room()
@@ -81,11 +81,11 @@ class SampledSource(NodeSource):
 
         def totals() -> list[Tensor]:
             if self._recorded is None or self._label_input:
-                self._exact_pass(model.eval(), lambda: None, self._shown(epoch))
+                self._exact_pass(model.eval(), lambda: None, self._observed(epoch))
             return [total.cpu() if self.context.ranks.count > 1 else total for total in self._recorded or ()]
 
-        if self._remembering is not None:
-            self._remembering.remember(self.context.ranks.from_leader(totals))
+        if self._recording is not None:
+            self._recording.set_exact_sums(self.context.ranks.from_leader(totals))
 
     def forward(self, model: nn.Module, step: Step) -> Tensor:
         self.forget_pass()
@@ -98,11 +98,11 @@ class SampledSource(NodeSource):
         self._recorded = None
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {} if self._remembering is None else self._remembering.state_dict()
+        return {} if self._recording is None else self._recording.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        if self._remembering is not None:
-            self._remembering.load_state_dict(state)
+        if self._recording is not None:
+            self._recording.load_state_dict(state)
 
     def on_device(self, step: Step) -> Step:
         step = super().on_device(step)
@@ -121,12 +121,12 @@ class SampledSource(NodeSource):
         return self._exact_pass(model, check, self._in_evaluation)
 
     @torch.no_grad()
-    def _exact_pass(self, model: nn.Module, check: Callable[[], None], shown: Shown) -> Tensor:
+    def _exact_pass(self, model: nn.Module, check: Callable[[], None], observed: ObservedLabels) -> Tensor:
         graph, x = self._exact_graph(check), self.context.dataset.x if self._resident is None else self._resident
         edges = self.context.dataset.edge_features
-        step = Step(None, {"x": x, "edge_features": edges} | shown.inputs(), None)
+        step = Step(None, {"x": x, "edge_features": edges} | observed.inputs(), None)
         step = step if graph.dgl is None else step.to(self.context.device)  # a graph in chunks moves its own rows
-        graph, totals = (graph, None) if self._remembering is None else self._remembering.recording(graph)
+        graph, totals = (graph, None) if self._recording is None else self._recording.recording(graph)
         outputs, self._recorded = self.outputs_of(model, graph, **step.inputs), totals
         return outputs
 
@@ -134,7 +134,7 @@ class SampledSource(NodeSource):
 class NeighborSource(SampledSource):
     def __init__(
         self,
-        context: RunContext[GraphSupply],
+        context: RunContext[GraphLoader],
         label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,
@@ -147,7 +147,7 @@ class NeighborSource(SampledSource):
     def step(self, epoch: int, index: int) -> Step:
         train = self.context.split.train
         if self._label_input:  # the epoch goes over its hidden nodes several times
-            train = np.resize(np.flatnonzero(self._shown(epoch).learned), len(train))
+            train = np.resize(np.flatnonzero(self._observed(epoch).learned), len(train))
         seeds, counts = self.share(train, self._size, epoch, index)
         seeds = pd.unique(seeds)
         rng = self.random(epoch, index)
@@ -163,7 +163,7 @@ class PartitionSource(SampledSource):
 
     def __init__(
         self,
-        context: RunContext[GraphSupply],
+        context: RunContext[GraphLoader],
         label_input: LabelInput | None,
         exact_graph: ExactGraph,
         estimator: Estimator | None,

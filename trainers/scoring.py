@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from zoo.datasets.tasks.base import Scores, Task
-from zoo.storage.cache import concatenate
 from zoo.trainers.ranks import Ranks
+from zoo.utils.cache import concatenate
 
 
 def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: Ranks) -> Scores:
@@ -20,7 +20,7 @@ def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: R
         mean, count = task.training_loss(outputs, targets, loss)
         sums = torch.stack([mean.double() * count, count.double(), outputs.sum().double()])
         collected.append({"sums": sums[None].cpu().numpy(), **task.collect(outputs, targets)})
-        if task.own_metric is not None:
+        if task.user_metric is not None:
             collected[-1] |= {"own outputs": outputs.cpu().numpy(), "own targets": targets.cpu().numpy()}
     collected = [batch for share in ranks.gather(collected) for batch in share]
     if not collected:
@@ -29,7 +29,7 @@ def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: R
     total, count, output_sum = joined["sums"].sum(axis=0)
     if not np.isfinite([total, output_sum]).all():
         return {task.metric: None, "loss": math.nan}
-    own = task.own_metric and task.own_scores(
+    own = task.user_metric and task.user_scores(
         *(torch.from_numpy(joined[f"own {name}"]) for name in ("outputs", "targets"))
     )
     return {**task.scores(joined), **(own or {}), "loss": float(total / count) if count else None}

@@ -1,28 +1,30 @@
 """What the loop asks of a training mode."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.base import Scores
-from zoo.ops.containers import TensorContainer
-from zoo.ops.modes import autocast_device
-from zoo.system.devices import free_on, has_bfloat16
+from zoo.graph.kernels.containers import TensorContainer
+from zoo.graph.kernels.modes import autocast_device
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
+from zoo.utils.devices import free_on, has_bfloat16
 
 # Data stays on the device if it takes less than this share of the free memory; activations need the rest.
 RESIDENT_SHARE = 0.1
 
-Supply = TypeVar("Supply", covariant=True)
+Loader = TypeVar("Loader", covariant=True)
 
 
-class GraphSupply(Protocol):
+class GraphLoader(Protocol):
     """Gives the graph of each step, as the model reads it. The trainer passes it on unread."""
 
     def batch(self, ids: np.ndarray) -> TensorContainer: ...
@@ -48,12 +50,12 @@ class Step(TensorContainer):
 
 
 @dataclass(frozen=True)
-class RunContext(Generic[Supply]):
+class RunContext(Generic[Loader]):
     """All that one run's source is made from."""
 
     dataset: Dataset
     split: Split
-    preprocessed: Supply
+    preprocessed: Loader
     options: TrainOptions
     device: torch.device
     seed: int = 0
@@ -140,9 +142,43 @@ class Source:
         size = per_step * self.context.first_ranks
         together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
         # Dealing may reorder the items, which on one rank would only change the dropout draws of a seed.
-        own = together if ranks.count == 1 else self.deal(together)[ranks.index]
+        own = together if ranks.count == 1 else self.assign_to_ranks(together)[ranks.index]
         return (own, True) if len(own) else (together[:1], False)
 
-    def deal(self, items: np.ndarray) -> list[np.ndarray]:
+    def assign_to_ranks(self, items: np.ndarray) -> list[np.ndarray]:
         """A step's items, divided among the ranks."""
         return np.array_split(items, self.context.ranks.count)
+
+
+class _Steps(torch.utils.data.Dataset):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __getitem__(self, number: int) -> Step:
+        return self._source.step(*divmod(number, self._source.steps_per_epoch))
+
+
+def _unchanged(step: Any) -> Step:
+    return step
+
+
+def feed(source: Source, first: int) -> Generator[Step, None, None]:
+    """The steps from number `first` of the whole run on, on the device."""
+    context, steps = source.context, _Steps(source)
+    numbers = range(first, context.options.epochs * source.steps_per_epoch)
+    pins = context.device.type == "cuda"
+    if not source.assembles_on_host or not (pins or context.options.workers):
+        yield from (source.on_device(steps[number]) for number in numbers)
+        return
+    if context.options.workers:
+        source.step(0, 0)  # builds the source's lazy tables once, for all workers to inherit
+    loader = DataLoader(
+        steps,
+        batch_size=None,
+        sampler=numbers,
+        num_workers=context.options.workers,
+        collate_fn=_unchanged,
+        pin_memory=pins,
+        generator=torch.Generator(),  # leaves the global generator alone
+    )
+    yield from map(source.on_device, loader)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
-from zoo.storage.layout import STATE_FILE
-from zoo.storage.tensors import read_tensors, write_tensors
 from zoo.trainers.averaging import MovingAverage
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.source import Source
+from zoo.utils.paths import STATE_FILE
+from zoo.utils.tensors import read_tensors, write_tensors
 
 KIND = "training state"
 
@@ -26,8 +26,8 @@ class Position:
     best_epoch: int | None = None
     """Counted from 1."""
     best_scores: Scores | None = None
-    half_scores: dict[str, Scores] = field(default_factory=dict)
-    """The best scores of each half of the validation part."""
+    fold_scores: dict[str, Scores] = field(default_factory=dict)
+    """The best scores of each fold of the validation part."""
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -39,12 +39,12 @@ class State:
     ) -> None:
         self.model, self.optimizer, self._ranks = model, optimizer, ranks
         self.folder, self._path = folder, folder / STATE_FILE
-        self._source, self.position = source, Position()
+        self.source, self.position = source, Position()
         self.split, self.seed, self.is_stopped = 0, source.context.seed, False
         decay = source.context.options.average
         self.average = MovingAverage(model, decay) if decay else None
         self.best_weights: dict[str, Tensor] = {}
-        self.half_weights: dict[str, dict[str, Tensor]] = {}
+        self.fold_weights: dict[str, dict[str, Tensor]] = {}
         self.loss_sums = torch.zeros(2, device=next(model.parameters()).device)
         """The current epoch's summed loss and its number of terms."""
 
@@ -56,7 +56,7 @@ class State:
         if not self._ranks.leads:
             return
         groups = {"model": self.model.state_dict(), "best": self.best_weights, "epoch": {"loss": self.loss_sums}}
-        groups |= {"source": self._source.state_dict(), **self.half_weights}
+        groups |= {"source": self.source.state_dict(), **self.fold_weights}
         if self.average:
             groups["average"] = self.average.weights
         groups |= {f"optimizer.{index}": moments for index, moments in self.optimizer.state_dict()["state"].items()}
@@ -76,12 +76,12 @@ class State:
             groups.setdefault(group, {})[name] = tensor
         self.model.load_state_dict(groups.pop("model"))
         self.position, self.best_weights = Position(**record["position"]), groups.pop("best", {})
-        self.half_weights = {half: groups.pop(half) for half in self.position.half_scores}
+        self.fold_weights = {fold: groups.pop(fold) for fold in self.position.fold_scores}
         self.loss_sums.copy_(groups.pop("epoch")["loss"])
         if self.average:
             self.average.weights = {name: own.to(self.loss_sums.device) for name, own in groups.pop("average").items()}
         if "source" in groups:
-            self._source.load_state_dict(groups.pop("source"))
+            self.source.load_state_dict(groups.pop("source"))
         moments = {int(group.removeprefix("optimizer.")): members for group, members in groups.items()}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         return True

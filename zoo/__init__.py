@@ -4,7 +4,7 @@ from pathlib import Path
 
 import lazy_loader
 
-from zoo.core.compat import install_import_hook
+from zoo.utils.compat import install_import_hook
 
 __version__ = "0.1.0"
 

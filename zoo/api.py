@@ -11,20 +11,18 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 from torch import Tensor
 
-from zoo.core.errors import ZooError
-from zoo.datasets.tasks.metrics import selection_score
 from zoo.nn.model import Model
-from zoo.predictors.loading import load
-from zoo.predictors.modules import as_predictor, predictor_of, take_over
-from zoo.predictors.network import NetworkPredictor
-from zoo.predictors.predictor import Predictor
-from zoo.recipes.own_code import OwnCode
-from zoo.recipes.settings import flattened
-from zoo.report.text import comparison_text
-from zoo.runs.request import GIVEN_MODEL, Request, shortcuts
+from zoo.recipes.settings import GIVEN_MODEL, UserCode, flattened
+from zoo.runs.predictors.loading import load
+from zoo.runs.predictors.modules import as_predictor, predictor_of, take_over
+from zoo.runs.predictors.network import NetworkPredictor
+from zoo.runs.predictors.predictor import Predictor
+from zoo.runs.predictors.sources import best_checkpoint
+from zoo.runs.request import make_request, shortcuts
 from zoo.runs.result import Comparison, Result
 from zoo.runs.train import run_request
 from zoo.trainers.callbacks import Callback
+from zoo.utils.errors import ZooError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,10 +55,12 @@ class ComparisonTable(FittedResult):
         return pd.DataFrame(self["rows"]).set_index("model")
 
     def __repr__(self) -> str:
+        from zoo.automl.search.report import comparison_text
+
         return comparison_text(Comparison.model_validate(self))
 
     def _repr_html_(self) -> str:
-        from zoo.report.pages import comparison_table
+        from zoo.automl.search.report import comparison_table
 
         return comparison_table(Comparison.model_validate(self))
 
@@ -123,8 +123,8 @@ def train(
     short = shortcuts(
         label=label, task=task, keys=keys, epochs=epochs, mode=mode, init_from=init_from, freeze_body=freeze_body
     )
-    overrides, own_code = {**(settings or {}), **short}, OwnCode(loss, metric, callbacks)
-    request = Request("", dataset, recipe, overrides, splits, seeds, data_dir=_path(data_dir), own_code=own_code)
+    overrides, user_code = {**(settings or {}), **short}, UserCode(loss, metric, callbacks)
+    request = make_request("", dataset, recipe, overrides, splits, seeds, data_dir=_path(data_dir), user_code=user_code)
     if isinstance(model, str):
         return _fitted(*run_request(replace(request, model=model), device, _path(out), jobs), device)
     given = predictor_of(model)
@@ -180,7 +180,7 @@ def compare(
         Its ``.predictor`` is the chosen model, and ``.to_frame()`` gives the rows as a pandas table.
     """
     started = time.monotonic()
-    from zoo.search.compare import ComparisonRequest, run_comparison
+    from zoo.automl.search.compare import ComparisonRequest, run_comparison
 
     overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
     asked = ComparisonRequest(
@@ -231,10 +231,10 @@ def sweep(
     Returns:
         The winner's result on all splits, as `train` returns it, with its ``.predictor``.
     """
-    from zoo.search.sweep import run_sweep
+    from zoo.automl.search.sweep import run_sweep
 
     overrides = {**(settings or {}), **shortcuts(label=label, task=task, keys=keys)}
-    request = Request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
+    request = make_request(model, dataset, recipe, overrides, seeds=seeds, data_dir=_path(data_dir))
     return _fitted(*run_sweep(request, search, trials, splits, device, _path(out), jobs), device)
 
 
@@ -323,9 +323,5 @@ def _path(path: str | Path | None) -> Path | None:
 
 def _fitted(result: Result, folder: Path, device: str) -> FittedResult:
     """Take the best of this result's own runs, as its folder may hold other seeds too."""
-    ranking = {}
-    for run in result.runs:
-        score = selection_score(result.metric, run.scores.get("val", {}))
-        if run.checkpoint:
-            ranking[folder / run.checkpoint] = run.status == "finished", score is not None, score or 0.0
-    return FittedResult(result, folder, max(ranking, key=ranking.__getitem__, default=folder), device)
+    checkpoints = [folder / run.checkpoint for run in result.runs if run.checkpoint]
+    return FittedResult(result, folder, best_checkpoint(checkpoints) if checkpoints else folder, device)

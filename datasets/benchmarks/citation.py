@@ -8,8 +8,9 @@ from scipy.sparse import csgraph
 from zoo.datasets.benchmarks.nodes import geom_gcn_splits, node_dataset
 from zoo.datasets.benchmarks.pickles import read_pickle
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import CitationOptions
+from zoo.datasets.splits import Split
 
 PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
 PUBLIC_VALIDATION_NODES = 500

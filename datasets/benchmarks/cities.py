@@ -8,8 +8,9 @@ import torch
 from zoo.datasets.benchmarks.nodes import node_dataset
 from zoo.datasets.benchmarks.pickles import read_saved_arrays
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import CityOptions
+from zoo.datasets.splits import Split
 
 ARCHIVES = "https://github.com/LeonResearch/City-Networks/raw/refs/heads/main/data"
 NODES = {"paris": 114_127, "shanghai": 183_917, "la": 240_587, "london": 568_795, "huangpu": 5268}

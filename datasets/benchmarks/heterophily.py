@@ -7,8 +7,9 @@ import pandas as pd
 
 from zoo.datasets.benchmarks.nodes import GEOM_GCN, geom_gcn_splits, node_dataset
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions
+from zoo.datasets.splits import Split
 
 PLATONOV = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
 # Nodes, stored edges and features of the files whose checksums are not known.

@@ -7,9 +7,9 @@ import pandas as pd
 
 from zoo.datasets.benchmarks.moleculenet import molecule_dataset
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import MoleculeACEOptions
-from zoo.datasets.own.splitters import assign_groups
+from zoo.datasets.splits import Split, assign_groups
 from zoo.datasets.tasks.regression import Regression
 
 FOLDER = "https://raw.githubusercontent.com/molML/MoleculeACE/7e6de0b/MoleculeACE/Data/benchmark_data"

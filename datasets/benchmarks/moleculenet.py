@@ -9,17 +9,17 @@ from rdkit import rdBase
 
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.molecules import VOCABULARIES, canonical_graph, canonical_molecule
 from zoo.datasets.options import DataOptions
-from zoo.datasets.own.splitters import scaffold_parts, split_of
 from zoo.datasets.scaffolds import scaffolds
+from zoo.datasets.splits import Split, scaffold_parts, split_of
 from zoo.datasets.tasks.base import Task
-from zoo.datasets.tasks.multilabel import MultiLabel
+from zoo.datasets.tasks.classification import MultiLabel
 from zoo.datasets.tasks.regression import Regression
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import cached
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 ARCHIVES = "https://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"
 NO_TARGETS = ("smiles", "mol_id")

@@ -7,8 +7,9 @@ import numpy as np
 
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.pieces import distinct_edges
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.classification import Classification
 from zoo.graph.packed import PackedGraphs
 

@@ -13,13 +13,14 @@ import pandas as pd
 
 from zoo.datasets.benchmarks.pickles import read_object_array
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions
 from zoo.datasets.pieces import Piece, distinct_edges, piece
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.classification import Classification
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
-from zoo.system.console import Progress
+from zoo.utils.cache import cached
+from zoo.utils.console import Progress
+from zoo.utils.paths import cache_folder
 
 ARXIV_YEAR_SPLITS = "https://github.com/CUAI/Non-Homophily-Large-Scale/raw/master/data/splits/arxiv-year-splits.npy"
 YEAR_CLASSES = 5

@@ -7,15 +7,17 @@ import pandas as pd
 
 from zoo.datasets.benchmarks.pickles import read_saved_arrays
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.molecules import VOCABULARIES, contact_graph, molecule_graph
 from zoo.datasets.options import DataOptions
 from zoo.datasets.pieces import Piece
-from zoo.datasets.tasks.links import LinkDataset, LinkRanking
+from zoo.datasets.ranking import LinkRankingDataset
+from zoo.datasets.splits import Split
+from zoo.datasets.tasks.ranking import LinkRanking
 from zoo.datasets.tasks.regression import Regression
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import cached
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 PCQM4MV2 = "https://dgl-data.s3-accelerate.amazonaws.com/dataset/OGB-LSC/pcqm4m-v2.zip"
 PCQM4MV2_MD5 = "65b742bafca5670be4497499db7d361b"
@@ -69,4 +71,4 @@ def contact(name: str, options: DataOptions, files: RawFiles) -> Dataset:
         *np.split(np.random.default_rng(SPLIT_SEED).permutation(count), [train, train + (count - train) // 2])
     )
     task = LinkRanking("link", CONTACT_EMBEDDING, "mrr-filtered", "bce")
-    return LinkDataset.packed(arrays, (split,), task, True, pair_counts=arrays["pair_counts"], **VOCABULARIES)
+    return LinkRankingDataset.packed(arrays, (split,), task, True, pair_counts=arrays["pair_counts"], **VOCABULARIES)

@@ -9,16 +9,17 @@ import pandas as pd
 
 from zoo.datasets.benchmarks.pickles import read_pickle
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.molecules import VOCABULARIES, molecule_graph
 from zoo.datasets.options import DataOptions
 from zoo.datasets.pieces import Piece
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.base import Task
-from zoo.datasets.tasks.multilabel import MultiLabel
+from zoo.datasets.tasks.classification import MultiLabel
 from zoo.datasets.tasks.regression import Regression
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import cached
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 FUNCTIONAL_SPLIT = "peptides-functional/splits_random_stratified_peptide.pickle"
 SPLIT_MD5 = "5a0114bdadc80b94fc7ae974f13ef061"

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from zoo.core.errors import ZooError
+from zoo.utils.errors import ZooError
 
 
 class SparseFields:

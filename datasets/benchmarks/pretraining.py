@@ -13,12 +13,12 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.fingerprints import environments
 from zoo.datasets.molecules import canonical_molecule
 from zoo.datasets.options import PINNED_TARGETS, DataOptions
-from zoo.datasets.own.splitters import assign_groups, split_of
+from zoo.datasets.splits import assign_groups, split_of
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.regression import Regression
-from zoo.storage.cache import Arrays, cached, concatenate
-from zoo.storage.folders import cache_folder
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import Arrays, cached, concatenate
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 LARGE_SETS = ("hiv", "lipo", "tox21")
 ENVIRONMENTS = 1024
@@ -70,8 +70,8 @@ def corpus(files: RawFiles) -> np.ndarray:
 def computed_targets(smiles: np.ndarray) -> np.ndarray:
     """RDKit's descriptors and the roots of the commonest Morgan environments' counts, standardised and clipped."""
     found = concatenate(parallel_map(environments, smiles, len(smiles), "Descriptors"))
-    _, places, holders = np.unique(found["morgan_keys"], return_inverse=True, return_counts=True)
-    columns = np.argsort(np.argsort(-holders, kind="stable"))[places]
+    _, positions, holders = np.unique(found["morgan_keys"], return_inverse=True, return_counts=True)
+    columns = np.argsort(np.argsort(-holders, kind="stable"))[positions]
     rows, common = np.repeat(np.arange(len(smiles)), found["morgan_sizes"]), columns < ENVIRONMENTS
     counts = np.zeros((len(smiles), min(ENVIRONMENTS, len(holders))), np.float32)
     counts[rows[common], columns[common]] = np.sqrt(found["morgan_counts"][common])

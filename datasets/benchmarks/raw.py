@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path, PurePosixPath
 
-from zoo.core.errors import ZooError
-from zoo.storage.download import Refused, Unfinished, download
-from zoo.storage.files import taking_turns, writing_to
-from zoo.storage.folders import is_offline
-from zoo.system.console import note
+from zoo.utils.console import note
+from zoo.utils.download import Refused, Unfinished, download
+from zoo.utils.errors import ZooError
+from zoo.utils.files import taking_turns, writing_to
+from zoo.utils.paths import is_offline
 
 UNOFFICIAL = "files differ from the published ones"
 DAMAGE = (ValueError, KeyError, IndexError, EOFError, OSError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)

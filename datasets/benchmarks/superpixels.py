@@ -7,13 +7,14 @@ import numpy as np
 
 from zoo.datasets.benchmarks.pickles import read_pickle
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import DataOptions
 from zoo.datasets.pieces import Piece, piece
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.classification import Classification
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder
-from zoo.system.console import track
+from zoo.utils.cache import cached
+from zoo.utils.console import track
+from zoo.utils.paths import cache_folder
 
 
 class Source(NamedTuple):

@@ -16,13 +16,15 @@ import xxhash
 
 from zoo.datasets.benchmarks.pickles import read_array_header
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import LayoutOptions, TileOptions
 from zoo.datasets.pieces import Piece, piece
-from zoo.datasets.tasks.ranking import ConfigRanking, RankingDataset
-from zoo.storage.cache import cached
-from zoo.storage.folders import cache_folder, is_offline
-from zoo.system.console import note, track
+from zoo.datasets.ranking import RankingDataset
+from zoo.datasets.splits import Split
+from zoo.datasets.tasks.ranking import ConfigRanking
+from zoo.utils.cache import cached
+from zoo.utils.console import note, track
+from zoo.utils.paths import cache_folder, is_offline
 
 ARCHIVES = "http://download.tensorflow.org/data/tpu_graphs/v0"
 EVAL_INDICES = (
@@ -168,9 +170,9 @@ def subsample(runtimes: np.ndarray, count: int) -> np.ndarray:
     if len(runtimes) <= count:
         return np.arange(len(runtimes))
     order = np.argsort(runtimes, kind="stable")
-    merit = np.linspace(1, 0, len(order)) + np.random.default_rng(0).gumbel(size=len(order))
-    merit[:EXTREMES] = merit[-EXTREMES:] = np.inf
-    return np.sort(order[np.argsort(-merit)[:count]])
+    score_of = np.linspace(1, 0, len(order)) + np.random.default_rng(0).gumbel(size=len(order))
+    score_of[:EXTREMES] = score_of[-EXTREMES:] = np.inf
+    return np.sort(order[np.argsort(-score_of)[:count]])
 
 
 def _read_rows(path: Path, key: str, chosen: np.ndarray, dtype: type) -> np.ndarray:

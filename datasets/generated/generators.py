@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse, spatial
 from scipy.sparse import csgraph
 
-from zoo.core.errors import ZooError
 from zoo.datasets.options import DSBMOptions
 from zoo.datasets.pieces import Piece, distinct_edges, piece
+from zoo.utils.errors import ZooError
 
 Generator = np.random.Generator
 Range = tuple[int, int]
@@ -101,8 +101,8 @@ def distance(rng: Generator, nodes: Range, shortcuts: bool) -> Piece:
 
     if shortcuts:
         by_depth = np.argsort(distances(), kind="stable")  # a fixed order among equally deep nodes rules out cycles
-        places = np.sort(rng.integers(size, size=(size // 10, 2)), axis=1)
-        shallow, deep = by_depth[places[places[:, 0] < places[:, 1]]].T
+        positions = np.sort(rng.integers(size, size=(size // 10, 2)), axis=1)
+        shallow, deep = by_depth[positions[positions[:, 0] < positions[:, 1]]].T
         sources, targets = np.concatenate([sources, shallow]), np.concatenate([targets, deep])
     new_id = rng.permutation(size)
     old_id = np.argsort(new_id)[:, None]

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from zoo.core.errors import ZooError
 from zoo.datasets import options as kinds
 from zoo.datasets.benchmarks.nodes import node_dataset
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.generated import generators
 from zoo.datasets.pieces import Piece, piece
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.classification import Classification
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
-from zoo.storage.cache import Arrays, cached
-from zoo.storage.folders import cache_folder
-from zoo.system.console import track
-from zoo.system.memory import gigabytes, require_memory
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import Arrays, cached
+from zoo.utils.console import track
+from zoo.utils.errors import ZooError
+from zoo.utils.memory import gigabytes, require_memory
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 CLUSTER_FILES = "https://data.dgl.ai/dataset/SBM_CLUSTER.zip"
 CLUSTER_COUNTS = [10_000, 1000, 1000]

@@ -6,14 +6,15 @@ from itertools import count, islice
 import numpy as np
 
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import LRIMOptions
+from zoo.datasets.splits import Split
 from zoo.datasets.tasks.regression import Regression
 from zoo.graph.packed import PackedGraphs
-from zoo.storage.cache import Arrays, cached
-from zoo.storage.folders import cache_folder
-from zoo.system.console import track
-from zoo.system.memory import require_memory
+from zoo.utils.cache import Arrays, cached
+from zoo.utils.console import track
+from zoo.utils.memory import require_memory
+from zoo.utils.paths import cache_folder
 
 SIGMAS = {"hard": 0.6, "easy": 1.5}
 # Near the susceptibility's peak. Only that of 16-hard is the authors'; the others are fitted to their oracle's scores.

@@ -4,9 +4,10 @@ import numpy as np
 
 from zoo.datasets.benchmarks.nodes import node_dataset
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.dataset import Dataset, Split
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.options import RegionsOptions
-from zoo.system.memory import require_memory
+from zoo.datasets.splits import Split
+from zoo.utils.memory import require_memory
 
 EDGES_PER_NODE = 3
 # The deviation of an edge's length along each axis, as a share of the square's side.
@@ -23,9 +24,9 @@ def regions(name: str, options: RegionsOptions, files: RawFiles) -> Dataset:
     size, rng = options.nodes, np.random.default_rng(options.seed)
     require_memory(600 * size, f"A graph of {size:,} nodes", "Lower data.nodes.")
     side = int(np.ceil(size**0.5))
-    places = np.column_stack(np.divmod(np.arange(size), side))
+    positions = np.column_stack(np.divmod(np.arange(size), side))
     far = np.rint(
-        np.repeat(places, EDGES_PER_NODE, 0) + rng.normal(0, max(REACH * side, 1), (EDGES_PER_NODE * size, 2))
+        np.repeat(positions, EDGES_PER_NODE, 0) + rng.normal(0, max(REACH * side, 1), (EDGES_PER_NODE * size, 2))
     )
     far = (side - 1 - np.abs(side - 1 - np.abs(far))).clip(0).astype(np.int64)  # reflected at the borders
     ends = far[:, 0] * side + far[:, 1]
@@ -33,7 +34,7 @@ def regions(name: str, options: RegionsOptions, files: RawFiles) -> Dataset:
     edges = np.column_stack([np.repeat(np.arange(size), EDGES_PER_NODE), ends])
 
     centres = rng.uniform(0, side, (options.classes, 2))
-    labels = np.argmin([np.square(places - centre).sum(1) for centre in centres], axis=0)
+    labels = np.argmin([np.square(positions - centre).sum(1) for centre in centres], axis=0)
     means = rng.normal(0, options.signal, (options.classes, FEATURES)).astype(np.float32)
     features = means[labels] + rng.standard_normal((size, FEATURES), np.float32)
     ids = rng.permutation(size)

@@ -1,5 +1,6 @@
-"""One class per node or graph."""
+"""One class, or several yes-or-no labels, for each node or graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.datasets.tasks import decisions, metrics
-from zoo.datasets.tasks.base import Scores, Task, masked_mean
-from zoo.storage.cache import Arrays
+from zoo.datasets.tasks.base import Level, Scores, Task, masked_mean
+from zoo.utils.cache import Arrays
+from zoo.utils.errors import ZooError
 
 LOG_CE_OFFSET = 1 - float(np.log(2))
 # Where one class has this share of the labels, a constant answer's accuracy is too near to that of a good model.
@@ -28,12 +30,17 @@ class Classification(Task):
     """Of two classes, the one whose average precision, precision and recall are measured."""
     shares: tuple[float, ...] = ()
     """The classes' shares in training, if the choice of a class is to be fitted to the metric."""
-    offsets: tuple[float, ...] = ()
-    """What is added to each class's logit before the largest is chosen, once that is fitted."""
 
     kind = "classification"
     losses = ("ce", "weighted-ce", "log-ce")
-    signed = False
+    metric_names = (*metrics.OF_CLASSES, "ap")
+    has_classes = True
+
+    @classmethod
+    def of(cls, level: Level, size: int, metric: str = "auto", names: Sequence[str] = ()) -> Self:
+        if metric == "roc-auc" and size != 2:
+            raise ZooError(f"data.metric=roc-auc does not fit this classification task of {size} classes. Use ap.")
+        return super().of(level, size, metric, names)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -140,3 +147,31 @@ class Classification(Task):
 
     def no_labels(self, count: int) -> np.ndarray:
         return np.full(count, -1)
+
+
+@dataclass(frozen=True)
+class MultiLabel(Task):
+    """Labels are [items, targets] of 0 and 1; NaN marks a missing one."""
+
+    kind = "multilabel"
+    losses = ("bce",)
+    metric_names = tuple(metrics.OF_LABELS)
+
+    def loss(self, outputs: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+        known, filled = ~targets.isnan(), targets.nan_to_num().to(outputs.dtype)
+        return masked_mean(
+            functional.binary_cross_entropy_with_logits(outputs, filled, reduction="none"), known
+        ), known.sum()
+
+    def scores(self, collected: Arrays) -> Scores:
+        return self.by_target(self.metric, self.each_target(metrics.OF_LABELS[self.metric], collected))
+
+    def constant_answer(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(self.out_dim)
+
+    def predictions(self, outputs: Tensor) -> np.ndarray:
+        # An infinite output is a fault, and no certainty.
+        return outputs.double().sigmoid().where(outputs.isfinite(), np.nan).numpy()
+
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        return super().outputs_for(predictions).logit(1e-15)

@@ -1,26 +1,72 @@
-"""Ranking a graph's configurations by runtime. Configurations are a second batch axis over one graph."""
+"""Ranking inside each graph of a collection: its links, or its configurations by runtime."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from zoo.core.signature import Signature
-from zoo.datasets.dataset import Dataset, Examples, Split
 from zoo.datasets.tasks.base import Scores, Task, masked_mean
 from zoo.datasets.tasks.metrics import mean_or_none
-from zoo.ops.containers import TensorContainer
-from zoo.ops.indices import starts_of
-from zoo.storage.cache import Arrays
+from zoo.graph.kernels.containers import TensorContainer
+from zoo.graph.matrices import starts_of
+from zoo.utils.cache import Arrays
 
+VARIANTS = ("mrr-raw", "mrr-filtered", "mrr-extended")
 MARGIN = 0.1
-MOST_STEP_CONFIGS = 512
-# Nodes × configurations in one evaluation pass.
-PASS_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(TensorContainer):
+    """Node pairs of a batch whose graphs have `sizes` nodes."""
+
+    heads: Tensor
+    tails: Tensor
+    labels: Tensor
+    sizes: list[int]
+
+
+def reciprocal_ranks(scores: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> list[float]:
+    """One graph's mean 1/rank: among all nodes, without the head's other true tails, and without the head too.
+
+    A tie counts as half a loss, so a model with constant scores gains nothing from the order of the nodes.
+    """
+    rows, own = scores[heads], scores[heads, tails][:, None]
+    losses = (rows > own) + 0.5 * (rows == own)
+    true_tails = np.zeros(scores.shape, bool)
+    true_tails[heads, tails] = True
+    nodes = np.arange(len(scores))
+    rivals = nodes != tails[:, None], ~true_tails[heads], ~true_tails[heads] & (nodes != heads[:, None])
+    return [float(np.mean(1 / (1 + (losses * rival).sum(axis=1)))) for rival in rivals]
+
+
+@dataclass(frozen=True)
+class LinkRanking(Task):
+    """A model gives node embeddings, and a pair's score is their dot product."""
+
+    kind = "link-ranking"
+    losses = ("bce",)
+    has_table = False
+
+    def loss(self, outputs: Tensor, targets: Pairs, kind: str) -> tuple[Tensor, Tensor]:
+        scores = (outputs.index_select(0, targets.heads) * outputs.index_select(0, targets.tails)).sum(1)
+        terms = functional.binary_cross_entropy_with_logits(scores, targets.labels.to(scores.dtype), reduction="none")
+        ones = torch.ones_like(terms)
+        return masked_mean(terms, ones), ones.sum()
+
+    def collect(self, outputs: Tensor, targets: Pairs) -> dict[str, np.ndarray]:
+        embeddings, heads, tails = (part.cpu().numpy() for part in (outputs, targets.heads, targets.tails))
+        ranks = []
+        for start, size in zip(starts_of(np.array(targets.sizes)), targets.sizes, strict=True):
+            nodes, inside = embeddings[start : start + size], (heads >= start) & (heads < start + size)
+            if inside.any():
+                ranks.append(reciprocal_ranks(nodes @ nodes.T, heads[inside] - start, tails[inside] - start))
+        return {"ranks": np.reshape(ranks, (-1, len(VARIANTS)))}
+
+    def scores(self, collected: Arrays) -> Scores:
+        return {name: mean_or_none(ranks) for name, ranks in zip(VARIANTS, collected["ranks"].T, strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +89,7 @@ class ConfigRanking(Task):
 
     kind = "ranking"
     losses = ("hinge",)
+    has_table = False
 
     def loss(self, outputs: Tensor, targets: Runtimes, kind: str) -> tuple[Tensor, Tensor]:
         runtimes, kinds = targets.runtimes, targets.kinds
@@ -76,76 +123,3 @@ class ConfigRanking(Task):
             for k in self.top:
                 slowdowns[k].append(ranked[:k].min() / runtimes.min() - 1)
         return {"kendall-tau": mean_or_none(taus)} | {f"top{k}-slowdown": mean_or_none(v) for k, v in slowdowns.items()}
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RankingDataset(Dataset):
-    """`labels` holds the runtimes of one graph's configurations after another's."""
-
-    arrays: Arrays
-    """``configs`` stays on disk, and only the configurations in use are read."""
-    names: tuple[str, ...]
-    step_configs: int | None
-    submitted: int | None = None
-    """How many configurations of each graph a submission lists; None means all."""
-
-    @cached_property
-    def _places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each graph's [configurations, rows of each], and where its runtimes and its rows start."""
-        shapes = self.arrays["config_shapes"]
-        return shapes, starts_of(shapes[:, 0]), starts_of(shapes.prod(axis=1))
-
-    @property
-    def signature(self) -> Signature:
-        return super().signature.model_copy(update={"config_dim": self.arrays["configs"].shape[1]})
-
-    def without_labels_outside(self, items: np.ndarray) -> Self:
-        """Keep the runtimes. They have no mark for a missing one, and a step reads those of its own graphs alone."""
-        return self
-
-    def configs(self, graph: int) -> np.ndarray:
-        """[configurations, rows, features]: a row per configurable node, or one row for all nodes."""
-        shapes, _, starts = self._places
-        rows = self.arrays["configs"][starts[graph] : starts[graph] + shapes[graph].prod()]
-        return rows.reshape(*shapes[graph], rows.shape[1])
-
-    def targets(self, ids: np.ndarray) -> list[Tensor]:
-        shapes, starts, _ = self._places
-        return [torch.from_numpy(self.labels[starts[graph] : starts[graph] + shapes[graph, 0]]) for graph in ids]
-
-    def training_examples(self, ids: np.ndarray, rng: np.random.Generator) -> Examples:
-        count = self.step_configs or min(round(52 * (40_000 / self.graphs.sizes[ids].sum()) ** 0.5), MOST_STEP_CONFIGS)
-        return self._examples(
-            ids, rng.integers(self._places[0][ids, :1], size=(len(ids), max(count, 2))), self.inputs(ids)
-        )
-
-    def evaluation_batches(self, ids: np.ndarray, batch_size: int) -> list[np.ndarray]:
-        return super().evaluation_batches(ids, 1)
-
-    def evaluation_examples(self, ids: np.ndarray) -> list[Examples]:
-        (graph,), inputs = ids, self.inputs(ids)
-        chosen = np.arange(self._places[0][graph, 0])
-        step = min(max(1, PASS_ROWS // int(self.graphs.sizes[graph])), MOST_STEP_CONFIGS)
-        return [
-            self._examples(ids, chosen[None, start : start + step], inputs) for start in range(0, len(chosen), step)
-        ]
-
-    def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
-        configs = (np.concatenate(part) for graph in split.train for part in self._config_chunks(graph))
-        return {**super().training_rows(split, whole_graph), "configs": configs}
-
-    def _config_chunks(self, graph: int) -> list[np.ndarray]:
-        configs = self.configs(graph)
-        return np.array_split(configs, min(len(configs), 1 + configs.size // 4_000_000))
-
-    def _examples(self, ids: np.ndarray, chosen: np.ndarray, inputs: dict[str, Tensor]) -> Examples:
-        assert self.graphs.marked is not None
-        blocks = []
-        for graph, picks in zip(ids, chosen, strict=True):
-            configurable = int(self.graphs.marked[self.graphs.node_rows(np.array([graph]))].sum())
-            block = self.configs(graph)[picks].swapaxes(0, 1)
-            blocks.append(np.broadcast_to(block, (configurable, *block.shape[1:])))
-        rows = self._places[1][ids, None] + chosen
-        columns = self.labels[rows], self.arrays["config_kinds"][rows], np.repeat(ids[:, None], rows.shape[1], 1)
-        configs = torch.from_numpy(np.ascontiguousarray(np.concatenate(blocks)))
-        return Examples({**inputs, "configs": configs}, Runtimes(*map(torch.from_numpy, columns)))

@@ -1,5 +1,6 @@
 """One number or several per node or graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,21 +9,25 @@ import torch
 from torch import Tensor
 
 from zoo.datasets.tasks import metrics
-from zoo.datasets.tasks.base import Scores, Task, masked_mean
-from zoo.storage.cache import Arrays
+from zoo.datasets.tasks.base import Level, Scores, Task, masked_mean
+from zoo.utils.cache import Arrays
 
 
 @dataclass(frozen=True)
 class Regression(Task):
     """Labels are [items, targets]; NaN marks a missing one."""
 
-    any_units: bool = False
-    """True where the values may be far from 1 in size, so that a model must scale its outputs."""
     scales: tuple[float, ...] = ()
     """If given, each target's deviation in training. Errors count in these units, so that the targets weigh alike."""
 
     kind = "regression"
     losses = ("l1", "mse")
+    metric_names = tuple(metrics.OF_VALUES)
+    is_continuous = True
+
+    @classmethod
+    def of(cls, level: Level, size: int, metric: str = "auto", names: Sequence[str] = ()) -> Self:
+        return replace(super().of(level, size, metric, names), default_loss="mse" if metric == "rmse" else "l1")
 
     def scaled_to(self, labels: np.ndarray) -> Self:
         """Take each target's deviation in these training `labels` for its unit, or 1 where it has none."""

@@ -11,11 +11,10 @@ import typer
 
 from tests.benchmarks.cases import CASES
 from tests.benchmarks.measure import product_rate, serve
-from zoo.core.errors import unknown
-from zoo.runs.provenance import hardware
-from zoo.system.allocator import keep_freed_memory
-from zoo.system.devices import choose_device, dgl_reaches
-from zoo.system.versions import versions
+from zoo.runs.provenance import hardware, versions
+from zoo.utils.devices import choose_device, dgl_reaches
+from zoo.utils.errors import unknown
+from zoo.utils.memory import keep_freed_memory
 
 AGREEMENT = {"float32": 1e-3, "bfloat16": 5e-2}
 

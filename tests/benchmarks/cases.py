@@ -20,16 +20,16 @@ from tests.benchmarks.communities import PRODUCTS, write_products
 from tests.benchmarks.flode_peer import PeerFlode
 from tests.benchmarks.measure import Work
 from tests.graphs import normalised_adjacency, randomise
-from zoo.assembly import Devices, Experiment
 from zoo.graph.packed import PackedGraphs
 from zoo.recipes.settings import make_plan
+from zoo.runs.experiment import Devices, Experiment
 from zoo.spectral.eigen import decompose
 from zoo.spectral.fractional import DatasetFactors, Factorisation
 from zoo.spectral.options import SpectrumOptions
 from zoo.spectral.placement import Placement
-from zoo.storage.folders import cache_folder
-from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
+from zoo.trainers.source import feed
+from zoo.utils.paths import cache_folder
 
 COMMUNITY_NODES = 100_000
 

@@ -9,14 +9,14 @@ import typer
 from scipy import sparse
 
 import zoo
-from zoo.assembly import Devices, Experiment
-from zoo.prepared.resident import ResidentGraphs
+from zoo.nn.prepared.resident import ResidentGraphs
 from zoo.recipes.settings import make_plan
+from zoo.runs.experiment import Devices, Experiment
 from zoo.spectral.eigen import decompose
 from zoo.spectral.encodings import return_probabilities
 from zoo.spectral.options import SpectrumOptions
-from zoo.system.allocator import keep_freed_memory
 from zoo.trainers.batches import BatchSource
+from zoo.utils.memory import keep_freed_memory
 
 
 def seconds(work, *arguments):

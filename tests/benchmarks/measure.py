@@ -12,9 +12,9 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from zoo.ops.dense import linear
-from zoo.system.allocator import keep_freed_memory
-from zoo.system.devices import choose_device
+from zoo.graph.kernels.dense import linear
+from zoo.utils.devices import choose_device
+from zoo.utils.memory import keep_freed_memory
 
 
 class Work(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import zoo
-from zoo.storage.folders import data_folder
-from zoo.system.allocator import keep_freed_memory
+from zoo.utils.memory import keep_freed_memory
+from zoo.utils.paths import data_folder
 
 UPDATES = 200
 TRAINING_NODES = {"lastfm-asia": 4575, "github": 22620, "regions": 5000}

@@ -15,10 +15,10 @@ import pandas as pd
 import torch
 
 from tests.benchmarks.measure import peak
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.files import Files
-from zoo.datasets.own.read import read_problem
-from zoo.storage.tables import write_table
+from zoo.datasets.custom.files import Files
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.utils.tables import write_table
 
 SHAPES = {"wide.csv": (2000, 2000), "long.parquet": (1_000_000, 20)}
 
@@ -35,7 +35,7 @@ def write(path, rows, columns):
 
 def read(path):
     started = time.monotonic()
-    read_problem(Files(path, path.with_stem(f"{path.stem}-edges")), OwnOptions(label=("y",)))
+    read_problem(Files(path, path.with_stem(f"{path.stem}-edges")), CustomOptions(label=("y",)))
     print(f"{path.name}: {time.monotonic() - started:.1f} s, {peak(torch.device('cpu')) / 1e9:.2f} GB at the most")
 
 

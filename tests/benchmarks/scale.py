@@ -14,14 +14,14 @@ import typer
 import zoo
 from tests.benchmarks.communities import write_products
 from tests.benchmarks.measure import peak, reset_peak
-from zoo.assembly import Devices, Experiment
 from zoo.recipes.settings import make_plan
+from zoo.runs.experiment import Devices, Experiment
 from zoo.runs.provenance import hardware
-from zoo.storage.folders import cache_folder
-from zoo.system.allocator import keep_freed_memory
-from zoo.system.devices import choose_device
-from zoo.trainers.feed import feed
 from zoo.trainers.loop import Trainer
+from zoo.trainers.source import feed
+from zoo.utils.devices import choose_device
+from zoo.utils.memory import keep_freed_memory
+from zoo.utils.paths import cache_folder
 
 HOST = torch.device("cpu")
 

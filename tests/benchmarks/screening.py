@@ -14,7 +14,7 @@ import typer
 import zoo
 from tests.benchmarks.machine import measured
 from zoo.datasets.molecules import canonical_molecule
-from zoo.storage.folders import data_folder
+from zoo.utils.paths import data_folder
 
 # About the 318,000 parameters of Chemprop's default model.
 NETWORK = {"model.hidden": 168, "model.layers": 3}

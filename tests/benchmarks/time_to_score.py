@@ -19,7 +19,7 @@ import psutil
 import typer
 
 import zoo
-from zoo.system.allocator import keep_freed_memory
+from zoo.utils.memory import keep_freed_memory
 
 CURVE_FILE = "curve.json"
 

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 import zoo
 from tests import upstream
 from tests.own_files import FILES, save, tables
-from zoo.storage.tensors import read_tensors, write_tensors
+from zoo.utils.tensors import read_tensors, write_tensors
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
 

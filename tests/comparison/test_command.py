@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from safetensors import safe_open
 import zoo
 from tests.own_files import FILES, read, save, tables
 from tests.runs import data_for
-from zoo.search import fitting, protocol
+from zoo.automl.search import fitting, protocol
 
 SMALL = {"model.hidden": 8, "train.epochs": 6}
 FLAGS = [*FILES, "--label=role", *(f"--set={key}={value}" for key, value in SMALL.items())]
@@ -158,7 +160,7 @@ def test_networks_get_the_budget_of_parameters():
 
 
 def test_molecules_with_gaps_in_several_targets(monkeypatch):
-    monkeypatch.setattr("zoo.baselines.trees.MANY_ROWS", 40)  # the last fit is over it, and the folds under
+    monkeypatch.setattr("zoo.automl.baselines.trees.MANY_ROWS", 40)  # the last fit is over it, and the folds under
     rng = np.random.default_rng(0)
     rows = [("C" * n + end, n, end == "O") for n in range(1, 21) for end in ("O", "N", "Cl")]
     frame = pd.DataFrame(rows, columns=["SMILES", "Length", "isAlcohol"]).astype({"Length": float})
@@ -213,3 +215,26 @@ def test_a_released_comparison_opens_and_resumes(command):
     resumed = json.loads(command(*shlex.split(before["command"])[1:], "--out=nodes", "--json"))
     assert by_model(resumed, "test_mean") == by_model(before, "test_mean")
     assert "trial 1" not in command.notes
+
+
+@pytest.mark.slow
+def test_the_readmes_minute_ends_in_time_with_a_winner_that_predicts():
+    """In a process of its own, and so with forests of the shipped sizes."""
+    root = Path(__file__).parents[2]
+    shutil.copytree(root / "docs" / "examples", ".", dirs_exist_ok=True)
+    line = re.search(r"^zoo (compare .* --minutes 1 .*)", (root / "README.md").read_text(encoding="utf-8"), re.M)[1]
+    subprocess.run([sys.executable, "-m", "zoo", *line.split()], check=True)
+    folder = Path(line.split()[-1])
+    assert json.loads((folder / "comparison.json").read_text())["seconds"] < 75
+    predicted = zoo.predict(folder).merge(pd.read_csv("nodes.csv"), on="id").query("split == 'test'")
+    assert (predicted["prediction"] == predicted["team"]).mean() > 0.8
+
+
+@pytest.mark.shipped_sizes
+def test_forests_have_their_shipped_sizes_by_default():
+    results = [zoo.train(model, noisy(), label="role") for model in ("trees", "boosted-trees")]
+    assert [results[0]["settings"]["model"]["trees"], results[1]["settings"]["model"]["rounds"]] == [None, 1000]
+    assert all(result["test_mean"] > result["constant_mean"] for result in results)
+    small = zoo.train("trees", noisy(), label="role", settings={"model.trees": 20})
+    sizes = [sum(array.size for array in result.predictor.arrays.values()) for result in (results[0], small)]
+    assert 8 < sizes[0] / sizes[1] < 12

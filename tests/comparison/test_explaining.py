@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from tests.own.test_known_labels import communities
-from zoo.search.trials import Trials
+from zoo.automl.search.trials import Trials
 
 MODELS = ["boosted-trees", "trees-without-edges", "ensemble"]
 
@@ -88,8 +88,8 @@ def test_under_a_time_limit_a_network_is_finished_before_the_next_begins(monkeyp
         return advance(self, number, *arguments)
 
     monkeypatch.setattr(Trials, "advance", recording)
-    monkeypatch.setattr("zoo.search.budgets.MOST_TRIALS", 1)
-    monkeypatch.setattr("zoo.search.budgets.HOPELESS_TRIALS", 1)
+    monkeypatch.setattr("zoo.automl.search.budgets.MOST_TRIALS", 1)
+    monkeypatch.setattr("zoo.automl.search.budgets.HOPELESS_TRIALS", 1)
     settings = {"model.hidden": 8, "train.epochs": 30}
     zoo.compare(communities(100), label="kind", models=["sage", "gcn"], minutes=60, settings=settings, out="c")
     assert [name for name, _ in fitted[6:12]] == ["sage"] * 5 + ["gcn"]

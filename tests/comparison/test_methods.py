@@ -10,14 +10,14 @@ from sklearn.svm import SVR
 
 from tests.own_files import read_own
 from tests.runs import labelled_graph
-from zoo.baselines import boosting, kernel, propagation, trees
-from zoo.baselines.features import Fingerprints, feature_table
+from zoo.automl.baselines import boosting, kernel, propagation, trees
+from zoo.automl.baselines.features import Fingerprints, feature_table
+from zoo.automl.predictors import calibration as conformal
+from zoo.automl.search.combinations import greedy_weights
+from zoo.automl.search.intervals import Estimate, jackknife
+from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.fingerprints import FOLDED
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.labels import make_task
-from zoo.predictors import conformal
-from zoo.search.intervals import Estimate, jackknife
-from zoo.search.selection import greedy_weights
+from zoo.datasets.tasks.kinds import task_class
 
 
 def dense_min_max(left, right):
@@ -35,7 +35,7 @@ def test_min_max_is_its_formula():
 def test_the_stored_kernel_machine_is_scikit_learns():
     smiles = ["C" * length + end for length in range(1, 13) for end in ("O", "N", "c1ccccc1")]
     y = np.random.default_rng(0).normal(5, 2, len(smiles))
-    data, train = read_own(pd.DataFrame({"smiles": smiles, "y": y}), OwnOptions(label=("y",))), np.arange(25)
+    data, train = read_own(pd.DataFrame({"smiles": smiles, "y": y}), CustomOptions(label=("y",))), np.arange(25)
     arrays = kernel.FingerprintKernel(data).fit(
         train, y[train, None], kernel.KernelOptions(penalty=5, descriptors=0), 0
     )
@@ -49,7 +49,7 @@ def test_the_stored_kernel_machine_is_scikit_learns():
 def test_the_stored_trees_are_scikit_learns_though_a_class_is_missing():
     graph = labelled_graph()
     graph.ndata["label"] *= 2
-    data, train = read_own(graph, OwnOptions()), np.arange(30)
+    data, train = read_own(graph, CustomOptions()), np.arange(30)
     arrays = trees.Trees(data).fit(
         train, data.task.truth(data.labels[train]), trees.TreeOptions(share=0.3, leaf=3, label_input=False), 7
     )
@@ -60,7 +60,7 @@ def test_the_stored_trees_are_scikit_learns_though_a_class_is_missing():
 
 
 def test_label_propagation_is_its_closed_form():
-    data, train = read_own(labelled_graph(), OwnOptions()), np.arange(20)
+    data, train = read_own(labelled_graph(), CustomOptions()), np.arange(20)
     links = data.graphs.matrix().toarray() * (1 - np.eye(48))
     links = np.maximum(links, links.T)
     start = np.eye(2)[data.labels] * (np.arange(48) < 20)[:, None]
@@ -84,7 +84,7 @@ def test_the_stored_boosted_trees_are_lightgbms(kind, outputs, monkeypatch):
     signs = (x[:, :2] + 0.5 * x[:, 2:] > 0).long()
     classes = signs[:, 0] if outputs == 2 else 3 * signs[:, 0]  # two of the four are missing
     graph.ndata["label"] = {"classification": classes, "multilabel": signs, "regression": 5 + x[:, :2] * x[:, 2:]}[kind]
-    data, rows = read_own(graph, OwnOptions()), np.arange(200)
+    data, rows = read_own(graph, CustomOptions()), np.arange(200)
     truth, model = data.task.truth(data.labels[rows]), boosting.BoostedTrees(data)
     arrays = model.fit(rows, truth, boosting.BoostingOptions(edges=False), 0)
     wanted = np.column_stack([booster.predict(x.numpy()) for booster in boosters])
@@ -98,7 +98,7 @@ def test_the_ensemble_is_selected_on_the_users_metric():
     rng = np.random.default_rng(0)
     errors = np.stack([rng.normal(size=2000), np.where(rng.random(2000) < 0.01, 30, 0)])[:, :, None]
     weights = {
-        metric: greedy_weights(make_task("regression", "graph", 1, metric), errors, np.zeros((2000, 1)))
+        metric: greedy_weights(task_class("regression").of("graph", 1, metric), errors, np.zeros((2000, 1)))
         for metric in ("mae", "rmse")
     }
     variances = np.square(errors).mean((1, 2))
@@ -108,14 +108,14 @@ def test_the_ensemble_is_selected_on_the_users_metric():
 
 def test_the_jackknife_of_a_mean_is_students_interval():
     errors = np.random.default_rng(0).exponential(size=(20, 1))
-    found = jackknife("mae", [(make_task("regression", "graph", 1), errors)], np.zeros((20, 1)), np.arange(20))
+    found = jackknife("mae", [(task_class("regression").of("graph", 1), errors)], np.zeros((20, 1)), np.arange(20))
     wanted = stats.ttest_1samp(errors[:, 0], 0).confidence_interval()
     assert found.interval == pytest.approx(tuple(wanted))
 
 
 @pytest.mark.parametrize("kind", ["regression", "multilabel", "classification"])
 def test_conformal_answers_cover_new_items_though_the_model_is_overconfident(kind):
-    rng, task = np.random.default_rng(0), make_task(kind, "graph", 4)
+    rng, task = np.random.default_rng(0), task_class(kind).of("graph", 4)
     shares = rng.dirichlet(np.ones(4), 8000)
     labels = {
         "regression": shares + rng.standard_t(3, shares.shape),

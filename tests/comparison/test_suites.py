@@ -14,16 +14,16 @@ from scipy import stats
 
 import zoo
 from tests.test_docs import EXAMPLES, PAGES, ROOT
+from zoo.automl.search import suites as suite_files
+from zoo.automl.search.network_space import NetworkSpace, Tuning
+from zoo.automl.search.spaces import Trial
 from zoo.datasets.catalog import data_options, load_dataset
 from zoo.datasets.problem import Problem
-from zoo.registry import list_models
+from zoo.models.registry import list_models
 from zoo.report.boards import shipped_results
 from zoo.report.commands import command_of
-from zoo.report.suites import p_value, suite_tables
+from zoo.report.suites import _is_within_noise, suite_tables
 from zoo.runs.result import results_under
-from zoo.search import suite_files
-from zoo.search.network_space import NetworkSpace, Tuning
-from zoo.search.spaces import Trial
 
 SUITES = tomllib.loads(suite_files.SUITES.read_text(encoding="utf-8"))
 TINY = """
@@ -108,10 +108,10 @@ def test_the_shipped_results_keep_their_suites_protocol():
         assert options.parse(record.settings["data"]) == options.parse(member.get("data", {}))
 
 
-@pytest.mark.parametrize("runs", [2, 3, 4, 5, 10, 31])
-def test_the_t_test_is_scipys(runs):
-    for gaps in np.random.default_rng(runs).normal(0.5, size=(20, runs)):
-        assert p_value(gaps.tolist()) == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue, abs=1e-12)
+@pytest.mark.parametrize("runs", [2, 3, 10])
+def test_within_noise_is_a_paired_t_test(runs):
+    for own, best in np.random.default_rng(runs).normal([[0], [1.5]], size=(40, 2, runs)):
+        assert _is_within_noise(list(own), list(best)) == (stats.ttest_rel(own, best).pvalue >= 0.05)
 
 
 def test_tied_models_share_a_rank():

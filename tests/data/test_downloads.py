@@ -33,9 +33,9 @@ def serve(monkeypatch):
     """
     monkeypatch.setenv("ZOO_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("zoo.storage.download.STALL_SECONDS", 0.5)
-    monkeypatch.setattr("zoo.storage.download.FIRST_WAIT_SECONDS", 0)
-    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 1)
+    monkeypatch.setattr("zoo.utils.download.STALL_SECONDS", 0.5)
+    monkeypatch.setattr("zoo.utils.download.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("zoo.utils.download.ATTEMPTS", 1)
     answers, over = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -122,7 +122,7 @@ LARGE, CHANGED = (np.random.default_rng(seed).bytes(200_000) for seed in range(2
 
 
 def test_a_dropped_connection_is_resumed_also_by_the_next_command(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 2)
+    monkeypatch.setattr("zoo.utils.download.ATTEMPTS", 2)
     piece, busy = ranged(LARGE, 64_000), (503, 0, b"")
     url = serve(piece, busy, piece, busy, busy, piece, piece)
     with pytest.raises(zoo.ZooError, match=r"answered 503\. The same command goes on"):
@@ -135,7 +135,7 @@ def test_a_dropped_connection_is_resumed_also_by_the_next_command(serve, tmp_pat
     "header", [lambda: "40", lambda: formatdate(time.time() + 41, usegmt=True)], ids=["seconds", "date"]
 )
 def test_a_retry_waits_as_the_server_says_up_to_a_limit(serve, tmp_path, monkeypatch, header):
-    monkeypatch.setattr("zoo.storage.download.ATTEMPTS", 2)
+    monkeypatch.setattr("zoo.utils.download.ATTEMPTS", 2)
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(waits := []).append))
     url = serve((429, 0, b"", ("Retry-After", header())), whole(LARGE), (429, 0, b"", ("Retry-After", "3600")))
     assert RawFiles(tmp_path).file("large", url).read_bytes() == LARGE and waits == [pytest.approx(40, abs=5)]

@@ -8,10 +8,8 @@ from scipy.stats import kendalltau
 from torch.nn import functional
 
 from zoo.datasets.tasks import metrics
-from zoo.datasets.tasks.classification import Classification
-from zoo.datasets.tasks.links import reciprocal_ranks
-from zoo.datasets.tasks.multilabel import MultiLabel
-from zoo.datasets.tasks.ranking import ConfigRanking, Runtimes
+from zoo.datasets.tasks.classification import Classification, MultiLabel
+from zoo.datasets.tasks.ranking import ConfigRanking, Runtimes, reciprocal_ranks
 from zoo.trainers.ranks import Ranks
 from zoo.trainers.scoring import score
 

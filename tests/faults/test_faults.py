@@ -16,10 +16,10 @@ from filelock import FileLock
 
 import zoo
 from tests.runs import SMALL, assert_same_run, labelled_graph
-from zoo.ops.modes import full_precision
-from zoo.system.devices import memory_advice
-from zoo.system.parallel import shielding_new_processes
+from zoo.graph.kernels.modes import full_precision
 from zoo.trainers.loop import Trainer
+from zoo.utils.devices import memory_advice
+from zoo.utils.pool import shielding_new_processes
 
 TINY = ["run", "--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
 

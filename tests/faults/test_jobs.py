@@ -20,10 +20,10 @@ import zoo
 from tests.comparison.test_command import noisy
 from tests.own_files import FILES, save, tables
 from tests.runs import SMALL, assert_same_run, labelled_graph
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
 from zoo.runs import jobs
-from zoo.storage.parcels import Parcel
+from zoo.utils.pool import Payload
 
 MODELS = ["label-propagation", "mlp", "s2gcn", "correct-and-smooth", "ensemble"]
 
@@ -105,30 +105,30 @@ def test_local_workers_give_the_same_table_and_the_same_weights():
     assert_same_run(*runs)
 
 
-def test_a_parcel_maps_its_arrays_and_runs_nothing_that_was_changed():
-    parcel = Parcel.pack({"x": np.arange(1000.0), "name": "mine"}, Path("parcel"))
-    x = base = parcel.unpack()["x"]
+def test_a_payload_maps_its_arrays_and_runs_nothing_that_was_changed():
+    payload = Payload.pack({"x": np.arange(1000.0), "name": "mine"}, Path("payload"))
+    x = base = payload.unpack()["x"]
     while isinstance(base, np.ndarray):
         base = base.base
     assert isinstance(base.obj, mmap.mmap) and x.sum() == 499_500
-    Path("parcel").write_bytes(Path("parcel").read_bytes().replace(b"mine", b"ours"))
+    Path("payload").write_bytes(Path("payload").read_bytes().replace(b"mine", b"ours"))
     with pytest.raises(zoo.ZooError, match="was changed"):
-        parcel.unpack()
+        payload.unpack()
 
 
 def test_the_default_follows_the_cores_the_memory_and_the_gpus(monkeypatch):
-    problem = read_problem(labelled_graph(2000, 1000), OwnOptions())
+    problem = read_problem(labelled_graph(2000, 1000), CustomOptions())
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
 
-    def chosen(asked=None, device="cpu", most=100, free=1e11, has_own_code=False, repeatable=False):
+    def chosen(asked=None, device="cpu", most=100, free=1e11, has_user_code=False, repeatable=False):
         monkeypatch.setattr(jobs, "free_memory", lambda: free)
-        found = jobs.Jobs.choose(asked, device, problem, most, has_own_code, repeatable)
+        found = jobs.Jobs.choose(asked, device, problem, most, has_user_code, repeatable)
         return (len(found), found.threads) if device == "cpu" else found.devices
 
     assert [chosen(), chosen(most=2), chosen(free=6.5e9), chosen(free=0)] == [(8, 1), (2, 4), (4, 2), (1, 8)]
-    assert [chosen(has_own_code=True), chosen(2, has_own_code=True)] == [(1, 8), (2, 4)]
+    assert [chosen(has_user_code=True), chosen(2, has_user_code=True)] == [(1, 8), (2, 4)]
     assert [chosen(count, repeatable=True)[1] for count in (1, 2, 8)] == [1, 1, 1]
     assert [chosen(device="cuda"), chosen(device="cuda:1")] == [("cuda:0", "cuda:1", "cuda:2"), ("cuda:1",)]
     assert chosen(4, "cuda")[-1] == "cuda:0"

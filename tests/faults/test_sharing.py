@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.predictors import screening
-from zoo.storage.cache import cached
-from zoo.storage.files import write_bytes
+from zoo.automl.predictors import screening
+from zoo.utils.cache import cached
+from zoo.utils.files import write_bytes
 
 
 def test_a_second_writer_waits_so_that_the_file_is_one_writers_whole_output():

@@ -16,8 +16,8 @@ import zoo
 from tests.runs import SMALL, labelled_graph
 from tests.servers import serving
 from tests.shops import orders
-from zoo.predictors import chemistry
-from zoo.predictors.remote import fetch
+from zoo.runs.predictors import chemistry
+from zoo.runs.predictors.remote import fetch
 
 MOLECULES = pd.DataFrame({"smiles": ["C" * size + end for size in range(1, 14) for end in "NO"], "y": [0, 1] * 13})
 

@@ -11,9 +11,9 @@ from scipy import sparse
 import zoo
 from tests.graphs import adjacency, assert_close, graph_of, path
 from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.kernels.block_diagonal import BlockDiagonal
+from zoo.graph.kernels.graph_attention import graph_attention
 from zoo.graph.packed import PackedGraphs
-from zoo.ops.block_diagonal import BlockDiagonal
-from zoo.ops.graph_attention import graph_attention
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import zoo
-from zoo.predictors.sources import FOLDER
 from zoo.recipes.settings import make_plan
 from zoo.report.boards import published_scores, shipped_results
 from zoo.report.commands import command_of
+from zoo.runs.predictors.sources import FOLDER
 
 
 def write(folder, scores, model="gcn", dataset="questions", settings=None, recipe=None, splits=1, **fields):

@@ -7,8 +7,8 @@ import pytest
 import zoo
 from tests.leaderboard import pinned
 from tests.released.record_outputs import outputs_of
-from zoo.predictors.sources import FOLDER, pretrained_card
 from zoo.report.boards import shipped_results
+from zoo.runs.predictors.sources import FOLDER, pretrained_card
 
 REAL_FILES = {
     "chameleon": "heterophilous-graphs/chameleon_directed.npz",

@@ -3,11 +3,11 @@
 import pytest
 
 import zoo
-from zoo.core.signature import Signature
+from zoo.models.registry import build_model
 from zoo.nn.model import count_parameters
-from zoo.recipes.book import shipped_recipes
+from zoo.recipes.files import shipped_recipes
 from zoo.recipes.settings import make_plan
-from zoo.registry import build_model
+from zoo.utils.signature import Signature
 
 MOLECULE = {"in_dim": 9, "categories": (119, 5, 12, 12, 10, 6, 6, 2, 2), "edge_dim": 3, "edge_categories": (5, 6, 2)}
 SIGNATURES = {

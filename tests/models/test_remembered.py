@@ -8,10 +8,10 @@ import zoo
 from tests.graphs import assert_close, random_graph, randomise
 from tests.runs import MODES, SMALL, labelled_graph
 from zoo.graph.packed import PackedGraphs
-from zoo.prepared.affine import AffineSums
-from zoo.prepared.chunks import ChunkedGraph
-from zoo.prepared.preprocessing import Preprocessed
-from zoo.prepared.remembered import RememberedSums
+from zoo.nn.prepared.affine import AffineSums
+from zoo.nn.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.control_variates import ControlVariates
+from zoo.nn.prepared.preprocessing import Preprocessed
 from zoo.spectral.placement import Placement
 
 GLOBAL = [
@@ -29,11 +29,11 @@ def remembering(name, options, size=300):
     graph, x = random_graph(size, 2 * size), torch.randn(size, 3, dtype=torch.float64)
     data, sums = (
         Preprocessed(PackedGraphs.from_dgl(graph), model.requirements(), Placement.of(model)),
-        RememberedSums(model),
+        ControlVariates(model),
     )
     whole, totals = sums.recording(ChunkedGraph.of(data, x.device, 4))
     model.eval()(whole, x)
-    sums.remember(totals)
+    sums.set_exact_sums(totals)
     return model.train(), graph, x, data, sums
 
 
@@ -44,7 +44,7 @@ def sampled(model, data, sums, x, seeds):
 
 @pytest.mark.parametrize(("name", "options"), GLOBAL, ids=str)
 def test_with_the_remembered_weights_a_few_nodes_get_the_whole_graphs_outputs(name, options, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 70)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 70)
     model, graph, x, data, sums = remembering(name, options)
     seeds = np.array([5, 200, 17])
     assert_close(sampled(model, data, sums, x, seeds), model(graph, x)[seeds])
@@ -64,7 +64,7 @@ def test_with_all_nodes_in_hand_outputs_and_gradients_are_exact_for_any_weights(
 
 def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
     """FLODE's encoder is affine, so a fifth of the nodes tell what new weights do to the whole sum."""
-    monkeypatch.setattr("zoo.prepared.remembered.RIDGE", 1e-10)
+    monkeypatch.setattr("zoo.nn.prepared.control_variates.RIDGE", 1e-10)
     model, graph, x, data, sums = remembering("flode-heat", {"rank": 8, "rest": False})
     randomise(model, 0.3)
     seeds, weight = np.arange(0, 300, 5), model.encoder.features.linear.weight
@@ -75,7 +75,7 @@ def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
 
 @pytest.mark.parametrize("name", ["flode-heat", "flode-schrodinger"])
 def test_flodes_affine_encoder_makes_any_batch_exact(name, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.affine.CHUNK_NODES", 70)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 70)
     model, graph, x, data, _ = remembering(name, {"rank": 8, "rest": False, "scaling": "row"})
     sums, seeds = AffineSums(data, x, model.encoder.features.scaler, model.affine_encoder()), np.array([5, 200, 17])
     outputs = sampled(randomise(model), data, sums, x, seeds), model(graph, x)[seeds]
@@ -114,15 +114,15 @@ def test_a_spatial_layer_of_dgls_trains_beside_remembered_sums():
 @pytest.mark.parametrize("chunk", [70, 299, 300])
 @pytest.mark.parametrize("name", ["s2gat", "s2gine"])
 def test_the_exact_pass_normalises_as_a_step_on_the_whole_graph_does(name, chunk, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", chunk)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", chunk)
     model, graph, x, _, _ = remembering(name, {"k": 6, "heads": 2} if name == "s2gat" else {"k": 6})
     assert_close(model.eval()(graph, x), model.train()(graph, x), 1e-7)
 
 
 @pytest.mark.parametrize(("epochs", "passes"), [(1, 3), (8, 16), (16, 16)])
 def test_a_short_run_renews_its_sums_within_an_epoch(epochs, passes, monkeypatch):
-    remember, calls = RememberedSums.remember, []
-    monkeypatch.setattr(RememberedSums, "remember", lambda *given: calls.append(remember(*given)))
+    set_exact_sums, calls = ControlVariates.set_exact_sums, []
+    monkeypatch.setattr(ControlVariates, "remember", lambda *given: calls.append(set_exact_sums(*given)))
     monkeypatch.setattr("zoo.trainers.sampled.STEPS_BETWEEN_PASSES", 1)
     zoo.train("s2gcn", labelled_graph(), recipe="plain", settings=SMALL | MODES["neighbor"] | {"train.epochs": epochs})
     assert len(calls) == passes

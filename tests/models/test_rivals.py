@@ -15,9 +15,9 @@ import zoo
 from tests.graphs import adjacency, assert_close, graph_of, inverse_root, path, random_graph, randomise
 from tests.own_files import read_own
 from tests.runs import labelled_graph
-from zoo.baselines.propagation import CLAMPS, LabelPropagation, PropagationOptions
-from zoo.datasets.options import OwnOptions
-from zoo.models.gine import GINE
+from zoo.automl.baselines.propagation import CLAMPS, LabelPropagation, PropagationOptions
+from zoo.datasets.custom.options import CustomOptions
+from zoo.nn.convolutions import GINE
 from zoo.recipes.settings import make_plan
 
 
@@ -33,7 +33,7 @@ def features(rows, width=3):
 def test_a_rival_is_written_with_public_names_and_its_own_settings(module):
     tree = ast.parse(inspect.getsource(importlib.import_module(f"zoo.models.{module}")))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module.startswith("zoo")]
-    assert {node.module for node in imports} - {"zoo.models.options"} == {"zoo.nn"}
+    assert {node.module for node in imports} - {"zoo.models.mpnn.options"} == {"zoo.nn"}
     assert {name.name for node in imports if node.module == "zoo.nn" for name in node.names} <= set(zoo.nn.__all__)
 
 
@@ -127,7 +127,7 @@ def test_a_mode_that_a_rival_lacks_is_refused_before_the_data_is_read(name, mode
 def test_attention_that_cannot_fit_is_refused_before_training(monkeypatch):
     with pytest.raises(zoo.ZooError, match="up to 50,000 nodes"):
         zoo.create_model("gps", 1, 1).prepare(graph_of([], 50_001))
-    monkeypatch.setattr("zoo.prepared.buckets.free_on", lambda device: 10**8)
+    monkeypatch.setattr("zoo.utils.devices.free_on", lambda device: 10**8)
     with pytest.raises(zoo.ZooError, match=r"needs about 0\.6 GB.*attention_dropout=0"):
         zoo.train("gps", labelled_graph(2000), recipe="plain", settings={"model.attention_dropout": 0.1})
 
@@ -151,7 +151,7 @@ def test_correct_and_smooth_is_its_authors_formula_also_far_from_any_label():
     ring = dgl.to_bidirected(dgl.graph((torch.arange(size), (torch.arange(size) + 1) % size)))
     ring.add_edges([1] * 30 + [*range(5, 35)], [*range(5, 35)] + [1] * 30)  # a hub, at which sums pass 1
     ring.ndata.update({"feat": torch.randn(size, 2), "label": torch.arange(size) % 2})
-    spreading, truth = LabelPropagation(read_own(ring, OwnOptions())), np.eye(2)[known % 2]
+    spreading, truth = LabelPropagation(read_own(ring, CustomOptions())), np.eye(2)[known % 2]
     probabilities, arcs = rng.dirichlet([1, 1], size), adjacency(ring)
     operator = inverse_root(arcs.sum(1))[:, None] * arcs * inverse_root(arcs.sum(1))
 

@@ -10,8 +10,8 @@ import zoo
 from tests.graphs import assert_close, graph_of, path, random_graph, randomise
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.sampling import metis_parts
-from zoo.prepared.chunks import ChunkedGraph
-from zoo.prepared.preprocessing import Preprocessed
+from zoo.nn.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.preprocessing import Preprocessed
 from zoo.spectral.placement import Placement
 
 SPATIAL = [
@@ -68,8 +68,8 @@ def test_a_sample_or_part_of_all_nodes_gives_the_full_outputs(name, options):
 
 @pytest.mark.parametrize(("name", "options"), [*SPATIAL, *SPECTRAL, ("stable-chebnet", {})], ids=str)
 def test_layerwise_evaluation_is_exact(name, options, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_EDGE_VALUES", 160)
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 9)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_EDGE_VALUES", 160)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 9)
     model, data, x, full = setup(name, options)
     assert_close(model(ChunkedGraph.of(data, x.device, 8), x), full)
 
@@ -122,7 +122,7 @@ def test_metis_cuts_between_communities_and_prints_nothing(capfd):
 @pytest.mark.parametrize("name", ["gatedgcn", "gine"])
 @pytest.mark.parametrize("direction", ["forward", "reverse", "undirected"])
 def test_edge_features_follow_their_edges_into_samples_parts_and_chunks(name, direction, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 9)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 9)
     graph = random_graph(60, 90)
     model = randomise(zoo.create_model(name, 3, 2, edge_dim=2, hidden=8, direction=direction).double(), 0.1).eval()
     x, edges = torch.randn(60, 3).double(), torch.randn(graph.num_edges(), 2).double()

@@ -2,13 +2,13 @@ import pytest
 import torch
 
 from tests.graphs import assert_close
-from zoo.ops.dense import inner, linear
+from zoo.graph.kernels.dense import inner, linear
 
 
 @pytest.fixture(autouse=True)
 def _always_convolve(monkeypatch):
-    monkeypatch.setattr("zoo.ops.dense.convolutions_are_faster", lambda: True)
-    monkeypatch.setattr("zoo.ops.dense.FEWEST_MULTIPLICATIONS", 1)
+    monkeypatch.setattr("zoo.graph.kernels.dense.convolutions_are_faster", lambda: True)
+    monkeypatch.setattr("zoo.graph.kernels.dense.FEWEST_MULTIPLICATIONS", 1)
 
 
 @pytest.mark.parametrize("shape", [(300, 17), (1, 17), (300, 1), (30, 4, 17)])

@@ -11,7 +11,7 @@ from tests.models.test_sampled import setup
 from tests.nn.test_ode import EQUATIONS, plain_euler
 from tests.runs import MODES, SMALL
 from zoo.nn import FractionalODE
-from zoo.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.spectral import singular
 
 OPERATORS = [{"rank": 6}, {"rank": 0}, {"rank": 6, "degree": 2}]
@@ -104,7 +104,7 @@ def test_probes_estimate_the_typical_dropped_value(monkeypatch):
 @pytest.mark.parametrize("name", ["flode-heat", "flode-schrodinger"])
 @pytest.mark.parametrize("options", OPERATORS, ids=str)
 def test_samples_parts_and_chunks_give_the_full_outputs(name, options, monkeypatch):
-    monkeypatch.setattr("zoo.prepared.chunks.CHUNK_NODES", 9)
+    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 9)
     model, data, x, full = setup(name, options | {"exponent": 0.6, "encoder_layers": 2})
     seeds = np.random.default_rng(0).permutation(62)[: 62 if options["rank"] else 3]  # a sum needs all nodes
     nodes, blocks = data.sample(seeds, [-1] * 2 * data.needs.products_per_layer, seed=0)

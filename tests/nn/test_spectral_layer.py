@@ -11,9 +11,9 @@ from torch.nn import functional
 
 import zoo
 from tests.graphs import assert_close, cycle, laplacian, path, random_graph, randomise, relabelled, union
+from zoo.graph.kernels.block_diagonal import BlockDiagonal
+from zoo.models.s2gnn.eigenvalues import window
 from zoo.nn import SpectralLayer
-from zoo.nn.eigenvalues import window
-from zoo.ops.block_diagonal import BlockDiagonal
 
 VARIANTS = [
     {},

@@ -12,7 +12,7 @@ import pytest
 
 import zoo
 from tests.own_files import as_read_by, encoder_of, load, read_own, run, save, tables
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.custom.options import CustomOptions
 
 
 def column(cells, separator=";", other="7", **options):
@@ -145,7 +145,7 @@ def test_an_edge_list_as_it_is_saved(form):
     nodes, edges = (table.replace("user ", "", regex=True) for table in tables())
     save(nodes, edges[["source", "target"]])
     files = zoo.Files("nodes.csv", EDGES[form](Path("edges.csv").read_text()))
-    found = read_own(files, OwnOptions.parse({"label": "role"}))
+    found = read_own(files, CustomOptions.parse({"label": "role"}))
     assert (found.digest(), found.warnings) == (load().digest(), [])
 
 
@@ -188,7 +188,7 @@ def test_a_cell_may_span_lines_and_a_short_row_is_refused():
 def test_a_file_that_is_not_what_its_name_says_is_refused(name, content):
     Path(name).write_bytes(content)
     with pytest.raises(zoo.ZooError, match=name):
-        read_own(zoo.Files(name, name), OwnOptions())
+        read_own(zoo.Files(name, name), CustomOptions())
 
 
 @pytest.mark.parametrize(
@@ -213,5 +213,5 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(name, content):
     ids=["snap", "musae", "lastfm-asia"],
 )
 def test_real_graphs_are_read_as_they_are(real_data, files, options, sizes):
-    data = read_own(zoo.Files(*(real_data(file) / file for file in files)), OwnOptions.parse(options))
+    data = read_own(zoo.Files(*(real_data(file) / file for file in files)), CustomOptions.parse(options))
     assert (len(data.y), data.graph.num_edges(), data.task.out_dim, data.signature.in_dim) == sizes

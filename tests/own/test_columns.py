@@ -7,9 +7,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import zoo
 from tests.own_files import read_own
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
 
 RNG = np.random.default_rng(0)
 WORDS = np.array(["".join(RNG.choice(list("abcdefghiklmnoprstu"), 6)) for _ in range(200)])
@@ -29,7 +29,7 @@ def posts(count=300, vocabulary=200):
 
 
 def encoded(data, **options):
-    problem = read_problem(data, OwnOptions.parse({"label": "kind", **options}))
+    problem = read_problem(data, CustomOptions.parse({"label": "kind", **options}))
     return problem, *encode(problem)
 
 
@@ -133,7 +133,7 @@ def test_a_row_of_totals_is_refused_and_a_node_of_that_name_is_not(has_types):
         nodes = pd.DataFrame({"id": [*"abcdefghijk", "Total"], "price": [*[2.5, 1.0] * 5, 7.0, last], "y": [*"uv" * 6]})
         edges = pd.DataFrame({"source": [*"abc"], "target": [*"bcd"]})
         data = ({"item": nodes}, {("item", "item"): edges}) if has_types else (nodes, edges)
-        return read_own(data, OwnOptions(label=("y",)))
+        return read_own(data, CustomOptions(label=("y",)))
 
     assert read_with(3.0).graphs.num_nodes == 12
     with pytest.raises(zoo.ZooError, match="price: this is the sum of the column"):

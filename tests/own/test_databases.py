@@ -12,9 +12,9 @@ import torch
 import zoo
 from tests.runs import EVERY_MODEL, MODES, supports
 from tests.shops import KEYS, orders, tastes
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
 from zoo.graph.relations import Relations
 from zoo.graph.spreading import spread_labels
 from zoo.report.commands import command_of
@@ -25,7 +25,7 @@ NO_LABELS = {"model.label_input": False, "model.label_hops": 0}
 
 
 def read(data, **options):
-    return read_problem(data, OwnOptions.parse({"label": "user.taste", **options}))
+    return read_problem(data, CustomOptions.parse({"label": "user.taste", **options}))
 
 
 def flags_for(nodes, edges):

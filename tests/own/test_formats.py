@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.cells import Written, plain_numbers
-from zoo.datasets.own.read import read_problem
-from zoo.storage.tables import write_table
+from zoo.datasets.custom.cells import Written, plain_numbers
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.utils.tables import write_table
 
 READERS = {
     ".parquet": pd.read_parquet,
@@ -43,7 +43,7 @@ def tables():
 
 
 def digest_of(data):
-    return read_problem(data, OwnOptions(label=("kind",), numeric=("since",))).digest
+    return read_problem(data, CustomOptions(label=("kind",), numeric=("since",))).digest
 
 
 @pytest.mark.parametrize("ending", READERS)
@@ -83,7 +83,7 @@ def test_long_keys_with_gaps_keep_their_digits():
     people = polars.DataFrame({"id": ids, "boss": [None, *ids[:-1]], "kind": ["a", "b"] * 15})
     people.write_parquet("people.parquet")
     problem = read_problem(
-        zoo.Files({"person": "people.parquet"}), OwnOptions(label=("kind",), keys={"person.boss": "person"})
+        zoo.Files({"person": "people.parquet"}), CustomOptions(label=("kind",), keys={"person.boss": "person"})
     )
     assert len(np.unique(problem.dataset.graphs.targets)) == 29
 
@@ -156,7 +156,7 @@ def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(cells):
 def test_a_graph_file_is_the_graph_that_networkx_wrote(ending):
     graph = nx.relabel_nodes(nx.karate_club_graph(), str)
     getattr(nx, f"write_{ending[1:]}")(graph, f"club{ending}")
-    options = OwnOptions(label=("club",))
+    options = CustomOptions(label=("club",))
     found, expected = (read_problem(data, options).dataset for data in (zoo.Files(edges=f"club{ending}"), graph))
     np.testing.assert_array_equal(found.labels, expected.labels)
     np.testing.assert_array_equal(
@@ -192,13 +192,13 @@ def test_sparks_vectors_and_the_categories_and_lists_of_polars_are_read():
     frame = polars.from_pandas(nodes).with_columns(
         polars.col("colour").cast(polars.Categorical), tags=polars.lit(["a", "b"])
     )
-    options = OwnOptions(label=("kind",), numeric=("since",), ignore=("tags",))
+    options = CustomOptions(label=("kind",), numeric=("since",), ignore=("tags",))
     assert read_problem((frame, edges), options).digest == digest_of(tables())
 
 
 def test_a_small_workbook_that_stands_for_gigabytes_is_refused():
-    with xlsxwriter.Workbook("nodes.xlsx") as book:
-        sheet = book.add_worksheet()
+    with xlsxwriter.Workbook("nodes.xlsx") as content:
+        sheet = content.add_worksheet()
         sheet.write_row(0, 0, ["id", "kind"])
         sheet.write(6000, 16_000, "stray")
     with pytest.raises(zoo.ZooError, match="stray cells"):

@@ -7,7 +7,7 @@ import torch
 
 import zoo
 from tests.runs import MODES, labelled_graph
-from zoo.nn.labels import LabelFeatures
+from zoo.nn.extra_features import LabelFeatures
 from zoo.nn.scaling import Scaler
 from zoo.trainers.nodes import NodeSource
 
@@ -101,9 +101,9 @@ def test_no_pass_of_an_epoch_shows_a_label_that_it_learns(mode, monkeypatch):
     shown_in, learned_in, exact_passes = {}, {}, []
     features_of, supervised, outputs_of = LabelFeatures.__call__, NodeSource._supervised, NodeSource.outputs_of
 
-    def recording_features(self, is_shown):
-        features = features_of(self, is_shown)
-        shown_in[features.numpy().tobytes()] = is_shown.copy()
+    def recording_features(self, is_observed):
+        features = features_of(self, is_observed)
+        shown_in[features.numpy().tobytes()] = is_observed.copy()
         return features
 
     def recording_outputs(self, function, *arguments, **inputs):
@@ -113,12 +113,12 @@ def test_no_pass_of_an_epoch_shows_a_label_that_it_learns(mode, monkeypatch):
 
     def recording_step(self, graph, inputs, ids, scored, epoch):
         step = supervised(self, graph, inputs, ids, scored, epoch)
-        features = self._shown(epoch).features
+        features = self._observed(epoch).features
         torch.testing.assert_close(step.inputs["label_features"], features[ids])
         if mode != "full":
             torch.testing.assert_close(exact_passes[-1], features)
-        is_shown, groups = shown_in[features.numpy().tobytes()], self.context.dataset.groups
-        assert not np.isin(groups[ids[step.rows.numpy()]], groups[is_shown]).any()
+        is_observed, groups = shown_in[features.numpy().tobytes()], self.context.dataset.groups
+        assert not np.isin(groups[ids[step.rows.numpy()]], groups[is_observed]).any()
         learned_in.setdefault(epoch, []).extend(ids[step.rows.numpy()])
         return step
 
@@ -191,7 +191,7 @@ def test_the_module_spreads_the_labels_that_it_is_given():
 
 def test_a_model_without_label_input_stores_no_label_and_a_benchmark_gets_none():
     nodes, edges = communities(80)
-    assert train("mlp", (nodes, edges), **{"train.epochs": 1}).predictor.card.rows.labels is None
+    assert train("mlp", (nodes, edges), **{"train.epochs": 1}).predictor.card.seen.labels is None
     settings = {"data.cluster_nodes": 20, "train.epochs": 1}
     zoo.compare("dsbm", models=["boosted-trees", "gcn"], trials=1, settings=settings, out="c")
     assert [zoo.load(f"c/{model}").label_use for model in ("boosted-trees", "gcn")] == ["ignored"] * 2

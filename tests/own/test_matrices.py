@@ -10,9 +10,9 @@ from scipy import sparse
 
 import zoo
 from tests.own_files import FILES, read, save
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
 
 TREES = ["run", "--model=trees-without-edges", *FILES, "--label=kind", "--json"]
 
@@ -64,7 +64,7 @@ def test_a_vast_vocabulary_stays_sparse_and_a_telling_word_keeps_its_column():
     columns[(nodes["kind"] == "a") & (rng.random(2000) < 0.5), 0] = 4_321_000
     words = sparse.csr_array((np.ones(20_000), (np.repeat(np.arange(2000), 10), columns.ravel())), (2000, 5_000_000))
     tracemalloc.start()
-    problem = read_problem(zoo.Files(nodes, edges, features=words), OwnOptions(label=("kind",)))
+    problem = read_problem(zoo.Files(nodes, edges, features=words), CustomOptions(label=("kind",)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e8  # dense, it has 4e10 bytes
@@ -77,7 +77,7 @@ def test_a_column_that_copies_the_label_or_counts_the_rows_is_left_out():
     data = zoo.Files(nodes, edges, features=matrix)
     for options, kept in ({}, [0]), ({"numeric": ("matrix[2]",), "ignore": ("matrix[0]",)}, [2]):
         assert (
-            encode(read_problem(data, OwnOptions(label=("kind",), **options)))[0]
+            encode(read_problem(data, CustomOptions(label=("kind",), **options)))[0]
             .projections["nodes matrix"]
             .kept.tolist()
             == kept

@@ -9,13 +9,13 @@ from rdkit import Chem
 
 import zoo
 from tests.own_files import CHAINS, read, read_own, save_molecules
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.custom.options import CustomOptions
 
 CHECKPOINT = "s2gcn.peptides-func"
 
 
 def molecules(**options):
-    return read_own(zoo.Files(smiles="molecules.csv"), OwnOptions.parse({"label": "kind", **options}))
+    return read_own(zoo.Files(smiles="molecules.csv"), CustomOptions.parse({"label": "kind", **options}))
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,6 @@ def test_a_list_of_smiles_without_a_header():
 
 def test_moleculenet_is_read_as_it_is(real_data):
     files = zoo.Files(smiles=real_data("moleculenet/clintox.csv.gz") / "moleculenet/clintox.csv.gz")
-    data = read_own(files, OwnOptions.parse({"label": ["FDA_APPROVED", "CT_TOX"]}))
+    data = read_own(files, CustomOptions.parse({"label": ["FDA_APPROVED", "CT_TOX"]}))
     assert (len(data), data.metric) == (1480, "ap")
     assert "lines 9, 304, 1221, 1222" in data.warnings[0]

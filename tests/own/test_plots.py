@@ -7,8 +7,8 @@ import torch
 import zoo
 from tests.graphs import normalised_adjacency, path, random_graph, randomise
 from tests.own_files import read_own
-from zoo.datasets.options import OwnOptions
-from zoo.nn.spectral import SpectralFilter
+from zoo.datasets.custom.options import CustomOptions
+from zoo.models.s2gnn.filter import SpectralFilter
 from zoo.report import measures
 
 TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0,1", "--out=run"]
@@ -17,7 +17,7 @@ TINY = ["--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits
 def subject(graph, name, **options):
     graph.ndata.update({"feat": torch.randn(graph.num_nodes(), 3), "label": graph.nodes() % 2})
     model = randomise(zoo.create_model(name, 3, 2, hidden=4, **options), 0.1).eval()
-    return measures.Subject(model, read_own(graph, OwnOptions()), 0)
+    return measures.Subject(model, read_own(graph, CustomOptions()), 0)
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ import pytest
 
 import zoo
 from tests.own_files import CHAINS, FILES, read, save, tables
-from zoo import registry
-from zoo.baselines.base import Baseline
+from zoo.automl.baselines.base import Baseline
 from zoo.datasets.catalog import list_datasets
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
+from zoo.models import registry
 
 SMALL = {"model.hidden": 8, "train.epochs": 3}
 MOLECULES = pd.DataFrame(CHAINS, columns=["smiles", "role"])
@@ -57,7 +57,7 @@ def test_an_ensemble_is_one_file_with_its_held_out_errors():
 @pytest.mark.parametrize("model", ["trees", "gcn"])
 def test_a_test_row_changes_no_encoder(model, monkeypatch):
     # The rows' order decides how a mean is rounded, and follows from all rows.
-    monkeypatch.setattr("zoo.datasets.own.read.in_canonical_order", lambda problem: problem)
+    monkeypatch.setattr("zoo.datasets.custom.order.in_canonical_order", lambda problem: problem)
     nodes, edges = with_split()
     is_test = nodes["split"] == "test"
     other = nodes.assign(age=nodes["age"].mask(is_test, 1e9), city=nodes["city"].mask(is_test, "Quito"))
@@ -67,7 +67,7 @@ def test_a_test_row_changes_no_encoder(model, monkeypatch):
 
 def test_each_split_has_an_encoder_of_its_own_training_rows():
     nodes, edges = with_split()
-    problem = read_problem((nodes.drop(columns="split"), edges), OwnOptions(label=("role",), folds=3))
+    problem = read_problem((nodes.drop(columns="split"), edges), CustomOptions(label=("role",), folds=3))
     fills = [encode(problem, split.train)[0].nodes[-1].fill for split in problem.dataset.splits]
     ages = nodes.set_index("id")["age"][problem.item_names]
     assert fills == pytest.approx([ages.iloc[split.train].mean() for split in problem.dataset.splits])

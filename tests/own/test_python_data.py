@@ -12,13 +12,13 @@ from tests.own_files import encoder_of, load, read_own, save, tables
 from tests.runs import labelled_graph
 from zoo.datasets.benchmarks.moleculenet import read_set
 from zoo.datasets.benchmarks.raw import RawFiles
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.splitters import scaffold_parts
+from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.scaffolds import scaffolds
+from zoo.datasets.splits import scaffold_parts
 
 
 def own(data, **options):
-    return read_own(data, OwnOptions.parse(options))
+    return read_own(data, CustomOptions.parse(options))
 
 
 def predicted(data, **options):

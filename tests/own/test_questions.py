@@ -12,8 +12,8 @@ from torch_geometric.transforms import RandomLinkSplit
 import zoo
 from tests.own_files import FILES, save, tables
 from tests.rows.graphs import nearby, two_sided
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
 
 SIZE = 200
 RNG = np.random.default_rng(0)
@@ -29,7 +29,7 @@ LABELS = RNG.integers(2, size=SIZE)
 
 
 def read(data, **options):
-    return read_problem(data, OwnOptions.parse(options))
+    return read_problem(data, CustomOptions.parse(options))
 
 
 def shop(**columns):

@@ -8,8 +8,8 @@ import pytest
 from sklearn import metrics
 
 import zoo
-from zoo.datasets.own.labels import make_task
-from zoo.predictors import conformal
+from zoo.automl.predictors import calibration as conformal
+from zoo.datasets.tasks.kinds import task_class
 
 
 def frauds(size=3000, names=("ok", "fraud")):
@@ -41,7 +41,7 @@ def test_the_threshold_for_average_precision_is_the_one_of_the_best_f1():
     rng = np.random.default_rng(0)
     risks = rng.beta(0.5, 12, 50_000)
     labels, shares = (rng.random(50_000) < risks).astype(int), np.column_stack([1 - risks, risks])
-    task = make_task("classification", "node", 2).suited_to(labels, chooses_metric=True).fitted_to(shares, labels)
+    task = task_class("classification").of("node", 2).suited_to(labels, chooses_metric=True).fitted_to(shares, labels)
     precision, recall, _ = metrics.precision_recall_curve(labels, risks)
     best = (2 * precision * recall / (precision + recall).clip(1e-9)).max()
     assert metrics.f1_score(labels, task.choices(shares)) == pytest.approx(best, abs=0.01)
@@ -62,7 +62,7 @@ def test_the_threshold_serves_balanced_accuracy(loss):
 def test_several_classes_get_the_mean_of_their_average_precisions():
     rng = np.random.default_rng(0)
     labels, shares = rng.choice(3, 500, p=[0.9, 0.06, 0.04]), rng.dirichlet(np.ones(3), 500)
-    task = make_task("classification", "node", 3).suited_to(labels, chooses_metric=True)
+    task = task_class("classification").of("node", 3).suited_to(labels, chooses_metric=True)
     wanted = metrics.average_precision_score(np.eye(3)[labels], shares)
     assert task.score_predictions(shares, labels) == {"ap": pytest.approx(wanted)}
 
@@ -71,7 +71,7 @@ def test_a_threshold_does_not_flatter_the_rows_that_it_is_fitted_on():
     rng, scores = np.random.default_rng(0), []
     for _ in range(200):
         labels, shares = rng.permutation(np.arange(100) < 10).astype(int), rng.dirichlet([3, 1], 100)
-        task = make_task("classification", "node", 2, "balanced-accuracy").suited_to(labels, chooses_metric=False)
+        task = task_class("classification").of("node", 2, "balanced-accuracy").suited_to(labels, chooses_metric=False)
         tasks = task, task.fitted_to(shares, labels)
         scores.append([each.score_predictions(shares, labels)["balanced-accuracy"] for each in tasks])
     held_out, fitted = np.mean(scores, 0)
@@ -80,7 +80,7 @@ def test_a_threshold_does_not_flatter_the_rows_that_it_is_fitted_on():
 
 @pytest.mark.parametrize("kind", ["classification", "multilabel"])
 def test_sets_cover_each_answer(kind):
-    rng, task = np.random.default_rng(0), make_task(kind, "node", 3)
+    rng, task = np.random.default_rng(0), task_class(kind).of("node", 3)
     shares = rng.dirichlet([20, 20, 1], 40_000)
     classes = (rng.random((40_000, 1)) > shares.cumsum(1)).sum(1)
     labels = classes if kind == "classification" else np.eye(3)[classes]
@@ -93,7 +93,7 @@ def test_sets_cover_each_answer(kind):
 
 
 def test_a_class_with_too_few_labels_is_in_every_set_and_a_bar_in_a_name_is_escaped():
-    task = make_task("classification", "node", 3, names=["a", "b", "a|b"])
+    task = task_class("classification").of("node", 3, names=["a", "b", "a|b"])
     labels = np.array([0] * 20 + [1] * 20 + [2] * 3)
     shares = 0.85 * np.eye(3)[labels] + 0.05
     limits = conformal.thresholds(conformal.calibration(task, shares, labels), 0.9, gives_sets=True)

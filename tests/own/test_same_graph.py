@@ -14,8 +14,8 @@ from torch_geometric.data import Data
 
 import zoo
 from tests.own_files import FILES, save
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
 
 SIZE = 60
 SMALL = {"model.hidden": 8, "train.epochs": 4}
@@ -167,7 +167,7 @@ def test_molecules_train_to_the_same_model_in_any_order_and_spelling():
 
 
 def direction_of(data, needed_by=None, **options):
-    return read_problem(data, OwnOptions.parse({"label": "y", **options}), None, needed_by).options.directed
+    return read_problem(data, CustomOptions.parse({"label": "y", **options}), None, needed_by).options.directed
 
 
 def test_a_table_is_directed_only_if_it_shows_that_or_the_user_says_so():
@@ -189,7 +189,7 @@ def test_a_number_for_each_row_or_edge_does_not_make_two_listings_two_edges():
     numbered = edges.assign(line=range(len(edges)))
     both_ways = pd.concat([numbered, reversed_edges(numbered)])
     for listed in numbered, both_ways, both_ways.assign(line=range(len(both_ways))):
-        problem = read_problem((nodes, listed), OwnOptions(label=("y",)))
+        problem = read_problem((nodes, listed), CustomOptions(label=("y",)))
         assert (len(problem.dataset.graphs.sources), problem.edges.columns) == (2 * len(edges), ())
 
 

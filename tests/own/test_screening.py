@@ -13,11 +13,11 @@ from rdkit import Chem
 import zoo
 from tests.own_files import CHAINS, FILES, run, save, tables
 from tests.training.second_device import second_device
-from zoo.baselines import features
+from zoo.automl.baselines import features
+from zoo.automl.predictors import screening
+from zoo.automl.predictors.models import MeanPredictor
 from zoo.datasets.fingerprints import fingerprints
 from zoo.datasets.molecules import molecule_graph
-from zoo.predictors import screening
-from zoo.predictors.ensembles import MeanPredictor
 from zoo.spectral import eigen
 
 PEPTIDES = "s2gcn.peptides-func"

@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from tests.runs import SMALL, labelled_graph
-from zoo.search import fitting
+from zoo.automl.search import fitting
 
 TINY = ["--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--set=model.k=7"]
 SEARCH = {"train.lr": "0.001..0.1:log", "model.hidden": "4..12", "model.activation": ["relu", "gelu"]}

@@ -13,10 +13,10 @@ from scipy import io, sparse
 import zoo
 from tests.own_files import CHAINS, load, read_own, save, tables
 from tests.runs import labelled_graph
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.custom.options import CustomOptions
 
 RNG = np.random.default_rng(0)
-ROLE = OwnOptions(label=("role",))
+ROLE = CustomOptions(label=("role",))
 VECTORS = RNG.normal(size=(60, 3)).round(3)
 ADJACENCY = (RNG.random((60, 60)) < 0.1) * RNG.integers(1, 4, (60, 60)).astype(float)
 LABELS = np.arange(60) % 2
@@ -44,7 +44,7 @@ def test_a_column_of_vectors_gives_several_features(column):
     nodes, edges = tables()
     nodes = nodes[["id", "role"]].assign(embedding=pd.Series(column, dtype=object))
     np.testing.assert_allclose(read_own((nodes, edges), ROLE).x, VECTORS, rtol=1e-6)
-    assert read_own((nodes.assign(z=1.5), edges), OwnOptions(label=("role",), ignore=("embedding",))).x.shape[1] == 1
+    assert read_own((nodes.assign(z=1.5), edges), CustomOptions(label=("role",), ignore=("embedding",))).x.shape[1] == 1
 
 
 def test_sparse_and_nullable_columns_are_numbers():
@@ -74,12 +74,12 @@ FORMS = {
 @pytest.mark.filterwarnings("ignore:Sparse CSR tensor")
 @pytest.mark.parametrize("form", FORMS)
 def test_an_adjacency_is_the_same_in_any_form(form):
-    assert_same(read_own(FORMS[form](), OwnOptions()), read_own((ADJACENCY, None, LABELS), OwnOptions()))
+    assert_same(read_own(FORMS[form](), CustomOptions()), read_own((ADJACENCY, None, LABELS), CustomOptions()))
 
 
 def test_an_adjacency_whose_axes_differ_is_refused():
     with pytest.raises(zoo.ZooError, match="names in the adjacency's columns"):
-        read_own((pd.DataFrame(ADJACENCY, NAMES, [f"{name}x" for name in NAMES]), None, LABELS), OwnOptions())
+        read_own((pd.DataFrame(ADJACENCY, NAMES, [f"{name}x" for name in NAMES]), None, LABELS), CustomOptions())
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -87,7 +87,9 @@ def test_a_matrix_market_file_keeps_its_weights(first):
     io.mmwrite("edges.mtx", sparse.coo_array(ADJACENCY))
     nodes = pd.DataFrame({"id": np.arange(60) + first, "role": LABELS})
     nodes.to_csv("nodes.csv", index=False)
-    assert_same(read_own(zoo.Files("nodes.csv", "edges.mtx"), ROLE), read_own((ADJACENCY, None, LABELS), OwnOptions()))
+    assert_same(
+        read_own(zoo.Files("nodes.csv", "edges.mtx"), ROLE), read_own((ADJACENCY, None, LABELS), CustomOptions())
+    )
     Path("edges.mtx").rename("edges.txt")
     with pytest.raises(zoo.ZooError, match="is a Matrix Market file"):
         read_own(zoo.Files("nodes.csv", "edges.txt"), ROLE)
@@ -171,8 +173,8 @@ def test_many_codes_need_their_task():
 
 def test_molecules_that_disagree_are_named_unless_their_conditions_differ():
     table = pd.DataFrame([*CHAINS, ("OCC", "amine")], columns=["smiles", "kind"])
-    assert "lines 3, 31" in read_own(table, OwnOptions(label=("kind",))).warnings[0]
-    measured = read_own(table.assign(kelvin=280 + table.index), OwnOptions(label=("kind",), numeric=("kelvin",)))
+    assert "lines 3, 31" in read_own(table, CustomOptions(label=("kind",))).warnings[0]
+    measured = read_own(table.assign(kelvin=280 + table.index), CustomOptions(label=("kind",), numeric=("kelvin",)))
     assert not any("disagree" in warning for warning in measured.warnings)
 
 

@@ -11,9 +11,9 @@ import torch
 import zoo
 from tests.own_files import load, save, tables
 from tests.runs import labelled_graph
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_problem
-from zoo.search.intervals import Estimate
+from zoo.automl.search.intervals import Estimate
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
 
 RINGS = ["c1ccccc1", "c1ccncc1", "C1CCCCC1", "C1CCNCC1", "c1ccsc1", "c1ccoc1", "C1CCCC1", "C1CC1"]
 SCAFFOLDS = [left + "C" + right for left in RINGS[:4] for right in RINGS[4:]]
@@ -125,7 +125,7 @@ def test_a_given_validation_part_chooses_and_a_missing_one_is_drawn():
 
 
 def parts_in(data, **options):
-    problem = read_problem(data, OwnOptions.parse(options))
+    problem = read_problem(data, CustomOptions.parse(options))
     names = problem.dataset.items if problem.item_names is None else problem.item_names.astype(int)
     return [[sorted(names[part]) for part in split] for split in problem.dataset.splits]
 
@@ -138,7 +138,7 @@ def test_columns_of_masks_are_the_split(pattern, values):
         pattern.format(part): np.take(values, nodes["id"] % 3 == n) for n, part in enumerate(["train", "val", "test"])
     }
     assert parts_in((nodes.assign(**masks), edges), label="y") == [[list(range(n, 30, 3)) for n in range(3)]]
-    assert read_problem((nodes.assign(**masks), edges), OwnOptions(label=("y",))).nodes.columns == ("x0",)
+    assert read_problem((nodes.assign(**masks), edges), CustomOptions(label=("y",))).nodes.columns == ("x0",)
 
 
 def test_a_lone_test_mask_is_kept_and_one_column_serves_several_splits():
@@ -216,11 +216,11 @@ def test_a_copy_among_a_graphs_features_is_left_out_unless_it_is_named():
 def test_a_number_for_each_node_of_a_graph_object_or_for_each_graph_is_left_out():
     graph = labelled_graph()
     graph.ndata["feat"][:, 1], graph.ndata["feat"][:, 2] = torch.arange(48), graph.ndata["label"]
-    assert read_problem(graph, OwnOptions()).left_out == (1, 2)
+    assert read_problem(graph, CustomOptions()).left_out == (1, 2)
     pieces = np.arange(60) // 3
     nodes = pd.DataFrame({"id": range(60), "graph": pieces, "batch": pieces + 7, "x": SIGNAL, "y": pieces // 10})
     edges = pd.DataFrame({"source": range(0, 60, 3), "target": range(1, 60, 3)})
-    assert read_problem((nodes, edges), OwnOptions(label=("y",))).nodes.columns == ("x",)
+    assert read_problem((nodes, edges), CustomOptions(label=("y",))).nodes.columns == ("x",)
 
 
 def test_the_official_split_of_one_graph_is_kept_as_dgls_datasets_give_it():

@@ -1,4 +1,4 @@
-"""python -m tests.released.record_folders FILE.zip [CASE ...] stores runs, sweeps and comparisons, finished and stopped.
+"""python -m tests.released.record_folders FILE.zip [CASE ...] stores finished and stopped folders of all kinds.
 
 Each is made by a command in its default folder. The index has the command, the folder, what the command printed when it
 ran to its end, and what the finished folder predicted and scored. Later releases are held to those.
@@ -29,8 +29,9 @@ VALUES = f"{GRAPH} --label pay --label bonus"
 MOLECULES = "--smiles molecules.csv --label kind --set model.hidden=6 --set train.epochs=4"
 GENERATED = "--dataset dsbm --set data.cluster_nodes=20 --set model.hidden=6 --set train.epochs=6 --splits 0,1"
 TABLES = (
-    "--nodes customers=customers.csv --nodes orders=orders.csv --nodes products=products.csv --label customers.interest "
-    "--key orders.customer_id=customers --key orders.product_id=products --set model.hidden=6 --set train.epochs=6"
+    "--nodes customers=customers.csv --nodes orders=orders.csv --nodes products=products.csv "
+    "--label customers.interest --key orders.customer_id=customers --key orders.product_id=products "
+    "--set model.hidden=6 --set train.epochs=6"
 )
 EDGES = "--edges payments.csv --label disputed --column known=time"
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"

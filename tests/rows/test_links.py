@@ -14,12 +14,13 @@ from scipy import stats
 import zoo
 from tests.rows.graphs import QUICK, fit, nearby, table, two_sided
 from tests.runs import EVERY_MODEL
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.read import read_problem
-from zoo.predictors import links as predicting
-from zoo.predictors import retrieval
-from zoo.views.sights import sights
+from zoo.automl.context.contexts import contexts
+from zoo.automl.context.features import Description
+from zoo.automl.predictors import links as predicting
+from zoo.automl.predictors import retrieval
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
+from zoo.datasets.problem import encode
 
 LINKS = {"data.task": "links"}
 ENDS = ["source", "target"]
@@ -47,19 +48,29 @@ def test_every_model_finds_the_links_of_near_points(model):
     assert on_test(fit(model, nearby(60), **LINKS, **settings))["roc-auc"] > 0.8
 
 
+@pytest.mark.parametrize(("model", "finds"), [("s2gcn", True), ("mlp", False)])
+def test_the_body_finds_links_where_the_head_gets_no_classical_score(model, finds, monkeypatch):
+    table = Description.table
+    monkeypatch.setattr(Description, "table", lambda description: 0 * table(description))
+    settings = {"data.directed": False, "data.ranked": 5, "train.epochs": 30, "model.structure": False}
+    pe = {"model.pe": "add", "model.k": 6, "model.hidden": 32} if finds else {}
+    area = on_test(fit(model, nearby(120), **LINKS, **settings, **pe))["roc-auc"]
+    assert area > 0.8 if finds else area < 0.65
+
+
 @pytest.mark.parametrize("directed", [False, True])
 def test_no_view_holds_an_edge_that_it_describes_or_that_is_held_out(directed):
     edges = pd.concat([nearby(), nearby()[::2].set_axis(["target", "source"], axis=1)])
-    dataset = encode(read_problem(edges, OwnOptions(task="links", directed=directed)))[1]
+    dataset = encode(read_problem(edges, CustomOptions(task="links", directed=directed)))[1]
     train, val, test = dataset.splits[0]
     pairs = [frozenset(pair) for pair in np.column_stack(dataset.graphs.edges()).tolist()]
-    shown = dataset.for_training(train, 0), dataset.showing(train), dataset.showing(np.union1d(train, val))
-    for data, part, later in zip(shown, (train, val, test), ([*val, *test], test, []), strict=True):
+    observed = dataset.for_training(train, 0), dataset.observing(train), dataset.observing(np.union1d(train, val))
+    for data, part, later in zip(observed, (train, val, test), ([*val, *test], test, []), strict=True):
         rows = data.label_rows(part)
         assert len(rows) > len(part)
-        for sight, places in sights(data, rows):
+        for context, places in contexts(data, rows):
             described = {frozenset(pair) for pair in data.ends[rows[places]].tolist()}
-            assert not {pairs[edge] for edge in sight.view.edges} & (described | {pairs[edge] for edge in later})
+            assert not {pairs[edge] for edge in context.snapshot.edges} & (described | {pairs[edge] for edge in later})
 
 
 def test_the_reported_ranks_are_those_among_all_candidates():

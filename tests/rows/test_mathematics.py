@@ -6,12 +6,12 @@ import pytest
 import torch
 from scipy import sparse, stats
 
-from zoo.datasets.own.labels import make_task
-from zoo.datasets.rows.candidates import Candidates, Sampling
-from zoo.graph import proximity
+from zoo.automl.context.history import Timeline
+from zoo.automl.context.snapshot import Snapshot
+from zoo.datasets.custom.context import proximity
+from zoo.datasets.custom.context.candidates import Candidates, Sampling
+from zoo.datasets.tasks.kinds import task_class
 from zoo.graph.packed import PackedGraphs
-from zoo.views.history import Timeline
-from zoo.views.view import View
 
 SIZE = 30
 GRAPH = nx.connected_watts_strogatz_graph(SIZE, 4, 0.4, seed=0)
@@ -25,7 +25,7 @@ def test_the_local_features_are_networkxs(scratch, monkeypatch):
     monkeypatch.setattr(proximity, "SCRATCH_ENTRIES", scratch)
     monkeypatch.setattr(proximity, "MOST_GATHERED", scratch)
     pairs = np.random.default_rng(0).permutation(PAIRS)
-    found = View(GRAPHS, np.arange(len(EDGES)), directed=True).pair_features(*pairs.T)
+    found = Snapshot(GRAPHS, np.arange(len(EDGES)), directed=True).pair_features(*pairs.T)
     listed = list(map(tuple, pairs))
     for name, index in ("jaccard", nx.jaccard_coefficient), ("resource-allocation", nx.resource_allocation_index):
         np.testing.assert_allclose(found[name], [score for *_, score in index(GRAPH, listed)], atol=1e-6)
@@ -38,7 +38,7 @@ def test_the_local_features_are_networkxs(scratch, monkeypatch):
 
 
 def test_with_all_eigenpairs_the_distance_is_the_effective_resistance():
-    found = View(GRAPHS, np.arange(len(EDGES)), directed=False).spectral_features(*PAIRS.T, k=SIZE)
+    found = Snapshot(GRAPHS, np.arange(len(EDGES)), directed=False).spectral_features(*PAIRS.T, k=SIZE)
     wanted = nx.resistance_distance(GRAPH)
     np.testing.assert_allclose(1e-5 * np.expm1(found[:, -1]), [wanted[u][v] for u, v in PAIRS], rtol=1e-4)
 
@@ -70,7 +70,7 @@ def test_the_ranks_are_scipys():
     scores = np.random.default_rng(0).integers(12, size=(50, 32)).astype(float)  # an edge, a random pair, 30 rivals
     labels = np.zeros((50, 32, 3))
     labels[:, 0], labels[:, 2:, 2] = 1, 1
-    task = make_task("links", "edge", 1)
+    task = task_class("links").of("edge", 1)
     found = task.scores(task.collect(torch.tensor(scores.reshape(-1, 1)), torch.tensor(labels.reshape(-1, 3))))
     ranks = stats.rankdata(-np.delete(scores, 1, 1), axis=1)[:, 0]
     auc = stats.mannwhitneyu(scores[:, 0], scores[:, 1]).statistic / 50**2

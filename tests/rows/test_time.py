@@ -6,8 +6,8 @@ import pytest
 
 import zoo
 from tests.rows.graphs import accounts, dates, fit, payments, table
-from zoo.datasets.options import OwnOptions
-from zoo.datasets.own.read import read_problem
+from zoo.datasets.custom.options import CustomOptions
+from zoo.datasets.custom.read import read_problem
 
 BAD, KNOWN = {"data.label": "bad"}, {"data.known": "time"}
 # These networks read all nodes of a snapshot: by its spectrum, by attention, and by its singular vectors.
@@ -127,7 +127,7 @@ MOLECULES = pd.DataFrame({"smiles": ["C" * size + end for size in range(1, 21) f
     ids=["edges", "links", "nodes", "graphs", "molecules"],
 )
 def test_every_split_is_chronological(data, settings, folds):
-    dataset = read_problem(data, OwnOptions.parse(settings | {"folds": folds})).dataset
+    dataset = read_problem(data, CustomOptions.parse(settings | {"folds": folds})).dataset
     assert (len(dataset.splits), dataset.official_validation) == (folds or 1, True)
     for train, val, test in ([dataset.times[part] for part in split] for split in dataset.splits):
         assert train.max() < val.min() <= val.max() < test.min()

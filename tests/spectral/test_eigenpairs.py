@@ -105,7 +105,7 @@ def test_a_solver_that_has_not_converged_raises(monkeypatch):
 
 
 def test_work_that_cannot_fit_is_refused_with_an_estimate(monkeypatch):
-    monkeypatch.setattr("zoo.system.memory.free_memory", lambda: 10**9)
+    monkeypatch.setattr("zoo.utils.memory.free_memory", lambda: 10**9)
     with pytest.raises(zoo.ZooError, match=r"needs about 16\.0 GB, and 1\.0 GB is free"):
         eigenpairs(cycle(20_000), 5, solver="dense")
 

@@ -16,17 +16,17 @@ from tests.own_files import read_own
 from tests.rows.graphs import payments
 from tests.runs import MODES, SIBLINGS, SMALL, data_for, history_of, supports
 from tests.training.second_device import second_device, tensors_in
-from zoo.assembly import Devices, Experiment
-from zoo.datasets.catalog import OWN_DATA
-from zoo.datasets.options import OwnOptions
+from zoo.datasets.catalog import CUSTOM_DATA
+from zoo.datasets.custom.options import CustomOptions
 from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.kernels.attention import attention
 from zoo.graph.packed import PackedGraphs
-from zoo.ops.attention import attention
-from zoo.prepared.resident import ResidentGraphs
+from zoo.nn.prepared.resident import ResidentGraphs
 from zoo.recipes.settings import make_plan
-from zoo.system.devices import free_on
-from zoo.trainers.feed import feed
+from zoo.runs.experiment import Devices, Experiment, make_experiment
 from zoo.trainers.loop import Trainer
+from zoo.trainers.source import feed
+from zoo.utils.devices import free_on
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device, and --gpu")
 PAIRS = [(model, mode) for model in zoo.list_models() for mode in MODES if supports(model, mode)]
@@ -59,11 +59,11 @@ def edge_products_on_meta(monkeypatch):
     def dots(rows, at_targets, at_sources):
         return rows.weights + at_targets.sum() + at_sources.sum()
 
-    monkeypatch.setattr("zoo.ops.sparse._entry_dots", dots)
+    monkeypatch.setattr("zoo.graph.kernels.sparse._entry_dots", dots)
 
 
 def update_on_meta(settings, dataset, folder):
-    experiment = Experiment(settings, dataset, Devices(META))
+    experiment = make_experiment(settings, dataset, Devices(META))
     model = experiment.new_model(experiment.dataset.split(0), 0)
     source = experiment.source(model, experiment.dataset.split(0), 0)
     trainer = Trainer(model, source, folder)
@@ -79,7 +79,7 @@ def update_on_meta(settings, dataset, folder):
 def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path):
     settings = SMALL | MODES[mode] | {"model.dropout": 0.1, "model.label_input": mode != "batch"}
     update_on_meta(
-        make_plan(model, OWN_DATA, overrides=settings).settings, read_own(data_for(mode), OwnOptions()), tmp_path
+        make_plan(model, CUSTOM_DATA, overrides=settings).settings, read_own(data_for(mode), CustomOptions()), tmp_path
     )
 
 
@@ -87,8 +87,8 @@ def test_a_step_stays_on_the_device_and_never_waits_for_it(model, mode, tmp_path
 @pytest.mark.parametrize("model", ["s2gcn", "gine"])
 @pytest.mark.parametrize("data", [{"task": "links"}, {"label": "bad"}], ids=["links", "edges"])
 def test_a_step_on_rows_does_too(model, data, tmp_path):
-    settings = make_plan(model, OWN_DATA, "rows", SMALL).settings
-    update_on_meta(settings, read_own(payments(200), OwnOptions.parse(data)), tmp_path)
+    settings = make_plan(model, CUSTOM_DATA, "rows", SMALL).settings
+    update_on_meta(settings, read_own(payments(200), CustomOptions.parse(data)), tmp_path)
 
 
 @pytest.mark.usefixtures("edge_products_on_meta")
@@ -182,7 +182,7 @@ def test_gpu_training_with_data_that_does_not_fit(mode, monkeypatch):
         "s2gcn", data_for(mode), recipe="plain", settings=SMALL | MODES[mode], device="cuda", out="resident"
     )
     monkeypatch.setattr("zoo.trainers.source.RESIDENT_SHARE", 0)
-    monkeypatch.setattr("zoo.assembly.TABLE_SHARE", 0)
+    monkeypatch.setattr("zoo.runs.experiment.TABLE_SHARE", 0)
     settings = SMALL | MODES[mode] | {"train.workers": 2}
     assert_same_losses(
         zoo.train("s2gcn", data_for(mode), recipe="plain", settings=settings, device="cuda", out="fed"), resident, 2e-3

@@ -16,12 +16,12 @@ from torch.utils.data import DataLoader
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
 from zoo.nn.model import Model
-from zoo.storage.tensors import read_tensors
-from zoo.trainers import feed
+from zoo.trainers import source as feed
 from zoo.trainers.loop import Trainer
 from zoo.trainers.optimisation import learning_rate
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.stopping import Interrupted
+from zoo.utils.tensors import read_tensors
 
 NOISY = {"model.dropout": 0.3, "model.norm": "batch"}
 FAST = NOISY | {"train.optimizer": "soap", "train.average": 0.9}
@@ -108,7 +108,7 @@ def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, s
     monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
     shared = train("full", "shared", model, **settings)
     assert len(calls) == passes + 2  # one more for each half of the validation part
-    monkeypatch.setattr("zoo.assembly.split_pass", lambda model: None)
+    monkeypatch.setattr("zoo.nn.model.cached_forward", lambda model: None)
     assert_same_run(train("full", "separate", model, **settings), shared)
 
 
@@ -259,7 +259,7 @@ def test_training_leaves_dgls_generator_alone(mode):
 
 
 def test_a_build_of_dgl_that_hides_its_generator_still_follows_the_callers_seed(monkeypatch):
-    monkeypatch.setattr("zoo.core.compat.DGL_GENERATOR", "hidden")
+    monkeypatch.setattr("zoo.utils.compat.DGL_GENERATOR", "hidden")
     draws = []
     for run, seed in enumerate((1, 2, 1)):
         dgl.seed(seed)

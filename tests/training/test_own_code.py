@@ -18,7 +18,7 @@ import zoo
 from tests.faults.test_travelling import is_tied, tied_model
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, weights_of
 from tests.shops import tastes
-from zoo.system.code import code_digest
+from zoo.utils.plugins import code_digest
 
 TRAINING = {key: value for key, value in SMALL.items() if key.startswith("train.")}
 

@@ -5,8 +5,8 @@ import torch
 
 import zoo
 from tests.runs import MODES, SMALL, assert_same_run, data_for, history_of, labelled_graph, supports
+from zoo.graph.kernels.block_diagonal import BlockDiagonal
 from zoo.nn.layer import Layer
-from zoo.ops.block_diagonal import BlockDiagonal
 
 
 def train(mode, precision, model="s2gcn"):
@@ -51,14 +51,14 @@ def test_blocks_in_groups_of_like_size_multiply_as_the_dense_matrix(count):
 
 
 def test_auto_is_single_precision_without_the_hardware(monkeypatch):
-    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: False)
     assert_same_run(train("batch", "auto"), train("batch", "float32"))
 
 
 def test_auto_trains_in_bfloat16_with_the_hardware_and_predicts_alike_everywhere(monkeypatch):
-    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: True)
     result = train("batch", "auto")
     assert history_of(result) == history_of(train("batch", "bfloat16"))
     with_hardware = result.predictor.predict(data_for("batch"))
-    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: False)
     assert with_hardware.equals(result.predictor.predict(data_for("batch")))

@@ -16,6 +16,7 @@ from tests.runs import MODES, supports
 from tests.shops import tastes
 from tests.training.second_device import second_device
 from tests.training.test_devices import assert_same_losses
+from zoo.models.registry import model_entry
 
 pytestmark = pytest.mark.filterwarnings("ignore:'pin_memory'")
 ROOMY, TIGHT = 10**10, 1000
@@ -48,11 +49,13 @@ def assert_runs_as_on_the_cpu(model, data, free_bytes, settings, query=None, **o
 
 
 def cases():
-    """Each model meets each of its modes. The slow ones have the other amount of memory."""
-    for row, model in enumerate(zoo.list_models()):
+    """Each model meets each of its modes, with much and with little memory. One model of each body is quick."""
+    models = zoo.list_models()
+    bodies = [model_entry(model).body for model in models]
+    for row, model in enumerate(models):
         for column, mode in enumerate(mode for mode in ALL_MODES if supports(model, mode)):
             for free_bytes in ROOMY, TIGHT:
-                is_quick = (free_bytes == TIGHT) == bool((row + column) % 2)
+                is_quick = bodies.index(bodies[row]) == row and (free_bytes == TIGHT) == bool((row + column) % 2)
                 yield pytest.param(model, mode, free_bytes, marks=() if is_quick else pytest.mark.slow)
 
 
@@ -79,7 +82,7 @@ def test_rows(options, query, free_bytes):
 
 
 def test_layers_of_a_dgl_without_cuda_stay_on_the_cpu(monkeypatch, capsys):
-    monkeypatch.setattr("zoo.system.devices.dgl_reaches", lambda device: False)
+    monkeypatch.setattr("zoo.utils.devices.dgl_reaches", lambda device: False)
     zoo.register_spatial("gin")(lambda in_dim, out_dim: dgl.nn.GINConv(torch.nn.Linear(in_dim, out_dim)))
     assert_runs_as_on_the_cpu("s2gcn", tables(30), ROOMY, {"model.spatial": "gin"}, label="role")
     assert "need a CUDA build of DGL for cuda:0" in capsys.readouterr().err

@@ -10,41 +10,26 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import (
-    cache,
-    card,
-    compare,
-    doctor,
-    evaluate,
-    install,
-    leaderboard,
-    listing,
-    plot,
-    predict,
-    prepare,
-    run,
-    sweep,
-)
-from zoo.core.errors import ZooError
-from zoo.system.allocator import YOUNG_OBJECTS, keep_freed_memory
-from zoo.system.console import printable
-from zoo.system.faults import plain_faults
+from zoo.cli import checkpoints, compare, listing, machine, training
+from zoo.utils.console import printable
+from zoo.utils.errors import ZooError, plain_faults
+from zoo.utils.memory import YOUNG_OBJECTS, keep_freed_memory
 
 ONCE = ("--model", "--dataset", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
+    "run": training.run,
     "compare": compare.compare,
-    "eval": evaluate.evaluate,
-    "predict": predict.predict,
-    "sweep": sweep.sweep,
-    "plot": plot.plot,
-    "card": card.card,
-    "leaderboard": leaderboard.leaderboard,
-    "prepare": prepare.prepare,
-    "cache": cache.cache,
+    "eval": checkpoints.evaluate,
+    "predict": checkpoints.predict,
+    "sweep": training.sweep,
+    "plot": checkpoints.plot,
+    "card": checkpoints.card,
+    "leaderboard": listing.leaderboard,
+    "prepare": training.prepare,
+    "cache": machine.cache,
     "list": listing.list_things,
-    "doctor": doctor.doctor,
-    "install-dgl": install.install_dgl,
+    "doctor": machine.doctor,
+    "install-dgl": machine.install_dgl,
 }
 
 

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from zoo.core.errors import ZooError, unknown
-from zoo.core.options import typed_value
-from zoo.datasets.own.files import Files, by_name, named
-from zoo.system.plugins import load_file
+from zoo.datasets.catalog import named
+from zoo.utils import extensions
+from zoo.utils.errors import ZooError, unknown
+from zoo.utils.options import typed_value
+from zoo.utils.plugins import load_file
 
 CHECKPOINT_HELP = "A pretrained name, a .safetensors file, its URL, hf://owner/name, or a run's or comparison's folder."
 ONE_COLUMN = ("id", "source", "target", "weight", "split", "graph", "group", "time", "known", "smiles")
@@ -98,14 +99,14 @@ def parse_splits(text: str | None) -> list[int] | str | None:
     return text if text == "all" else parse_numbers("--splits", text)
 
 
-def parse_data(
-    dataset: str | None, nodes: Nodes, edges: Edges, features: Features, smiles: Smiles
-) -> str | Files | None:
+def parse_data(dataset: str | None, nodes: Nodes, edges: Edges, features: Features, smiles: Smiles) -> Any:
     if not (nodes or edges or features or smiles):
         return named(dataset)
     if dataset:
         raise ZooError("Give --dataset or your own files, not both.")
-    return Files(_tables("nodes", nodes), _tables("edges", edges), smiles, features=_tables("features", features))
+    return extensions.Files(
+        _tables("nodes", nodes), _tables("edges", edges), smiles, features=_tables("features", features)
+    )
 
 
 def _tables(role: str, values: list[str] | None) -> Path | dict[str, Path] | None:
@@ -117,6 +118,8 @@ def _tables(role: str, values: list[str] | None) -> Path | dict[str, Path] | Non
         raise ZooError(f"--{role} is given twice, as {values[0]} and as {values[1]}. {remedy}")
     if plain:
         return Path(plain[0])
+    from zoo.datasets.custom.files import by_name
+
     pairs = (value.split("=", 1) for value in values)
     return by_name(((name, Path(path).expanduser()) for name, path in pairs), role) or None
 

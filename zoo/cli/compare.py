@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from zoo.cli import arguments
-from zoo.core.errors import ZooError
-from zoo.storage.layout import LATEX_FILE, REPORT_FILE
-from zoo.system.console import note
+from zoo.utils.console import note
+from zoo.utils.errors import ZooError
+from zoo.utils.paths import LATEX_FILE, REPORT_FILE
 
 SUITE_HELP = "Many datasets under one protocol: long-range, heterophily, lrgb, molecules, or a TOML file."
 MODELS_HELP = "Models, baselines and pretrained names to fine-tune; by default those that suit the data."
@@ -48,9 +48,9 @@ def compare(
 ) -> None:
     """Find the best model for some data, by validation alone. The same command again resumes."""
     started = time.monotonic() - STARTING_SECONDS
-    from zoo.report.text import comparison_text
+    from zoo.automl.search.compare import ComparisonRequest, run_comparison
+    from zoo.automl.search.report import comparison_text
     from zoo.runs.request import shortcuts
-    from zoo.search.compare import ComparisonRequest, run_comparison
 
     loaded = arguments.load_plugins(plugins)
     data = arguments.parse_data(dataset, nodes, edges, features, smiles)
@@ -72,8 +72,8 @@ def compare(
         jobs=jobs,
     )
     if suite:
+        from zoo.automl.search.suites import run_suite
         from zoo.report.tables import suite_text
-        from zoo.search.suites import run_suite
 
         table, folder = run_suite(asked, device, out)
         note(f"The table for a paper is {folder / LATEX_FILE}, and each dataset's folder has its report.")

@@ -1,5 +1,5 @@
 """Graph structure, and message passing on whatever device the features are on."""
 
-from zoo.core.compat import require_dgl
+from zoo.utils.compat import require_dgl
 
 require_dgl()  # before any work, though DGL itself is imported on use

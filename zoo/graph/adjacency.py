@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from zoo.graph.kernels.sparse import CSR, SparseMatrix, gather, product, segment_sum
 from zoo.graph.matrices import entry_rows, with_data
-from zoo.ops.sparse import CSR, SparseMatrix, gather, product, segment_sum
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.core.errors import ZooError
+from zoo.utils.errors import ZooError
 
 
 def as_dgl(graph: Any, num_nodes: int | None = None, batch: Tensor | None = None, may_sort: bool = True) -> Any:

@@ -81,3 +81,13 @@ def edge_averaging(matrix: sparse.csr_array, sources: np.ndarray, targets: np.nd
         (np.ones(count, matrix.dtype), (key_of_edge, np.arange(count))), shape=(len(keys), count)
     )
     return scaled(members, inverse_power(members.sum(axis=1), 1))[np.searchsorted(keys, wanted)]
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each run starts, from the runs' lengths."""
+    return np.cumsum(counts, dtype=np.int64) - counts
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The concatenation of ``arange(start, start + count)``."""
+    return np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum())

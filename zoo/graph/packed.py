@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from zoo.core.errors import ZooError
-from zoo.graph.matrices import is_symmetric
+from zoo.graph.matrices import is_symmetric, ranges, starts_of
 from zoo.graph.schema import Types
-from zoo.ops.indices import ranges, starts_of
+from zoo.utils.errors import ZooError
 
 
 @dataclass(frozen=True, eq=False)

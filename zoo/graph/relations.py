@@ -9,7 +9,7 @@ from scipy import sparse
 
 from zoo.graph.matrices import inverse_power, scaled
 from zoo.graph.packed import PackedGraphs
-from zoo.graph.schema import Schema, Step
+from zoo.graph.schema import Hop, Schema
 
 # A column with more categories stays one column of codes.
 MOST_ONE_HOT = 128
@@ -36,7 +36,7 @@ class Relations:
         self.schema = Schema(directed=directed) if graphs.types is None else graphs.types.schema
         self._has_reverses = not (self.schema.directed or listed_once)
 
-    def of_steps(self, steps: Iterable[Step]) -> Incidence:
+    def of_steps(self, steps: Iterable[Hop]) -> Incidence:
         return Incidence(
             *map(np.concatenate, zip(*(part for step in steps for part in self._parts(step)), strict=True))
         )
@@ -51,7 +51,7 @@ class Relations:
         matrix.eliminate_zeros()
         return matrix
 
-    def averaging(self, step: Step) -> sparse.csr_array:
+    def averaging(self, step: Hop) -> sparse.csr_array:
         """Return [nodes of the step's start, nodes of its end], whose rows add up to 1 or 0. Loops do not count."""
         found = self.of_steps([step])
         matrix = self.matrix(found.take(found.nodes != found.neighbours))
@@ -67,7 +67,7 @@ class Relations:
         """Return [nodes, `summary_width`]: for each slot, the `summary` of each node's edges."""
         return np.hstack([summary(found, self._size, edge_values, categories) for found in self.by_slot()])
 
-    def _parts(self, step: Step) -> list[Incidence]:
+    def _parts(self, step: Hop) -> list[Incidence]:
         types, (sources, targets) = self._graphs.types, self._graphs.edges()
         edges = np.arange(len(sources)) if types is None else np.flatnonzero(types.of_edges == step.relation)
         parts = {

@@ -10,13 +10,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from zoo.core.compat import kept_dgl_random_state
 from zoo.graph.matrices import pattern, split_loops
 from zoo.graph.operators import Operator
-from zoo.system.console import silenced
+from zoo.utils.compat import kept_dgl_random_state
+from zoo.utils.console import silenced
 
 
-class Sample(NamedTuple):
+class NeighborSample(NamedTuple):
     nodes: list[np.ndarray]
     """Before the first layer and after each. A layer's targets are the first of its sources."""
     matrices: list[list[sparse.csr_array]]
@@ -55,9 +55,9 @@ class BlockSampler:
         self._dtype = torch.int32 if all(op.neighbours.nnz < 2**31 for op in operators) else torch.int64
         self._graphs = [_compressed_graph(op.neighbours, self._dtype) for op in operators]
 
-    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> Sample:
+    def sample(self, seeds: np.ndarray, fanouts: Sequence[int], seed: int) -> NeighborSample:
         if not self._operators:
-            return Sample([seeds] * (len(fanouts) + 1), [[]] * len(fanouts), [])
+            return NeighborSample([seeds] * (len(fanouts) + 1), [[]] * len(fanouts), [])
         nodes, blocks, drawn, done = [seeds], [], list[Tensor](), 0
         with _seeded(seed):
             for fanout in reversed(fanouts):
@@ -69,7 +69,7 @@ class BlockSampler:
                 blocks.append([_sampled_rows(op, nodes[-1], len(sources), *found) for op, found in pairs])
                 nodes.append(sources)
         entries = [ids[np.lexsort((columns, rows))] for rows, columns, ids in edges] if self._nested else []
-        return Sample(nodes[::-1], blocks[::-1], entries)
+        return NeighborSample(nodes[::-1], blocks[::-1], entries)
 
     def _draw(self, graph: Any, targets: np.ndarray, fanout: int) -> Tensor:
         """[3, edges]: sources, targets and entries."""

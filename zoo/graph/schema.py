@@ -18,7 +18,7 @@ class Relation(NamedTuple):
     """Whether it comes from a column of ids, so that a source has at most one target."""
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
     """One way for a node of the type `start` to reach neighbours of the type `end`."""
 
     relation: int
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     """Which end of the relation's edges the node is."""
 
 
-Path = tuple[Step, ...]
+MetaPath = tuple[Hop, ...]
 MOST_PATHS, LONGEST_PATH = 8, 6
 # The search for paths keeps so many of each length, which bounds it in a schema of very many relations.
 MOST_BEGINNINGS = 2000
@@ -46,30 +46,30 @@ class Schema:
     """The type that has the labels; or for links and labels of edges, the relation."""
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Hop]:
         steps = []
         for number, (_, source, target, _) in enumerate(self.relations):
             if source == target and not self.directed:
-                steps.append(Step(number, source, target, "either"))
+                steps.append(Hop(number, source, target, "either"))
             else:
-                steps += [Step(number, target, source, "target"), Step(number, source, target, "source")]
+                steps += [Hop(number, target, source, "target"), Hop(number, source, target, "source")]
         return steps
 
-    def steps_from(self, start: int) -> list[Step]:
+    def steps_from(self, start: int) -> list[Hop]:
         return [step for step in self.steps if step.start == start]
 
     @property
     def slots(self) -> int:
         return max(len(self.steps_from(start)) for start in range(len(self.types)))
 
-    def in_slot(self, slot: int) -> list[Step]:
+    def in_slot(self, slot: int) -> list[Hop]:
         return [step for step in self.steps if self.steps_from(step.start).index(step) == slot]
 
-    def paths(self, start: int, end: int | None, longest: int, most: int = MOST_PATHS) -> list[Path]:
+    def paths(self, start: int, end: int | None, longest: int, most: int = MOST_PATHS) -> list[MetaPath]:
         """List the shortest paths from one type to another, or to any. None repeats a step or goes on from `start`."""
 
-        def by_length() -> Iterator[Path]:
-            paths: list[Path] = [(step,) for step in self.steps_from(start)]
+        def by_length() -> Iterator[MetaPath]:
+            paths: list[MetaPath] = [(step,) for step in self.steps_from(start)]
             for _ in range(longest):
                 yield from paths
                 unfinished = (path for path in paths if path[-1].end != start or start != end)
@@ -78,11 +78,11 @@ class Schema:
         return list(islice((path for path in by_length() if end in (None, path[-1].end)), most))
 
     @cached_property
-    def label_paths(self) -> list[Path]:
+    def label_paths(self) -> list[MetaPath]:
         """The paths that lead from a labelled node to others."""
         return self.paths(self.predicted, self.predicted, LONGEST_PATH)
 
-    def _longer(self, path: Path) -> Iterator[Path]:
+    def _longer(self, path: MetaPath) -> Iterator[MetaPath]:
         last = path[-1]
         for step in self.steps_from(last.end):
             # The rows that hold a node's key all lead back to that very node.

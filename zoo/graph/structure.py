@@ -8,8 +8,8 @@ from scipy import sparse
 
 from zoo.graph.matrices import inverse_power, pattern, scaled, split_loops
 from zoo.graph.packed import PackedGraphs
-from zoo.storage.cache import Arrays, cached
-from zoo.system.deadline import check_deadline
+from zoo.utils.cache import Arrays, cached
+from zoo.utils.deadline import check_deadline
 
 STRUCTURE = ("log degree", "log PageRank", "clustering coefficient", "log triangles", "neighbours' mean log degree")
 DAMPING = 0.85

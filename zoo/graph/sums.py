@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from zoo.ops.block_diagonal import BlockDiagonal
+from zoo.graph.kernels.block_diagonal import BlockDiagonal
 
 
 class NodeSums:

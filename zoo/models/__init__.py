@@ -1,1 +1,1 @@
-"""One file per architecture. A model is a body between the encoder and the head that its task needs."""
+"""The registry, and a folder for each family. Its options.py imports no PyTorch, so listing stays fast."""

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from zoo.core.errors import ZooError
-from zoo.core.signature import Signature
 from zoo.nn.encoders import Encoder
 from zoo.nn.heads import Head, mlp_layers
 from zoo.nn.model import Model
-from zoo.nn.model_options import ModelOptions
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.requirements import Requirements
+from zoo.nn.options import ModelOptions
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
+from zoo.utils.signature import Signature
 
 
 class DGLBodyModel(Model):

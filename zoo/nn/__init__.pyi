@@ -5,6 +5,8 @@ from .basics import Linear as Linear
 from .basics import activation as activation
 from .convolutions import GatedGCN as GatedGCN
 from .encoders import Dims as Dims
+from .families import FractionalODE as FractionalODE
+from .families import SpectralLayer as SpectralLayer
 from .global_layers import GlobalAttention as GlobalAttention
 from .global_layers import VirtualNode as VirtualNode
 from .layer import Aggregate as Aggregate
@@ -13,5 +15,3 @@ from .layer import Edges as Edges
 from .layer import Layer as Layer
 from .layer import PreparedGraph as PreparedGraph
 from .model import Body as Body
-from .ode import FractionalODE as FractionalODE
-from .spectral import SpectralLayer as SpectralLayer

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.ops.dense import linear
-from zoo.ops.dropout import dropout_add
+from zoo.graph.kernels.dense import linear
+from zoo.graph.kernels.dropout import dropout_add
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"gelu": nn.GELU, "relu": nn.ReLU, "prelu": nn.PReLU, "silu": nn.SiLU}
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import ZooError
 from zoo.graph.adjacency import at_sources, at_targets, sum_incoming
+from zoo.graph.kernels.dense import linear
+from zoo.graph.kernels.graph_attention import graph_attention
+from zoo.graph.kernels.sparse import along
 from zoo.graph.operators import EDGES, EDGES_AND_LOOPS
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
-from zoo.nn.layer import Aggregate, Gathering, Layer
-from zoo.ops.dense import linear
-from zoo.ops.graph_attention import graph_attention
-from zoo.ops.sparse import along
-from zoo.prepared.graph import PreparedGraph, first
-from zoo.prepared.requirements import Requirements
+from zoo.nn.layer import AdjacencyReader, Aggregate, Edges, Layer
+from zoo.nn.prepared.graph import PreparedGraph, first
+from zoo.nn.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
 
 
 def _zero_bias(width: int, wanted: bool) -> nn.Parameter | None:
@@ -76,7 +76,7 @@ class DirGCN(Layer):
         return (ahead + behind) / 2 if self.bias is None else torch.cat([ahead, behind], -1) + self.bias
 
 
-class GAT(Gathering, Layer):
+class GAT(AdjacencyReader, Layer):
     """Attention over the incoming edges and one self-loop, Eqs. 3 and 5 of Veličković et al. 2018."""
 
     def __init__(self, in_dim: int, out_dim: int, bias: bool, heads: int, dropout: float, degree_scaling: bool) -> None:
@@ -113,7 +113,7 @@ def _by_head(x: Tensor) -> tuple[Tensor, ...]:
     return x.transpose(0, 1).contiguous().unbind()
 
 
-class GatedGCN(Gathering, Layer):
+class GatedGCN(AdjacencyReader, Layer):
     """x_v A + Σ_u η_vu ⊙ x_u B / Σ_u η_vu, with η_vu = σ(x_v E + x_u D + e_vu C) (Bresson and Laurent 2017).
 
     It returns node and edge states. Those of the edges are [edges, edge_dim], or None if `edge_dim` is 0. With
@@ -163,3 +163,19 @@ class DGLConvolution(Layer):
     def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
         out = self.layer(graph.dgl.local_var(), x)
         return out.mean(-2) if out.dim() > x.dim() else out
+
+
+class GINE(Layer):
+    reads_edges = True
+
+    def __init__(self, in_dim: int, out_dim: int, edge_dim: int = 0) -> None:
+        super().__init__()
+        self.edges = Edges()
+        self.fit_edges = nn.Identity() if edge_dim in (0, in_dim) else Linear(edge_dim, in_dim)
+        self.mlp = nn.Sequential(Linear(in_dim, out_dim), nn.ReLU(), Linear(out_dim, out_dim))
+
+    def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None = None) -> Tensor:
+        messages = self.edges.sources(graph, x)
+        if edges is not None:
+            messages = messages + self.fit_edges(self.edges.states(graph, edges))
+        return self.mlp(graph.targets(x) + self.edges.sum(graph, messages.relu()))

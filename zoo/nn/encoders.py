@@ -4,27 +4,23 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.core.errors import ZooError
-from zoo.core.signature import Signature
 from zoo.graph.adjacency import Adjacency, aggregate
-from zoo.graph.relations import summary_width
-from zoo.graph.structure import STRUCTURE
+from zoo.graph.kernels.containers import TensorContainer
+from zoo.graph.kernels.dense import linear
+from zoo.graph.kernels.modes import transforming
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear, at_most_unit
-from zoo.nn.labels import label_width
-from zoo.nn.layer import Layer
-from zoo.nn.model_options import GNNOptions, ModelOptions, Scaling
+from zoo.nn.extra_features import ExtraFeatures
+from zoo.nn.options import GNNOptions, ModelOptions, Scaling
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.requirements import Requirements
 from zoo.nn.scaling import Scaler
-from zoo.ops.containers import TensorContainer
-from zoo.ops.dense import linear
-from zoo.ops.modes import transforming
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
+from zoo.utils.signature import Signature
 
 SPARSE_DENSITY = 0.05
 SPARSE_COLUMNS = 256
@@ -48,7 +44,7 @@ class SparseFeatures(TensorContainer):
 class FeatureEncoder(nn.Module):
     """One embedding per categorical column plus a linear map of the scaled numeric ones. Width 0 only scales.
 
-    That map also reads `appended` columns, which the model makes from known labels and the graph.
+    That map also reads `appended` columns, which are the `ExtraFeatures`.
     """
 
     limits: Tensor
@@ -163,26 +159,20 @@ class Dims(NamedTuple):
     """For `ByRelation`; 0 unless the nodes have several types."""
 
 
-class Encoder(Layer):
+class Encoder(ExtraFeatures):
     """From raw features to [nodes, ..., width] states, and to [edges, hidden] states or None."""
 
     def __init__(
         self, options: ModelOptions, signature: Signature, width: int, dropout: float = 0.0, reserved: int = 0
     ) -> None:
         """Width 0 passes the scaled features on. The last `reserved` channels are left to encodings."""
-        super().__init__()
-        self.label_width = label_width(options, signature)
-        self.structure = Scaler("standard", len(STRUCTURE)) if options.structure else None
-        self._groups = signature.summaries if options.passes_messages else 0
-        self._edge_categories = signature.edge_categories
-        summaries = summary_width(self._groups, signature.edge_dim, signature.edge_categories)
-        self.summaries = Scaler("robust", summaries) if summaries else None
+        super().__init__(options, signature)
         self.features = FeatureEncoder(
             signature.in_dim,
             signature.categories,
             width - reserved,
             options.scaling,
-            appended=self.label_width + (len(STRUCTURE) if options.structure else 0) + summaries,
+            appended=self.extra_width,
             dropout=dropout,
             emphasised=signature.config_dim > 0,
             double=signature.double,
@@ -203,7 +193,8 @@ class Encoder(Layer):
         configs: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         edges = None if self.edges is None or edge_features is None else graph.on_entries(self.edges, edge_features)
-        states = self._with_encodings(graph, self.features(x, self._appended(graph, label_features)))
+        extra = self.extra_features(graph, label_features, self.features.get_buffer("precision"))
+        states = self._with_encodings(graph, self.features(x, extra))
         if self.configs is not None:
             if configs is None or graph.marked is None or len(configs) != len(graph.marked.rows.columns):
                 raise ZooError(
@@ -211,17 +202,6 @@ class Encoder(Layer):
                 )
             states = self.configs(states, configs, graph.marked.rows.columns.long())
         return self._finished(states), edges
-
-    def require(self, needs: Requirements) -> Requirements:
-        needs = replace(needs, structure=self.structure is not None)
-        return replace(needs, summaries=self._groups, edge_categories=self._edge_categories) if self._groups else needs
-
-    def fit_structure(self, rows: np.ndarray) -> None:
-        """Fit the scaling to some rows of a prepared graph's `structure`."""
-        if self.structure is not None:
-            self.structure.fit([rows[:, : len(STRUCTURE)]])
-        if self.summaries is not None:
-            self.summaries.fit([rows])
 
     def forget_labels(self, width: int) -> None:
         """Read `width` features of other labels, with weights that start at 0. All other weights stay."""
@@ -232,21 +212,6 @@ class Encoder(Layer):
         before, _, after = linear.weight.detach().tensor_split([start, start + self.label_width], 1)
         linear.weight = nn.Parameter(torch.cat([before, before.new_zeros(len(before), width), after], 1))
         linear.in_features, self.label_width = linear.weight.shape[1], width
-
-    def _appended(self, graph: PreparedGraph, label_features: Tensor | None) -> Tensor | None:
-        """Join the features of the labels, which are 0 where none is known, the structure and the summaries."""
-        like = self.features.get_buffer("precision")
-        parts = []
-        if self.label_width:
-            shape = graph.num_nodes, self.label_width
-            parts.append(like.new_zeros(shape) if label_features is None else label_features)
-        if self.structure is not None:
-            assert graph.structure is not None
-            parts.append(self.structure(graph.structure[:, : len(STRUCTURE)]))
-        if self.summaries is not None:
-            assert graph.structure is not None
-            parts.append(self.summaries(graph.structure[:, -len(self.summaries.factor) :]))
-        return torch.cat(parts, 1).to(like.dtype) if parts else None
 
     def _with_encodings(self, graph: PreparedGraph, states: Tensor) -> Tensor:
         return states

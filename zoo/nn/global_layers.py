@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import ZooError
+from zoo.graph.kernels.attention import attention
 from zoo.nn.basics import FeedForward, Linear
 from zoo.nn.layer import Layer
-from zoo.nn.model_options import GNNOptions
-from zoo.ops.attention import attention
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.requirements import Requirements
+from zoo.nn.options import GNNOptions
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
 
 # Per head and pair of nodes, attention with dropout keeps its weights, their mask and their product.
 KEPT_BYTES = 12
@@ -45,7 +45,7 @@ class GlobalAttention(Layer):
             queries, keys, values = padded.permute(3, 0, 2, 1, 4)
             out = attention(queries, keys, values, (nodes >= 0)[:, None, None], self.dropout.p * self.training)
             attended.append(out.transpose(1, 2).flatten(0, 1))
-        return self.merge(torch.cat(attended).index_select(0, graph.buckets.places).view(x.shape))
+        return self.merge(torch.cat(attended).index_select(0, graph.buckets.positions).view(x.shape))
 
 
 class VirtualNode(Layer):

@@ -3,18 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.core.signature import Signature
-from zoo.graph.adjacency import aggregate
+from zoo.graph.kernels.modes import autocast_device
 from zoo.nn.basics import ACTIVATIONS, BatchNorm, Dropout, Linear
 from zoo.nn.layer import Layer
-from zoo.nn.model_options import GNNOptions, ModelOptions
-from zoo.nn.scaling import Scaler, TargetScale
-from zoo.ops.modes import autocast_device
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.rows import PreparedRows
-
-EMBEDDING_DIM = 16
-"""The outputs of a node's head, where a `RowHead` follows."""
+from zoo.nn.options import GNNOptions, ModelOptions
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.scaling import TargetScale
+from zoo.utils.signature import Signature
 
 
 class Head(Layer):
@@ -40,23 +35,6 @@ class Head(Layer):
             return scores
         sizes = graph.broadcast(graph.sizes[:, None])  # the paper's code squashes in training only
         return sizes * torch.tanh(scores / sizes)
-
-
-class RowHead(nn.Module):
-    """Scores rows from their own features, the two means of their nodes' embeddings, and the product of those."""
-
-    def __init__(self, options: ModelOptions, signature: Signature) -> None:
-        super().__init__()
-        self.scaler = Scaler("robust", signature.row_dim)
-        self.first = Linear(signature.row_dim + 3 * EMBEDDING_DIM, options.hidden)
-        self.layers = nn.Sequential(*mlp_layers(options.hidden, signature.out_dim, 2, options.dropout, "relu"))
-        self.units = TargetScale(signature.out_dim, signature.double) if signature.any_units else None
-
-    def forward(self, embeddings: Tensor, rows: PreparedRows) -> Tensor:
-        left, right = aggregate(rows.left, embeddings), aggregate(rows.right, embeddings)
-        joined = torch.cat([self.scaler(rows.features).to(left.dtype), left, right, left * right], 1)
-        scores = self.layers(self.first(joined).relu())
-        return scores if self.units is None else self.units(scores)
 
 
 def make_head(options: GNNOptions, signature: Signature, width: int, graph_dim: int = 0) -> Head:

@@ -9,21 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import unknown
 from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
 from zoo.graph.foreign import as_dgl
+from zoo.graph.kernels.modes import as_activation, untransformed
+from zoo.graph.kernels.sparse import along
 from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
 from zoo.graph.packed import PackedGraphs
-from zoo.ops.modes import as_activation, untransformed
-from zoo.ops.sparse import along
-from zoo.prepared.buckets import check_pairs_fit
-from zoo.prepared.chunks import ChunkedGraph
-from zoo.prepared.edge_weights import prepare_with_gradient
-from zoo.prepared.graph import PreparedGraph, first
-from zoo.prepared.preprocessing import Preprocessed, summarised_values
-from zoo.prepared.requirements import Requirements
+from zoo.nn.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.edge_weights import prepare_with_gradient
+from zoo.nn.prepared.graph import PreparedGraph, check_pairs_fit, first
+from zoo.nn.prepared.preprocessing import Preprocessed, summarised_values
+from zoo.nn.prepared.requirements import Requirements
 from zoo.spectral.placement import Placement
-from zoo.storage.migrate import rename_weights
+from zoo.utils.errors import unknown
 
 
 class GraphModule(nn.Module):
@@ -58,10 +56,6 @@ class GraphModule(nn.Module):
             return (
                 Preprocessed(graphs, needs, placement, edge_values).batch(np.arange(len(graphs))).to(placement.device)
             )
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any) -> None:
-        rename_weights(state_dict, prefix)  # for weights that users saved themselves
-        super()._load_from_state_dict(state_dict, prefix, *arguments, **keywords)
 
 
 class Layer(GraphModule):
@@ -116,7 +110,7 @@ class Rows(Layer):
         return work(graph, x, *(table for table in (second, third, fourth) if table is not None))
 
 
-class Gathering(GraphModule):
+class AdjacencyReader(GraphModule):
     """A module that reads one normalised adjacency."""
 
     def __init__(self, kind: Normalisation) -> None:
@@ -127,7 +121,7 @@ class Gathering(GraphModule):
         return replace(needs, normalisations=tuple(dict.fromkeys([*needs.normalisations, self.kind])))
 
 
-class Aggregate(Gathering, Layer):
+class Aggregate(AdjacencyReader, Layer):
     """Â X, from [nodes, ..., channels] to [targets, ..., channels]. It has no weights.
 
     Entry (v, u) of A is the weight of the edge u→v; with `reverse`, of v→u. `norm` is none for A, sym for
@@ -165,7 +159,7 @@ class ByRelation(Layer):
         return self.linear(torch.cat([aggregate(graph.adjacency(kind), x) for kind in self.kinds], -1))
 
 
-class Edges(Gathering):
+class Edges(AdjacencyReader):
     """For a `Layer` that computes a message per edge. Each method takes the graph first. It has no weights."""
 
     def __init__(self) -> None:

@@ -9,17 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.core.errors import ZooError
-from zoo.core.signature import Signature
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
+from zoo.nn.extra_features import LabelFeatures, label_width
 from zoo.nn.global_layers import VirtualNode
-from zoo.nn.heads import EMBEDDING_DIM, Head, RowHead, make_head
-from zoo.nn.labels import LabelFeatures, label_width
+from zoo.nn.heads import Head, make_head
 from zoo.nn.layer import GraphModule
-from zoo.nn.model_options import GNNOptions, ModelOptions
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.requirements import Requirements
-from zoo.prepared.rows import PreparedRows
+from zoo.nn.options import GNNOptions, ModelOptions
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
+from zoo.utils.signature import Signature
 
 
 class Body(GraphModule):
@@ -53,8 +52,7 @@ class Body(GraphModule):
 class Model(GraphModule):
     """An ordinary module: ``model(graph, x)`` gives a row of scores per node or per graph.
 
-    A link-level model gives node embeddings, and a pair's score is their dot product. One with a `row_head`
-    gives node embeddings too, unless it is given the `rows` to score.
+    A link-level model gives node embeddings, and a pair's score is their dot product.
     """
 
     name = ""
@@ -69,7 +67,7 @@ class Model(GraphModule):
         options.check_level(signature.level)
         self.options, self.signature = options, signature
         self.encoder, self.body = encoder, body(options, encoder.dims)
-        self._start_heads()
+        self.head = self._make_head(signature)
         if (
             isinstance(options, GNNOptions)
             and options.virtual_node
@@ -92,7 +90,6 @@ class Model(GraphModule):
         configs: Tensor | None = None,
         known_labels: Tensor | None = None,
         label_features: Tensor | None = None,
-        rows: PreparedRows | None = None,
     ) -> Tensor:
         """`graph` is anything that `prepare` takes, or its result.
 
@@ -103,8 +100,7 @@ class Model(GraphModule):
         graph = self._prepared(graph, x, edge_features)
         if label_features is None:
             label_features = self._features_of(graph, known_labels)
-        outputs = self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
-        return outputs if self.row_head is None or rows is None else self.row_head(outputs, rows)
+        return self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
 
     def forward_features(
         self,
@@ -131,6 +127,8 @@ class Model(GraphModule):
 
     def reset_head(self, out_dim: int) -> None:
         """Start a new head with `out_dim` outputs, and with it what reads known labels. All else keeps its weights."""
+        if self.signature.row_dim:
+            raise ZooError("A model of links, edge labels or timed nodes gets a new head from --init-from.")
         signature = Signature.parse(self.signature.model_dump() | {"out_dim": out_dim})
         if self.options.label_input:
             self.encoder.forget_labels(label_width(self.options, signature))
@@ -138,7 +136,7 @@ class Model(GraphModule):
         self.encoder.dims, like = self.encoder.dims._replace(outputs=out_dim), next(self.parameters())
         if isinstance(self.body, Body):
             self.body.reset_scores(self.encoder.dims)
-        self._start_heads()
+        self.head = self._make_head(signature).train(self.training)
         for parameter in self.parameters():  # buffers keep their precision
             parameter.data = parameter.data.to(like.dtype)
         self.to(like.device)
@@ -183,13 +181,6 @@ class Model(GraphModule):
     def _run_body(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Any:
         return self.body(graph, x, edges)
 
-    def _start_heads(self) -> None:
-        signature = self.signature
-        if signature.row_dim:
-            signature = signature.model_copy(update={"level": "link", "out_dim": EMBEDDING_DIM, "any_units": False})
-        self.head = self._make_head(signature).train(self.training)
-        self.row_head = RowHead(self.options, self.signature).train(self.training) if signature.row_dim else None
-
     def _make_head(self, signature: Signature) -> Head:
         return self.body.make_head(signature)
 
@@ -201,8 +192,11 @@ def fit_scaling(model: Model, rows: Mapping[str, Iterable[np.ndarray]]) -> None:
             encoder.scaler.fit(chunks)
 
 
-def split_pass(model: Model) -> tuple[Callable[..., Tensor], Callable[[PreparedGraph, Tensor], Tensor]] | None:
-    """The part of a node-level pass that is known to be the same in training and in evaluation, and the rest."""
+def cached_forward(model: Model) -> tuple[Callable[..., Tensor], Callable[[PreparedGraph, Tensor], Tensor]] | None:
+    """Split a node-level forward pass into a part that is the same in training and in evaluation, and the remainder.
+
+    The first part of a validation pass can then serve the next training step. None means that no part is the same.
+    """
     if model.options.label_input or _may_differ_in_training(model.encoder) or _may_differ_in_training(model.body):
         return None
     if not _may_differ_in_training(model.head):

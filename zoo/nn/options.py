@@ -1,110 +1,121 @@
-"""Settings of the reusable layers."""
+"""The settings that encoders and heads read, which every architecture's settings extend."""
 
-import math
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictFloat, StrictInt, model_validator
+from pydantic import Field, model_validator
 
-from zoo.core.options import Count, Options, Positive, Share
 from zoo.spectral.options import SpectrumOptions
+from zoo.utils.errors import ZooError
+from zoo.utils.options import Count, Natural, Options, Rate
+
+LEVEL_OF_SETTING = {"readout": "graph", "spectral_readout": "graph", "label_input": "node", "squash": "node"}
+
+Scaling = Literal["raw", "row", "row-sum", "column", "standard", "auto", "robust", "log"]
 
 
-class SpectralOptions(SpectrumOptions):
-    gate: Literal["silu", "type", "none"] = "silu"
-    """Before the transform: X ⊙ SiLU(G X), a learned vector per node type (the first categorical column), or none."""
-    gate_ratio: Share = 1.0
-    """Width of the gate's bottleneck, as a share of the channels; 1 means no bottleneck."""
-    filter: Literal["gaussian", "attention"] = "gaussian"
-    """The filter is linear in Gaussians of the eigenvalue, or in self-attention over the eigenvalues."""
-    gaussians: Annotated[int, Field(ge=2)] = 50
-    """Number of Gaussians, spread evenly up to the cutoff."""
-    filters: Count | None = None
-    """Distinct filters, shared among the channels in turn; none means one per channel."""
-    filter_ratio: Share = 1.0
-    """Width of the filter's bottleneck, as a share of the filters; 1 means no bottleneck."""
-    zero_start: bool = False
-    """Start the filter at 0, so that the layer starts as the identity."""
-    cutoff: Positive | None = None
-    """The frequency where the window closes, after rescaling."""
-    window: Literal["tukey", "exp", "none", "tukey-periodic"] = "tukey"
-    """Taper of the filter. tukey falls to 0 along a cosine, exp decays exponentially, and none leaves it alone.
-    tukey-periodic reopens beyond twice the cutoff, as in the paper's code."""
-    rescale: Literal["none", "acos", "nacos"] = "none"
-    """acos replaces λ by arccos(1 − λ)/π, which spaces a path's eigenvalues evenly. nacos multiplies that by the
-    number of nodes, so that graphs of any size have the same lowest frequencies."""
-    spectral_norm: bool = False
-    """Learned normalisation of each channel over the eigenpairs."""
-    spectral_net: Literal["none", "lin", "silu", "silu_mix"] = "none"
-    """A network on the coefficients that mixes channels and is indifferent to the eigenvectors' basis. lin is a
-    linear map; silu gates each channel by its norm over the eigenpairs, and silu_mix by a linear map of those norms."""
-    spectral_net_layers: Count = 1
-    """Blocks of the spectral network."""
+class ModelOptions(Options):
+    """The settings of every model."""
 
-    @model_validator(mode="after")
-    def _check_filter(self) -> Self:
-        if isinstance(self.band, float) and self.rescale != "none":
-            raise ValueError("rescale counts from an end of the spectrum: use band=lowest or highest, or rescale=none.")
-        if self.filter == "attention" and (ignored := self.changed("gaussians", "filter_ratio")):
-            raise ValueError(f"{ignored[0]} belongs to the Gaussian filter: leave it out, or set filter=gaussian.")
-        return self
-
-    def useful_below(self) -> float:
-        """Eigenvalues from here on cannot reach the output: their window is 0, and no norm is taken before it."""
-        closes = self.window == "tukey" and self.band == "lowest" and self.rescale == "none"
-        separate = self.filter == "gaussian" and not self.spectral_norm and self.spectral_net in ("none", "lin")
-        return self.cutoff if closes and separate and self.cutoff else math.inf
-
-
-class ODEOptions(Options):
-    rank: Annotated[StrictInt, Field(ge=0)] | Annotated[StrictFloat, Field(gt=0, le=1)] = 1.0
-    """Singular values that get their exact power: an integer is a count, a float a share of the nodes. 0 needs no
-    decomposition."""
-    rest: bool = True
-    """Below full rank, approximate the power of the other singular values by sparse products. False drops them."""
-    degree: Annotated[int, Field(ge=0, le=16)] | None = None
-    """Of the polynomial in LᵀL that approximates the rest, at 2 · degree + 1 products a step; none means 4 at rank 0,
-    and else 0."""
-    self_loops: bool = False
-    """Give every node a self-loop."""
-    solver: Literal["euler", "exact"] = "euler"
-    """Explicit Euler steps, or the exact solution (undirected graphs)."""
-    exponent: float = 1.0
-    """The fractional exponent α at the start."""
-    learn_exponent: bool = True
-    """Whether α is trained."""
-    step: float | None = None
-    """The step size h at the start; none means 1, or 1/steps above 8 steps."""
-    learn_step: bool = True
-    """Whether h is trained."""
-    mixing: Literal["diagonal", "symmetric", "full"] = "diagonal"
-    """The channel-mixing matrix W has one weight per channel, or is a symmetric matrix, or any matrix."""
-    shared: bool = True
-    """All steps share α, h and W."""
-    row_norm: bool = False
-    """Scale each node's state to length 1 after every step but the last."""
-    ode: bool = True
-    """False is the ablation x ← −c · L^α x W, without the previous state."""
-
-    @model_validator(mode="after")
-    def _check_solver(self) -> Self:
-        if self.solver == "exact" and (conflicts := self.changed("mixing", "row_norm", "ode")):
-            raise ValueError(f"The exact solver needs the default of {conflicts[0]}; set solver=euler to change it.")
-        if self.solver == "exact" and self.keeps_rest:
-            raise ValueError("The exact solver needs all singular values. Set rank=1.0, solver=euler or rest=false.")
-        if self.rank == 0 and not self.rest:
-            raise ValueError("Rank 0 without the rest leaves no operator. Raise rank, or leave out rest=false.")
-        if self.degree is not None and not self.keeps_rest:
-            raise ValueError("degree is that of the rest, which needs a lower rank, such as rank=0.")
-        return self
+    hidden: Annotated[int, Field(ge=2)] = 64
+    """Width of the node states."""
+    layers: Count = 3
+    """Depth: blocks of a network, or steps of an ODE."""
+    dropout: Rate = 0.0
+    """Dropout rate in the body and the head."""
+    direction: Literal["forward", "reverse", "undirected", "sum"] = "undirected"
+    """Messages follow the edges, run against them, go both ways, or use A + Aᵀ."""
+    scaling: Scaling = "raw"
+    """Scaling of numeric features, kept in the checkpoint. raw: none. row and row-sum divide each row by its largest
+    or its summed magnitude, and column each column by its 2-norm, where that exceeds 1. standard gives mean 0 and
+    deviation 1. auto is standard, but leaves columns of 0 and 1 alone. robust is auto for heavy tails: it centres on
+    the median, and turns logarithmic far from it. log compresses magnitudes into [−1, 1]."""
+    readout: Literal["auto", "mean", "sum", "marked"] = "auto"
+    """Pooling for graph-level tasks; auto reads the marked node if the task has one, and else takes the mean."""
+    label_input: bool = False
+    """Append the known labels of other nodes to the features."""
+    label_hops: Annotated[int, Field(ge=0, le=100)] = 0
+    """With label_input, append those labels' means over the neighbours too, up to this many hops away."""
+    structure: bool = False
+    """Append each node's degree, PageRank, clustering coefficient and triangles, and its neighbours' mean degree."""
 
     @property
-    def keeps_rest(self) -> bool:
-        """Whether a step has sparse products."""
-        is_full_rank = isinstance(self.rank, float) and self.rank == 1
-        return self.rest and not is_full_rank
+    def passes_messages(self) -> bool:
+        return True
+
+    def modes(self) -> tuple[str, ...]:
+        """The training modes that a model with these settings can have. Its layers may rule out more."""
+        return "full", "batch", "partition", "neighbor"
+
+    def check_level(self, level: str) -> None:
+        """Refuse settings that a node-, graph- or link-level task cannot use."""
+        for key, wanted in LEVEL_OF_SETTING.items():
+            if level != wanted and key in type(self).model_fields and self.changed(key):
+                raise ZooError(f"model.{key} is for {wanted}-level tasks, not this {level}-level one. Leave it out.")
+
+
+class GNNOptions(SpectrumOptions, ModelOptions):
+    """Adds the settings of the encoder, the positional encodings and the head."""
+
+    activation: Literal["gelu", "relu", "prelu", "silu"] = "gelu"
+    """The activation. GatedGCN layers always use ReLU."""
+    virtual_node: bool = False
+    """After each round of message passing, add an MLP of the graph's pooled states to all of its nodes."""
+    virtual_pooling: Literal["sum", "mean"] = "sum"
+    """How the virtual node pools the states."""
+    node_dropout: Rate = 0.0
+    """Rate at which whole nodes' encodings are zeroed."""
+    encoder: bool = True
+    """False feeds the features straight to the first layer."""
+    encoder_dim: Count | None = None
+    """Width of the encoder, if it differs from hidden."""
+    input_layers: Natural = 0
+    """Rounds of linear map, dropout and activation after the encoder."""
+    pe: Literal["none", "add", "cat"] = "none"
+    """The spectral positional encoding: added to the encoded features or concatenated."""
+    pe_dim: Count = 8
+    """Channels that a concatenated positional encoding takes."""
+    rwse_dim: Natural = 0
+    """Channels that the random-walk encoding takes; 0 turns it off."""
+    rwse_steps: Count = 20
+    """Length of the random walks."""
+    rwse_probes: Count | None = 1024
+    """A graph of over four times as many nodes gets an estimate of that encoding, with a deviation of at most one
+    over the root of this number. none keeps it exact, at a cost of nodes × edges."""
+    head_layers: Natural = 1
+    """Linear maps in the head; with 0, the last spatial layer gives the node scores."""
+    head_halving: bool = False
+    """Halve the width at each hidden map of the head."""
+    head_norm: bool = False
+    """Give each hidden map of the head batch normalisation and a ReLU, in place of its bias and the activation."""
+    head_dropout: Rate | None = None
+    """Dropout in the head, if it differs from dropout."""
+    squash: bool = False
+    """Bound node outputs s by n · tanh(s / n), with n the graph's size."""
+
+    @model_validator(mode="after")
+    def _check_encoder(self) -> Self:
+        self.refuse_unused("virtual_node=true", self.virtual_node, "virtual_pooling")
+        self.refuse_unused("pe=cat", self.pe == "cat", "pe_dim")
+        self.refuse_unused("encoder=true", self.encoder, "pe", "rwse_dim", "encoder_dim")
+        self.refuse_unused("an S² model, or pe=add or cat", self.needs_spectrum, *SpectrumOptions.model_fields)
+        if self.feature_dim < 1:
+            raise ValueError("model.pe_dim and model.rwse_dim leave no channel for the features: raise model.hidden.")
+        return self
+
+    def refuse_unused(self, need: str, met: bool, *keys: str) -> None:
+        if not met and (changed := self.changed(*keys)):
+            raise ValueError(f"model.{changed[0]} would have no effect: it needs {need}.")
 
     @property
-    def rest_degree(self) -> int:
-        if self.degree is not None:
-            return self.degree
-        return 4 if self.rank == 0 else 0
+    def feature_dim(self) -> int:
+        """The encoder's channels that are left for the features."""
+        return (self.encoder_dim or self.hidden) - self.rwse_dim - (self.pe_dim if self.pe == "cat" else 0)
+
+    @property
+    def needs_spectrum(self) -> bool:
+        return self.pe != "none"
+
+    def check_level(self, level: str) -> None:
+        super().check_level(level)
+        if level == "graph" and self.head_layers == 0:
+            raise ZooError("A graph-level task needs a head after the pooling: set model.head_layers to 1 or more.")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.nn.model_options import Scaling
+from zoo.nn.options import Scaling
 
 # Robust scaling is about linear up to this many deviations from the median.
 KNEE = 1.5

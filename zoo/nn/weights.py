@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from torch import nn
 
-from zoo.storage.tensors import tensors_digest
+from zoo.utils.tensors import tensors_digest
 
 
 def ties_of(module: nn.Module) -> tuple[tuple[str, ...], ...]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,19 +10,56 @@ from typing import Any, Literal, Self
 
 import tomli_w
 
-from zoo.core.errors import ZooError, unknown
-from zoo.core.options import Options
-from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry
+from zoo.datasets.catalog import CUSTOM_DATA, data_options, dataset_entry, is_unnamed
 from zoo.datasets.options import DataOptions
-from zoo.nn.model_options import ModelOptions
-from zoo.recipes.book import GROUPS, Recipe, find_recipe, is_file, read_recipe
-from zoo.recipes.own_code import OwnCode
-from zoo.registry import REFERENCE_MODEL, learner_entry, list_baselines, users_code
-from zoo.storage.formats import FORMATS
-from zoo.system.code import code_digest
+from zoo.models.registry import REFERENCE_MODEL, learner_entry, list_baselines, users_code
+from zoo.nn.options import ModelOptions
+from zoo.recipes.files import GROUPS, Recipe, find_recipe, is_file, read_recipe
 from zoo.trainers.options import TrainOptions
+from zoo.utils.errors import ZooError, unknown
+from zoo.utils.formats import FORMATS
+from zoo.utils.options import Options
+from zoo.utils.plugins import code_digest
 
 WITHOUT_EFFECT = ("train.workers",)
+
+GIVEN_MODEL = "the model that was passed"
+"""What ``train.init_from`` says where the user has passed a module."""
+
+
+@dataclass(frozen=True)
+class UserCode:
+    loss: Callable[..., Any] | None = None
+    metric: Callable[..., Any] | None = None
+    callbacks: Sequence[Any] = ()
+
+    def __post_init__(self) -> None:
+        for role, setting in ("loss", "train.loss"), ("metric", "data.metric"):
+            if not (getattr(self, role) is None or callable(getattr(self, role))):
+                raise ZooError(
+                    f"{role} takes a function of the outputs and the targets. A name is the setting {setting}."
+                )
+        if not isinstance(self.callbacks, list | tuple):
+            raise ZooError("callbacks takes a list of functions or of zoo.Callback objects.")
+        if any(weight.requires_grad for weight in getattr(self.loss, "parameters", tuple)()):
+            raise ZooError(
+                "The loss has weights of its own, which the optimiser would not train. Put them in the model."
+            )
+
+    @property
+    def deciding(self) -> list[Any]:
+        """The code that a run's result depends on. Callbacks only watch."""
+        return [code for code in (self.loss, self.metric) if code is not None]
+
+    @property
+    def names(self) -> dict[str, str]:
+        names = {role: name_of(code) for role in ("loss", "metric") if (code := getattr(self, role)) is not None}
+        return names | ({"callbacks": ", ".join(map(name_of, self.callbacks))} if self.callbacks else {})
+
+
+def name_of(code: Any) -> str:
+    code = getattr(code, "func", code)  # of a partial function
+    return getattr(code, "__name__", type(code).__name__).strip("<>")
 
 
 @dataclass(frozen=True)
@@ -101,7 +138,7 @@ class Plan:
     """That checkpoint, opened; or the model that the user has passed."""
     starts_at_random: bool = False
     """Whether that model's weights are as they were drawn. Any other draw may then resume its folder."""
-    own_code: OwnCode = OwnCode()  # noqa: RUF009 (immutable)
+    user_code: UserCode = UserCode()
     earlier_stages: tuple[Settings, ...] = ()
     """The stages that come before that of `settings`, which is the last."""
     data_dir: Path | None = None
@@ -110,7 +147,7 @@ class Plan:
     @cached_property
     def code_digest(self) -> str | None:
         """A hash of the user's own code in the model, the loss and the metric, if there is any."""
-        code = users_code(self.settings.model_name, self.settings.model) + self.own_code.deciding
+        code = users_code(self.settings.model_name, self.settings.model) + self.user_code.deciding
         return code_digest(*code) if code else None
 
     def folder_name(self, data_digest: str | None) -> str:
@@ -149,7 +186,6 @@ def make_plan(
     overrides: Mapping[str, Any] | None = None,
     splits: Sequence[int] | int | str | None = None,
     seeds: Sequence[int] | int | None = None,
-    *,
     default_recipe: str | None = None,
     inherited: Mapping[str, Any] | None = None,
 ) -> Plan:
@@ -160,7 +196,7 @@ def make_plan(
     quick_start = learner_entry(model).quick_start
     from_file = read_recipe(Path(recipe)) if recipe is not None and is_file(recipe) else None
     dataset = dataset or (from_file and from_file.dataset) or quick_start
-    entry = None if dataset == OWN_DATA else dataset_entry(dataset)
+    entry = None if is_unnamed(dataset) else dataset_entry(dataset)
     chosen = from_file or _shipped_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
     changes = grouped(overrides or {})
     stages = _stages(model, dataset, chosen, changes["train"].get("init_from", "none") not in (None, "none"))
@@ -200,7 +236,7 @@ def _check_stages(stages: Sequence[Settings]) -> None:
         raise ZooError(f"{last.model_name} is no network, so it has no weights to carry from stage to stage.")
     if any(stage.train.init_from != last.train.init_from for stage in stages):
         raise ZooError("A stage starts from the one before. Set train.init_from for the whole recipe.")
-    if last.dataset_name == OWN_DATA and any(stage.data != last.data for stage in stages):
+    if is_unnamed(last.dataset_name) and any(stage.data != last.data for stage in stages):
         raise ZooError(
             "On your own data all stages share the data.* settings, or one could train on the test rows of another."
         )
@@ -265,6 +301,6 @@ def _modified(settings: Settings, recipe: Recipe, changes: Mapping[str, Mapping[
         return (tuple(old) if isinstance(old, list) else old) != getattr(options, key)
 
     # To say what one's own columns mean is no change to a recipe.
-    groups = [group for group in GROUPS if (settings.dataset_name, group) != (OWN_DATA, "data")]
+    groups = [group for group in GROUPS if (settings.dataset_name, group) != (CUSTOM_DATA, "data")]
     keys = (f"{group}.{key}" for group in groups for key in changes[group] if differs(group, key))
     return tuple(sorted(key for key in keys if key not in WITHOUT_EFFECT))

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo.datasets.catalog import OWN_DATA, data_options, dataset_entry, list_datasets
+from zoo.datasets.catalog import data_options, dataset_entry, is_unnamed, list_datasets
 from zoo.datasets.tasks.metrics import LOWER_IS_BETTER, oriented
-from zoo.recipes.book import Recipe, shipped_recipes
+from zoo.recipes.files import Recipe, shipped_recipes
 from zoo.recipes.settings import setting_text
 from zoo.report.commands import command_of
 from zoo.report.means import pooled
 from zoo.runs.result import Result
-from zoo.system.console import counted, note
+from zoo.utils.console import counted, note
 
 SHIPPED = Path(__file__).with_name("results")
 PUBLISHED = Path(__file__).with_name("published.toml")
@@ -96,8 +96,8 @@ def shipped_results() -> list[Result]:
 
 
 def published_scores() -> list[Published]:
-    book = tomllib.loads(PUBLISHED.read_text(encoding="utf-8"))
-    return [Published(**score, source=source["name"]) for source in book["source"] for score in source["scores"]]
+    content = tomllib.loads(PUBLISHED.read_text(encoding="utf-8"))
+    return [Published(**score, source=source["name"]) for source in content["source"] for score in source["scores"]]
 
 
 def make_boards(shipped: Iterable[Result], own: Iterable[Result], dataset: str | None = None) -> list[Board]:
@@ -162,7 +162,7 @@ def _recipes(dataset: str) -> list[Recipe]:
 
 
 def _changed_data_settings(result: Result) -> list[str]:
-    if result.dataset == OWN_DATA:  # the content's digest covers what its settings do
+    if is_unnamed(result.dataset):  # the content's digest covers what its settings do
         return []
     fields = dataset_entry(result.dataset).options.model_fields if result.dataset in list_datasets() else {}
     defaults = {key: setting_text(info.default) for key, info in fields.items()}

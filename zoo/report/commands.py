@@ -1,23 +1,33 @@
-"""The command that gives a result again."""
+"""Writing the command that repeats a run, a comparison or a suite."""
 
 import shlex
-from collections.abc import Mapping
+from typing import Any
 
-from zoo.core.errors import ZooError
-from zoo.datasets.catalog import OWN_DATA
-from zoo.datasets.options import OwnOptions
-from zoo.recipes.book import is_file
-from zoo.recipes.settings import WITHOUT_EFFECT, flattened, make_plan, setting_text
-from zoo.runs.request import GIVEN_MODEL
+from zoo.datasets.catalog import data_options, is_unnamed
+from zoo.recipes.files import is_file
+from zoo.recipes.settings import GIVEN_MODEL, WITHOUT_EFFECT, flattened, make_plan, setting_text
 from zoo.runs.result import Result
+from zoo.utils.errors import ZooError
 
 
-def data_flags(dataset: str, files: Mapping[str, str]) -> list[tuple[str, str]]:
-    flags = []
-    for key, path in files.items():
-        role, _, name = key.partition(" ")
-        flags.append((role.replace("folder", "dataset"), f"{name}={path}" if name else path))
-    return flags or [("dataset", dataset)]
+def command_line(program: str, **flags: Any) -> str:
+    """Write a command. A flag's value is text, a number, a list for commas, or a tuple to repeat the flag.
+
+    Flags without a value are left out. ``data`` takes a dataset's name or files by their roles, and ``set`` settings.
+    """
+    pairs: list[tuple[str, Any]] = []
+    for flag, value in flags.items():
+        if flag == "set":
+            pairs += [(flag, f"{key}={setting_text(own)}") for key, own in value.items()]
+        elif flag == "data":
+            for key, path in ({"dataset": value} if isinstance(value, str) else value).items():
+                role, _, name = key.partition(" ")
+                pairs.append((role.replace("folder", "dataset"), f"{name}={path}" if name else path))
+        elif isinstance(value, tuple):
+            pairs += [(flag, own) for own in value]
+        elif value:
+            pairs.append((flag, ",".join(map(str, value)) if isinstance(value, list) else value))
+    return " ".join([program, *(f"--{flag} {shlex.quote(str(value))}" for flag, value in pairs)])
 
 
 def command_of(result: Result) -> str:
@@ -27,25 +37,25 @@ def command_of(result: Result) -> str:
     """
     if result.command is not None:
         return result.command
-    if (result.dataset == OWN_DATA and not result.files) or result.hardware is None:
+    if (is_unnamed(result.dataset) and not result.files) or result.hardware is None:
         return ""
     if {"loss", "metric"} & set(result.own_code) or result.settings["train"].get("init_from") == GIVEN_MODEL:
         return ""
     recipe = result.recipe
     if recipe is None or (is_file(recipe) and not result.earlier_stages):  # flags cannot spell out stages
-        recipe = "plain" if result.dataset == OWN_DATA else None
-    flags = [("model", result.model), *(("plugin", path) for path in result.plugins)]
-    flags += data_flags(result.dataset, result.files)
-    if recipe:
-        flags.append(("recipe", recipe))
-    stored = flattened(result.settings)
+        recipe = "plain" if is_unnamed(result.dataset) else None
     keys, usual_runs = _differences_from_recipe(result, recipe)
-    flags += [("set", f"{key}={setting_text(stored[key])}") for key in keys]
+    stored, ranks = flattened(result.settings), result.runs[0].ranks
     runs = {"splits": sorted({run.split for run in result.runs}), "seeds": sorted({run.seed for run in result.runs})}
-    flags += [(flag, ",".join(map(str, numbers))) for flag, numbers in runs.items() if numbers != usual_runs.get(flag)]
-    ranks = result.runs[0].ranks
-    program = ["zoo", "run"] if ranks == 1 else ["torchrun", "--nproc-per-node", str(ranks), "-m", "zoo.run"]
-    return shlex.join([*program, *(word for flag, value in flags for word in (f"--{flag}", value))])
+    return command_line(
+        "zoo run" if ranks == 1 else f"torchrun --nproc-per-node {ranks} -m zoo.run",
+        model=result.model,
+        plugin=result.plugins,
+        data=result.files or result.dataset,
+        recipe=recipe,
+        set={key: stored[key] for key in keys},
+        **{flag: numbers for flag, numbers in runs.items() if numbers != usual_runs.get(flag)},
+    )
 
 
 def _differences_from_recipe(result: Result, recipe: str | None) -> tuple[list[str], dict[str, list[int]]]:
@@ -63,5 +73,5 @@ def _differences_from_recipe(result: Result, recipe: str | None) -> tuple[list[s
 
 
 def _own_data_keys(result: Result) -> list[str]:
-    defaults = OwnOptions().model_dump(mode="json") if result.dataset == OWN_DATA else {}
+    defaults = data_options(result.dataset)().model_dump(mode="json") if is_unnamed(result.dataset) else {}
     return [f"data.{key}" for key, value in defaults.items() if result.settings["data"].get(key, value) != value]

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from zoo.core.errors import unknown
-from zoo.datasets.own.files import named
-from zoo.models.options import MPNNOptions
-from zoo.predictors.loading import load_network
+from zoo.datasets.catalog import named
+from zoo.models.mpnn.options import MPNNOptions
 from zoo.recipes.settings import grouped
 from zoo.report import measures
 from zoo.report.measures import Subject
-from zoo.runs.histories import histories
-from zoo.system.console import counted, printable
+from zoo.runs.predictors.loading import load_network
+from zoo.runs.predictors.predictor import Query
+from zoo.trainers import state
+from zoo.utils.console import counted, printable
+from zoo.utils.errors import ZooError, unknown
+from zoo.utils.files import read_record
+from zoo.utils.paths import RUN_FILE, STATE_FILE
+from zoo.utils.tensors import read_tensors
 
 BLUE, ORANGE, GREY = "#0b6fb8", "#d9690a", "#8a8f98"
 STYLE: Any = {
@@ -59,7 +63,7 @@ def draw(
         else:
             changes = grouped(overrides)
             predictor = load_network(checkpoint).configured(changes)
-            problem = predictor.read(named(data), changes["data"], data_dir, "ignored")
+            problem = predictor.read(named(data), Query(changes["data"], data_dir))
             subject = Subject(predictor.model, predictor.card.encode(problem), graph)
             where = f"{problem.name}, graph {graph}" if len(subject.dataset) > 1 else problem.name
             title = f"{predictor.name} on {where}: {pictures[kind](figure, subject)}"
@@ -121,10 +125,10 @@ def _filters(figure: Figure, subject: Subject) -> str:
 
 def _spectrum(figure: Figure, subject: Subject) -> str:
     (values, kept), cutoff = measures.spectrum(subject), subject.spectral()[1].cutoff
-    axes, places = figure.subplots(), np.arange(1, len(values) + 1)
-    axes.plot(places[:kept], values[:kept], ".", color=BLUE, label=f"{kept} kept")
+    axes, positions = figure.subplots(), np.arange(1, len(values) + 1)
+    axes.plot(positions[:kept], values[:kept], ".", color=BLUE, label=f"{kept} kept")
     if len(values) > kept:
-        axes.plot(places[kept:], values[kept:], ".", color=GREY, label="beyond k")
+        axes.plot(positions[kept:], values[kept:], ".", color=GREY, label="beyond k")
     if cutoff:
         axes.axhline(
             cutoff, color=ORANGE, linestyle="--", label=f"cutoff {cutoff:g}, {(values[:kept] < cutoff).sum()} below"
@@ -181,3 +185,21 @@ def _influence(figure: Figure, subject: Subject, node: str | None) -> str:
     axes.yaxis.set_major_formatter(lambda power, _: f"{10**power:.0e}")
     axes.legend()
     return f"influence on node {found.node}"
+
+
+class History(NamedTuple):
+    epochs: list[dict[str, Any]]
+    best_epoch: int | None
+
+
+def histories(folder: Path) -> list[History]:
+    """Read the history of each run. `folder` is an experiment's, or that of one of its runs."""
+    found = []
+    for place in (folder, *sorted(folder.glob("split*-seed*"))):
+        if (place / RUN_FILE).is_file():
+            found.append(read_record(place / RUN_FILE, "run record"))
+        elif (place / STATE_FILE).is_file():
+            found.append(read_tensors(place / STATE_FILE, state.KIND)[1]["position"])
+    if not any(record["history"] for record in found):
+        raise ZooError(f"{folder} holds no finished epoch. Learning curves need a run's folder.")
+    return [History(record["history"], record["best_epoch"]) for record in found]

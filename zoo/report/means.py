@@ -9,7 +9,7 @@ from typing import Any
 from zoo.datasets.catalog import Pooling, dataset_entry, list_datasets
 from zoo.report.commands import command_of
 from zoo.runs.result import Result
-from zoo.system.console import counted
+from zoo.utils.console import counted
 
 
 def pooled(results: Iterable[Result], keeps_each: bool) -> Iterator[Result]:

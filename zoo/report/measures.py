@@ -9,22 +9,22 @@ import torch
 from scipy.sparse import csgraph
 from torch import Tensor
 
-from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.graph.packed import PackedGraphs
-from zoo.models.flode import FlodeModel
-from zoo.models.options import S2Options
-from zoo.models.s2gnn import S2GNN
-from zoo.nn.eigenvalues import rescaled
+from zoo.models.flode.model import FlodeModel
+from zoo.models.s2gnn.eigenvalues import rescaled
+from zoo.models.s2gnn.model import S2GNN
+from zoo.models.s2gnn.options import S2Options
 from zoo.nn.model import Model
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.preprocessing import ONLY_GRAPH, Preprocessed
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.spectral.eigen import decompose
 from zoo.spectral.fractional import Factors
 from zoo.spectral.placement import Placement
 from zoo.spectral.singular import normalised_adjacency
 from zoo.spectral.spectrum import Spectrum
-from zoo.storage.folders import cache_folder
+from zoo.utils.errors import ZooError
+from zoo.utils.paths import cache_folder
 
 GRID_POINTS = 400
 # The norm of a Jacobian is estimated from its products with this many random vectors.

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from zoo.core.errors import ZooError
-from zoo.datasets.catalog import OWN_DATA, dataset_entry, list_datasets
-from zoo.predictors.card import Card
-from zoo.predictors.loading import load
-from zoo.predictors.predictor import Predictor
-from zoo.predictors.sources import comparison_of, list_pretrained, pretrained_card
-from zoo.registry import learner_entry, list_baselines, list_models
-from zoo.report.commands import command_of, data_flags
+from zoo.datasets.catalog import CUSTOM_DATA, dataset_entry, is_unnamed, list_datasets
+from zoo.models.registry import learner_entry, list_baselines, list_models
+from zoo.report.commands import command_line, command_of
+from zoo.runs.predictors.card import Card
+from zoo.runs.predictors.loading import load
+from zoo.runs.predictors.predictor import Predictor
+from zoo.runs.predictors.sources import comparison_of, list_pretrained, pretrained_card
 from zoo.runs.result import Hardware, Result, Run
-from zoo.storage.files import write_bytes
-from zoo.storage.layout import CHECKPOINT_FILE, RESULT_FILE
-from zoo.system.console import counted, format_score, listed, printable
+from zoo.utils.console import counted, format_score, listed, printable
+from zoo.utils.errors import ZooError
+from zoo.utils.files import write_bytes
+from zoo.utils.paths import CHECKPOINT_FILE, RESULT_FILE
 
 CARD_FILE = "README.md"
 FRONT_MATTER = "---\nlibrary_name: dgl-zoo\npipeline_tag: graph-ml\ntags:\n- graph-neural-networks\n- dgl\n---"
@@ -71,10 +71,11 @@ def _about(predictor: Predictor) -> str:
     card, level = predictor.card, predictor.card.signature.level
     models = [own.model for own in predictor.cards() if own.kind in ("network", "baseline")]
     what = f"The mean of {counted(len(models), 'fit')} of {_codes(models)}" if len(models) > 1 else _codes(models)
-    task = "missing links" if card.task == "links" else f"{_code(card.task)} of {level}s"
+    finds_links = level == "link" or bool(card.signature.row_dim and card.make_task().finds_links)
+    task = "missing links" if finds_links else f"{_code(card.task)} of {level}s"
     text = f"{what}, fitted with dgl-zoo for {task}."
-    holds_labels = card.rows is not None and card.rows.labels is not None
-    if predictor.reads_labels and card.task != "links" and not holds_labels:
+    holds_labels = card.seen is not None and card.seen.labels is not None
+    if predictor.reads_labels and not finds_links and not holds_labels:
         text += " It reads the known labels of other rows, and takes them from the data that it is given."
     known = [name for name in models if name in (*list_models(), *list_baselines())]
     if plugins := [name for name in known if not isinstance(learner_entry(name).body, str)]:
@@ -83,7 +84,7 @@ def _about(predictor: Predictor) -> str:
 
 
 def _use(card: Card, checksum: str) -> str:
-    data = "" if card.dataset != OWN_DATA else "data"
+    data = "" if not is_unnamed(card.dataset) else "data"
     lines = [
         "import zoo",
         "",
@@ -98,11 +99,11 @@ def _use(card: Card, checksum: str) -> str:
 
 
 def _data(card: Card) -> str:
-    if card.dataset != OWN_DATA:
+    if not is_unnamed(card.dataset):
         about = f": {dataset_entry(card.dataset).about}" if card.dataset in list_datasets() else ""
         return f"Split {card.split} of {_code(card.dataset)}{about}."
     source = f"the files {_codes(list(card.file_names.values()))}" if card.file_names else "data from Python"
-    rows = "" if card.rows is None else f", of which {counted(len(card.rows.ids), 'row')} were in the split"
+    rows = "" if card.seen is None else f", of which {counted(len(card.seen.ids), 'row')} were in the split"
     outputs = f" Its outputs are {_codes(list(card.outputs))}." if card.outputs else ""
     return f"Its maker's own {source.removeprefix('the ')}{rows}.{outputs}"
 
@@ -133,10 +134,9 @@ def _repeating(card: Card, checkpoint: str) -> str:
     elif card.row is None:
         command = command_of(_as_result(card))
     else:
-        flags = (f"--{flag} {shlex.quote(value)}" for flag, value in data_flags(card.dataset, card.file_names))
-        command = f"zoo compare {' '.join(flags)} --models {shlex.quote(card.row)}"
-    if card.dataset == OWN_DATA and not card.file_names:
-        command = command.replace(f"--dataset {OWN_DATA}", "--nodes NODES --edges EDGES")
+        command = command_line("zoo compare", data=card.file_names or card.dataset, models=card.row)
+    if is_unnamed(card.dataset) and not card.file_names:
+        command = command.replace(f"--dataset {CUSTOM_DATA}", "--nodes NODES --edges EDGES")
     own = (
         f"\n\nIt was fitted from Python with its maker's {_codes(list(card.own_code.values()))}."
         if card.own_code
@@ -162,10 +162,10 @@ def _as_result(card: Card) -> Result:
         dataset=card.dataset,
         recipe=card.recipe,
         modified=card.modified,
-        files=card.file_names or ({"folder": OWN_DATA} if card.dataset == OWN_DATA else {}),
+        files=card.file_names or ({"folder": CUSTOM_DATA} if is_unnamed(card.dataset) else {}),
         metric=card.metric,
         runs=(Run(split=card.split, seed=card.seed, status="finished", val=card.val, test=card.test),),
-        official_splits=1 if card.dataset == OWN_DATA else 0,
+        official_splits=1 if is_unnamed(card.dataset) else 0,
         protocol_changes=(),
         settings={str(group): values for group, values in card.settings.items()},
         versions={},
@@ -178,12 +178,12 @@ def _disclosures(predictor: Predictor) -> Iterator[str]:
     kept = {name.rpartition("/")[2] for name, tensor in predictor.stored()[0].items() if tensor.numel()}
     if kept & {"labels", "classes", "truth"}:
         yield "Labels: those of the training and validation rows, each with a hash of its row's id."
-    if card.rows is not None or "nodes" in kept:
+    if card.seen is not None or "nodes" in kept:
         yield "Ids: a hash of each row's id or molecule. Whoever guesses one can tell that it was in the data."
     if "morgan_keys" in kept:
         yield "Molecules: the fingerprints of training molecules, and weights that tell of their labels."
     columns = [
-        column for own in cards for column in (*(own.encoder.nodes or ()), *own.encoder.edges, *own.encoder.conditions)
+        column for own in cards for side in ("nodes", "edges", "conditions") for column in own.encoder.columns(side)
     ]
     if names := [column.name for column in columns if column.categories]:
         yield f"Vocabularies: the values of {_codes(names)} that came up twice or more."

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Sequence
 
-from zoo.core.errors import ZooError
 from zoo.datasets.catalog import dataset_entry, list_datasets
 from zoo.report.boards import protocol_of
 from zoo.report.commands import command_of
 from zoo.report.tables import score_text
 from zoo.runs.result import Result
+from zoo.utils.errors import ZooError
 
 FEWEST_SEEDS = 10
 

@@ -1,17 +1,18 @@
 """One table per suite: models against datasets, with mean ranks."""
 
-import math
 import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from zoo.datasets.tasks.margins import student_margin
 from zoo.datasets.tasks.metrics import oriented
 from zoo.runs.result import Result
-from zoo.system.console import printable
+from zoo.utils.console import printable
 
-LEVEL = 0.05
 CAPTION = (
     "Test scores, as mean and sample deviation, with equal parameters and trials. * marks the best and those within "
     "its noise, by a paired t-test at 5% over the splits or seeds. A mean rank needs a score on every dataset."
@@ -53,22 +54,6 @@ class SuiteTable:
         return grid
 
 
-def p_value(differences: Sequence[float]) -> float:
-    """Make the two-sided t-test that their mean is 0, by Abramowitz and Stegun's 26.7.3 and 26.7.4.
-
-    Importing SciPy's would take longer than the rest of ``zoo leaderboard``.
-    """
-    freedom = len(differences) - 1
-    angle = math.atan(
-        abs(statistics.fmean(differences)) / statistics.stdev(differences) * math.sqrt(len(differences) / freedom)
-    )
-    series, factor = 0.0, math.sin(angle)
-    for power in range(freedom % 2, freedom - 1, 2):
-        series += factor * math.cos(angle) ** power
-        factor *= (power + 1) / (power + 2)
-    return 1 - (2 / math.pi * (angle + series) if freedom % 2 else series)
-
-
 def _column(results: dict[str, Result]) -> dict[str, Cell]:
     """Rank the models on one dataset. Tied ones share the mean of their ranks."""
     tests = {model: [run.test or 0.0 for run in result.runs] for model, result in results.items()}
@@ -87,7 +72,7 @@ def _is_within_noise(scores: list[float], best: list[float]) -> bool:
     differences = [own - other for own, other in zip(scores, best, strict=True)]
     if max(differences) - min(differences) < 1e-12:  # one run, or no spread to test by
         return len(differences) < 2 or not any(differences)
-    return p_value(differences) >= LEVEL
+    return abs(statistics.fmean(differences)) <= (student_margin(np.array(differences)) or 0)
 
 
 def suite_tables(results: Iterable[Result]) -> Iterator[SuiteTable]:

@@ -7,8 +7,8 @@ from dataclasses import asdict, fields
 
 from zoo.report.boards import Board, Row
 from zoo.report.suites import CAPTION, SuiteTable
-from zoo.storage.spreadsheets import csv_text
-from zoo.system.console import aligned, printable
+from zoo.utils.console import aligned, printable
+from zoo.utils.tables import csv_text
 
 LEADERBOARD_FORMAT = 1
 HEADER = ("Rank", "Model", "Recipe", "Measured", "Runs", "Parameters", "s per run", "Hardware", "Published", "Source")

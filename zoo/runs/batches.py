@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.errors import ZooError
 from zoo.datasets.dataset import Dataset
 from zoo.nn.model import Model
-from zoo.prepared.graph import PreparedGraph
-from zoo.prepared.preprocessing import Preprocessed
+from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.preprocessing import Preprocessed
 from zoo.spectral.placement import Placement
-from zoo.storage.folders import cache_folder
+from zoo.utils.errors import ZooError
+from zoo.utils.paths import cache_folder
 
 
 class Batch(NamedTuple):

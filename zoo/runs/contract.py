@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.compat import kept_dgl_random_state
-from zoo.core.errors import ZooError
 from zoo.graph.packed import PackedGraphs
+from zoo.models.registry import create_model
 from zoo.nn.model import Model
-from zoo.predictors.loading import load_pretrained
-from zoo.predictors.modules import save
-from zoo.prepared.chunks import ChunkedGraph
-from zoo.prepared.preprocessing import Preprocessed
-from zoo.registry import create_model
+from zoo.nn.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.preprocessing import Preprocessed
+from zoo.runs.predictors.loading import load_pretrained
+from zoo.runs.predictors.modules import save
 from zoo.spectral.placement import Placement
-from zoo.system.console import note
+from zoo.utils.compat import kept_dgl_random_state
+from zoo.utils.console import note
+from zoo.utils.errors import ZooError
 
 FEATURES, EDGE_FEATURES, OUTPUTS = 3, 2, 2
 # As a share of the largest output.

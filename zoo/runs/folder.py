@@ -1,26 +1,52 @@
-"""The folder of one experiment: its settings, a subfolder for each split and seed, and the result."""
+"""Claiming and resuming the folder of a run, a sweep or a comparison, and the layout of a run's folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
-from zoo.core.errors import ZooError
+from zoo.datasets.problem import Problem
 from zoo.recipes.settings import Plan, Settings
 from zoo.runs.result import Run
-from zoo.storage.files import read_record, write_record, writing_to
-from zoo.storage.layout import CHECKPOINT_FILE, RESULT_FILE, RUN_FILE, SETTINGS_FILE
-from zoo.system.console import counted, note
+from zoo.utils import extensions
+from zoo.utils.console import counted, note
+from zoo.utils.errors import ZooError
+from zoo.utils.files import read_record, write_bytes, write_record, writing_to
+from zoo.utils.formats import UNKNOWN_CODE, Record
+from zoo.utils.paths import (
+    CHECKPOINT_FILE,
+    COMPARISON_FILE,
+    RESULT_FILE,
+    RUN_FILE,
+    SETTINGS_FILE,
+    SPLIT_FILE,
+    SWEEP_FILE,
+)
+from zoo.utils.tables import csv_bytes
 
 DEFAULT_PARENT = Path("runs")
 
+RECORD_FILES = {"run folder": SETTINGS_FILE, "sweep": SWEEP_FILE, "comparison": COMPARISON_FILE}
+# These settings only say how custom data is read, and its digest has all that they change.
+READING_KEYS = ("data.numeric", "data.bipartite", "data.directed", "data.id")
+
+DATA_DIFFER = "its data differ, or an earlier release read them otherwise"
+
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make a folder and take it for this process, unless another has it."""
-    lock = FileLock(folder / ".lock")
+def claimed(
+    folder: Path, kind: str, new: Record, differences: Callable[[Record], list[str]], work: Sequence[str]
+) -> Iterator[Record]:
+    """Lock a folder for one experiment, and yield its record: the stored one to resume, or else `new`, once written.
+
+    `differences` says how a stored record differs from this experiment, which is then refused. The folder counts as
+    unused if none of the patterns `work` matches a file in it.
+    """
+    path, lock = folder / RECORD_FILES[kind], FileLock(folder / ".lock")
     with writing_to(folder, "Choose another --out."):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -28,9 +54,29 @@ def locked(folder: Path) -> Iterator[None]:
         except Timeout:
             raise ZooError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from None
     try:
-        yield
+        found = next((file for pattern in work for file in folder.glob(pattern)), None)
+        if found is None:
+            write_record(path, kind, new)
+        elif not path.exists():
+            raise ZooError(
+                f"{folder} holds {found.relative_to(folder)} of an unknown experiment. Choose another --out."
+            )
+        yield new if found is None else _checked(path, kind, differences)
     finally:
         lock.release()
+
+
+def _checked(path: Path, kind: str, differences: Callable[[Record], list[str]]) -> Record:
+    stored = read_record(path, kind)
+    try:
+        changes = differences(stored)
+    except (AttributeError, KeyError, TypeError, ValidationError) as error:
+        raise ZooError(f"{path} is damaged. Remove its folder, or choose another --out.") from error
+    if changes:
+        has_weights = any(path.parent.glob(f"split*-seed*/{CHECKPOINT_FILE}"))
+        remedy = f", with --init-from {path.parent} to start from its weights" if has_weights else ""
+        raise ZooError(f"{path.parent} holds another experiment: {'; '.join(changes)}. Choose another --out{remedy}.")
+    return {key: value for key, value in stored.items() if key != "format"}
 
 
 def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
@@ -47,34 +93,26 @@ def identity(plan: Plan, data_digest: str | None) -> dict[str, Any]:
     }
 
 
-def differences(stored: dict[str, Any], plan: Plan, data_digest: str | None) -> list[str]:
-    """Say how this experiment differs from the one with the `stored` identity."""
-    settings = plan.settings
-    names = {"model": settings.model_name, "dataset": settings.dataset_name}
-    if changes := _changes(stored, names):
+def plan_differences(plan: Plan, problem: Problem, stored: Record) -> list[str]:
+    """Say how a plan and its data differ from a `stored` `identity`."""
+    if changes := _changes(stored, {"model": plan.settings.model_name, "dataset": plan.settings.dataset_name}):
         return changes
-    stages = [*stored.get("earlier_stages", ()), stored["settings"]]
-    before = [Settings.parse(stored["model"], stored["dataset"], stage).deciding() for stage in stages]
-    if changes := _changes(before[-1], settings.deciding()):
-        return changes
-    if len(before) != len(plan.earlier_stages) + 1:
-        return [f"it had {counted(len(before), 'stage')} and now has {len(plan.earlier_stages) + 1}"]
-    for number, (old, stage) in enumerate(zip(before, plan.earlier_stages, strict=False), 1):
-        if changes := _changes(old, stage.deciding()):
-            return [f"in stage {number}, {change}" for change in changes]
-    if stored["data_digest"] != data_digest:
-        data = stored["settings"]["data"]
-        if data.get("task") == "links" and "ranked" not in data:
-            return ["an earlier release scored its links against other negatives"]
-        return ["its data differ"]
+    has_same_data = problem.has_digest(stored["data_digest"])
+    ignored = READING_KEYS if has_same_data and stored["data_digest"] else ()
+    before, now = [*stored["earlier_stages"], stored["settings"]], [*plan.earlier_stages, plan.settings]
+    if len(before) != len(now):
+        return [f"it had {counted(len(before), 'stage')} and now has {len(now)}"]
+    for number in reversed(range(len(now))):
+        old = Settings.parse(stored["model"], stored["dataset"], before[number]).deciding()
+        new = {key: value for key, value in now[number].deciding().items() if key not in ignored}
+        if changes := _changes(old, new):
+            return changes if number == len(now) - 1 else [f"in stage {number + 1}, {change}" for change in changes]
+    if not has_same_data:
+        return [DATA_DIFFER]
     if stored["start_digest"] != plan.start_digest and not (plan.starts_at_random and stored.get("starts_at_random")):
         return ["it began from other weights"]
-    if stored["code_digest"] != plan.code_digest and "earlier" not in stored:  # earlier releases kept no such hash
-        return [
-            "the code of its model, its loss or its metric has changed"
-            if plan.own_code.deciding
-            else "the code of its model has changed"
-        ]
+    if stored["code_digest"] not in (plan.code_digest, UNKNOWN_CODE):
+        return [f"the code of its model{', its loss or its metric' * bool(plan.user_code.deciding)} has changed"]
     return []
 
 
@@ -82,35 +120,26 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return [f"{key} was {before.get(key)} and is now {now[key]}" for key in now if before.get(key) != now[key]]
 
 
-def check_same(folder: Path, stored: dict[str, Any], plan: Plan, data_digest: str | None) -> None:
-    if changes := differences(stored, plan, data_digest):
-        raise ZooError(f"{folder} holds another experiment: {'; '.join(changes)}. Choose another --out.")
-
-
 class RunFolder:
+    """Holds the settings, a subfolder for each split and seed, and the result."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._stamp: str | None = None
-        """It is written into each run's record, which so cannot be taken for one of another experiment."""
+        """Each run's record has it, so that a record of another experiment is noticed."""
 
-    def claim(self, plan: Plan, data_digest: str | None, ranks: int) -> int:
-        """Take the folder for an experiment, unless it holds another. Return the number of ranks that it began on."""
-        path = self.path
-        used = [
-            *path.glob("split*-seed*/**/*.safetensors"),
-            *path.glob(f"split*-seed*/{RUN_FILE}"),
-            *path.glob(RESULT_FILE),
-        ]
-        if used and not (path / SETTINGS_FILE).exists():
-            raise ZooError(f"{path} holds {used[0].relative_to(path)} of an unknown experiment. Choose another --out.")
-        if used:
-            stored = read_record(path / SETTINGS_FILE, "run folder")
-            check_same(path, stored, plan, data_digest)
-        else:
-            stored = {**identity(plan, data_digest), "ranks": ranks, "experiment": plan.folder_name(data_digest)}
-            write_record(path / SETTINGS_FILE, "run folder", stored)
-        self._stamp = stored.get("experiment")
-        return stored["ranks"]
+    @contextmanager
+    def claimed(self, plan: Plan, problem: Problem, ranks: int) -> Iterator[int]:
+        """Take the folder for a plan. Yield the number of ranks that the experiment began on."""
+        name = plan.folder_name(problem.custom_digest)
+        new = identity(plan, problem.custom_digest) | {"ranks": ranks, "experiment": name}
+        work = "split*-seed*/**/*.safetensors", f"split*-seed*/{RUN_FILE}", RESULT_FILE
+        with claimed(self.path, "run folder", new, partial(plan_differences, plan, problem), work) as record:
+            self._stamp = record.get("experiment")
+            if record is new and problem.custom_digest and len(problem.dataset.splits) == 1:
+                table = extensions.split_table(problem, problem.dataset.splits[0])
+                write_bytes(self.path / SPLIT_FILE, csv_bytes(table))
+            yield record["ranks"]
 
     def of_run(self, split: int, seed: int) -> Path:
         return self.path / f"split{split}-seed{seed}"

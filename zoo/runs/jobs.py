@@ -7,12 +7,11 @@ import joblib
 import torch
 from joblib.parallel import get_active_backend
 
-from zoo.core.errors import ZooError
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.problem import Problem
-from zoo.runs.registered import is_registered_dataset
-from zoo.system.devices import choose_device
-from zoo.system.memory import free_memory
+from zoo.datasets.catalog import is_built_in, is_unnamed
+from zoo.datasets.problem import Problem, encode
+from zoo.utils.devices import choose_device
+from zoo.utils.errors import ZooError
+from zoo.utils.memory import free_memory
 
 # A size is a count of nodes and edges. On less than this, the workers take longer to start than they save.
 SMALLEST_SIZE = 5000
@@ -28,7 +27,7 @@ class Jobs:
     devices: tuple[str, ...]
     """The device of each job."""
     threads: int
-    has_own_code: bool = False
+    has_user_code: bool = False
     cluster: Any = None
     """The joblib backend that the user has chosen, if it is not this machine's processes."""
     for_baselines: int = 0
@@ -45,7 +44,7 @@ class Jobs:
 
     @classmethod
     def choose(
-        cls, asked: int | None, device: str, problem: Problem, most: int, has_own_code: bool, repeatable: bool
+        cls, asked: int | None, device: str, problem: Problem, most: int, has_user_code: bool, repeatable: bool
     ) -> Self:
         """Take the number that is `asked` for, or else what the machine has room for. `most` could ever be busy.
 
@@ -54,17 +53,20 @@ class Jobs:
         """
         check_jobs(asked)
         backend, configured = get_active_backend()
-        dataset, has_own_code = problem.dataset, has_own_code or is_registered_dataset(problem.name)
+        dataset, has_user_code = (
+            problem.dataset,
+            has_user_code or not (is_built_in(problem.name) or is_unnamed(problem.name)),
+        )
         cores = min(joblib.cpu_count(), torch.get_num_threads())
         size = dataset.graphs.num_nodes + int(dataset.graphs.edge_counts.sum())
         threads = min(1 + size // SIZE_PER_THREAD, cores, MOST_THREADS)
         if not type(backend).__module__.startswith("joblib._parallel_backends"):
             count = asked or backend.effective_n_jobs(configured or -1)
-            return cls((device,) * max(1, min(count, most)), threads, has_own_code, backend)
+            return cls((device,) * max(1, min(count, most)), threads, has_user_code, backend)
         devices = _devices(device)
         if asked:
             count = asked
-        elif size < SMALLEST_SIZE or has_own_code or backend.nesting_level:  # in another's worker, cores are taken
+        elif size < SMALLEST_SIZE or has_user_code or backend.nesting_level:  # in another's worker, cores are taken
             count = 1
         else:
             count = min(most, cores // threads if devices == ["cpu"] else len(devices))
@@ -73,7 +75,7 @@ class Jobs:
         placed = tuple(devices[job % len(devices)] for job in range(count))
         if not repeatable:
             threads = torch.get_num_threads() if count == 1 else max(1, cores // count)
-        return cls(placed, threads, has_own_code)
+        return cls(placed, threads, has_user_code)
 
 
 def check_jobs(asked: int | None) -> None:

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
-from zoo.core.errors import ZooError
-from zoo.storage.files import read_record, write_record
-from zoo.storage.formats import FORMATS
-from zoo.storage.layout import RESULT_FILE
-from zoo.system.console import counted
+from zoo.utils.console import counted
+from zoo.utils.errors import ZooError
+from zoo.utils.files import read_record, write_record
+from zoo.utils.formats import FORMATS
+from zoo.utils.paths import RESULT_FILE
 
 Scores = dict[str, float | None]
 

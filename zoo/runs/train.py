@@ -9,50 +9,38 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from zoo.assembly import Devices
-from zoo.core.errors import ZooError
-from zoo.datasets.dataset import Dataset, Split
-from zoo.datasets.own.encoder import encode
-from zoo.datasets.own.splitters import split_table
-from zoo.datasets.problem import Problem
-from zoo.datasets.tasks.classification import Classification
-from zoo.predictors.evaluation import constant_scores, constant_warnings
-from zoo.recipes.settings import Plan
-from zoo.runs.earlier import resume_earlier
-from zoo.runs.fit import fit, fit_choice, validation_scores
-from zoo.runs.folder import DEFAULT_PARENT, RunFolder, differences, locked
+from zoo.datasets.dataset import Dataset
+from zoo.datasets.problem import Problem, encode
+from zoo.datasets.splits import Split
+from zoo.datasets.tasks.base import UserMetric
+from zoo.recipes.settings import Plan, UserCode
+from zoo.runs.experiment import Devices
+from zoo.runs.fit import Fitting
+from zoo.runs.folder import DEFAULT_PARENT, RunFolder
 from zoo.runs.jobs import Jobs, check_jobs
 from zoo.runs.learners import Learner, make_learner
-from zoo.runs.objective import with_own_code
-from zoo.runs.provenance import hardware
+from zoo.runs.predictors.evaluation import constant_scores, constant_warnings
+from zoo.runs.provenance import hardware, versions
 from zoo.runs.request import Request
 from zoo.runs.result import Result, Run
 from zoo.runs.workers import Workers
-from zoo.storage.files import write_bytes
-from zoo.storage.layout import CHECKPOINT_FILE, RUN_FILE, SETTINGS_FILE, SPLIT_FILE, STATE_FILE
-from zoo.storage.spreadsheets import csv_bytes
-from zoo.system.console import format_score, listed, note, warn
-from zoo.system.devices import choose_device
-from zoo.system.versions import versions
-from zoo.trainers.callbacks import as_callback
-from zoo.trainers.logs import TensorBoardLog
+from zoo.trainers.callbacks import TensorBoardLog, as_callback
 from zoo.trainers.ranks import join_ranks
 from zoo.trainers.scoring import diverged
+from zoo.utils import extensions
+from zoo.utils.console import format_score, listed, note, warn
+from zoo.utils.devices import choose_device
+from zoo.utils.errors import ZooError
+from zoo.utils.paths import CHECKPOINT_FILE, RUN_FILE, STATE_FILE
 
 
 def run_request(request: Request, device: str, out: Path | None, jobs: int | None = None) -> tuple[Result, Path]:
     """Train or resume. Return the result and its folder."""
     choose_device(device)
     check_jobs(jobs)
-    request, out = resume_earlier(request, out, f"{request.model}-*", (SETTINGS_FILE, "run folder"), has_same_plan)
     plan = request.plan()
     request.introduce()
-    return run_plan(plan, with_own_code(request.problem, plan.own_code), device, out, jobs)
-
-
-def has_same_plan(request: Request, stored: dict) -> bool:
-    """Tell whether a request has the settings of a stored identity, whatever its data."""
-    return not differences(stored, request.plan(), stored["data_digest"])
+    return run_plan(plan, with_user_code(request.problem, plan.user_code), device, out, jobs)
 
 
 def run_plan(
@@ -69,11 +57,10 @@ def run_plan(
             f"A split has nothing to train or to validate on. Check the labels and the split. {causes}".strip()
         )
     learner = _learner(plan, problem, splits[0], devices)
-    folder = RunFolder(out or DEFAULT_PARENT / plan.folder_name(problem.users_digest))
+    folder = RunFolder(out or DEFAULT_PARENT / plan.folder_name(problem.custom_digest))
     with ExitStack() as stack:
         stack.callback(dataset.memo.clear)
-        ranks.from_leader(lambda: stack.enter_context(locked(folder.path)))
-        first_ranks = ranks.from_leader(partial(_claim, folder, plan, problem, ranks.count))
+        first_ranks = ranks.from_leader(lambda: stack.enter_context(folder.claimed(plan, problem, ranks.count)))
         if first_ranks != ranks.count:
             devices = replace(devices, first_ranks=first_ranks)
             learner = _learner(plan, problem, splits[0], devices)
@@ -84,7 +71,7 @@ def run_plan(
         workers = stack.enter_context(Workers(chosen_jobs, (plan, problem, folder), devices, folder.path))
         pending = {key: workers.submit(_run, *key) for key in missing}
         for key, finished in runs.items():
-            run = runs[key] = finished or pending[key].result()
+            run = runs[key] = finished or workers.result(pending[key])
             note(_describe(run, dataset.task.official_metric, was_finished=finished is not None))
             result = _result(plan, problem, list(filter(None, runs.values())), learner)
             ranks.from_leader(partial(result.write, folder.path))
@@ -97,7 +84,7 @@ def _jobs(
     plan: Plan, problem: Problem, runs: int, device: str, devices: Devices, asked: int | None, repeatable: bool
 ) -> Jobs:
     has_ranks = devices.ranks.count > 1 or devices.first_ranks > 1
-    if has_ranks or plan.own_code.callbacks:
+    if has_ranks or plan.user_code.callbacks:
         if (asked or 1) > 1:
             reason = "Ranks share each fit" if has_ranks else "A callback lives in this process"
             raise ZooError(f"{reason}, so the runs come one after another. Leave out --jobs.")
@@ -112,14 +99,6 @@ def _learner(plan: Plan, problem: Problem, split: int, devices: Devices) -> Lear
     return make_learner(plan, dataset, encoder, devices)
 
 
-def _claim(folder: RunFolder, plan: Plan, problem: Problem, ranks: int) -> int:
-    first_ranks = folder.claim(plan, problem.users_digest, ranks)
-    has_begun = any(folder.path.glob("split*-seed*/**/*.safetensors"))
-    if problem.users_digest and len(problem.dataset.splits) == 1 and not has_begun:
-        write_bytes(folder.path / SPLIT_FILE, csv_bytes(split_table(problem, problem.dataset.splits[0])))
-    return first_ranks
-
-
 def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int, seed: int) -> Run:
     """Fit and score one split with one seed, and store its checkpoint and its record."""
     plan, problem, folder = shared
@@ -128,15 +107,13 @@ def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int,
     _note_unseen_classes(dataset, split)
     if ranks.leads:
         (place / RUN_FILE).unlink(missing_ok=True)  # that of a run that failed or lost its weights
-    callbacks = list(map(as_callback, plan.own_code.callbacks))
-    fitted = fit(plan, problem, split, number, seed, devices, place, [TensorBoardLog(), *callbacks])
-    parts = dataset.test_parts(split)
+    callbacks = list(map(as_callback, plan.user_code.callbacks))
+    kind = extensions.CustomFitting if dataset.is_custom else Fitting
+    fitting = kind(plan, problem, split, number, seed, devices, place, [TensorBoardLog(), *callbacks])
+    fitted, parts = fitting.run(), dataset.test_parts(split)
     if plan.settings.train.score_train:
         parts["train"] = split.train
-    scores = {"val": validation_scores(fitted, problem, split)}
-    if fitted.is_usable:
-        fit_choice(fitted, problem, split)
-        scores |= fitted.predictor.scores(problem, split, parts, ranks)
+    scores = fitting.scores(fitted, parts) if fitted.is_usable else {"val": {}}
     finite = {part: found for part, found in scores.items() if not diverged(found)}
     predictor, position = fitted.predictor, fitted.position
     predictor.card = predictor.card.with_scores(position.best_epoch, finite)
@@ -153,7 +130,7 @@ def _run(shared: tuple[Plan, Problem, RunFolder], devices: Devices, number: int,
         checkpoint=f"{place.name}/{CHECKPOINT_FILE}" if fitted.is_usable else None,
         scores=finite,
         ranks=devices.first_ranks,
-        constant=None if dataset.task.own_metric else constant_scores(predictor.card.encode(problem), split),
+        constant=None if dataset.task.user_metric else constant_scores(predictor.card.encode(problem), split),
     )
 
     def store() -> None:
@@ -179,14 +156,14 @@ def _result(plan: Plan, problem: Problem, runs: list[Run], learner: Learner) -> 
         trials=plan.trials,
         files=dict(problem.files),
         plugins=plan.plugins,
-        own_code=plan.own_code.names,
+        own_code=plan.user_code.names,
         metric=dataset.task.official_metric,
         parameters=learner.parameters,
         runs=tuple(runs),
         warnings=(*dataset.warnings, *constant_warnings(dataset.metric, scores)),
         official_splits=len(dataset.splits),
         protocol_changes=dataset.protocol_changes,
-        data_digest=problem.users_digest,
+        data_digest=problem.custom_digest,
         settings=plan.settings.groups(),
         earlier_stages=tuple(stage.groups() for stage in plan.earlier_stages),
         versions=versions(has_molecules=dataset.smiles is not None),
@@ -208,7 +185,7 @@ def _introduce(plan: Plan, dataset: Dataset, learner: Learner, folder: Path) -> 
 
 
 def _note_unseen_classes(dataset: Dataset, split: Split) -> None:
-    if isinstance(dataset.task, Classification):
+    if dataset.task.has_classes:
         train, val, test = (np.unique(dataset.labels_of(part)) for part in split)
         unseen = np.setdiff1d(np.union1d(val, test), [*train, -1])
         if len(unseen):
@@ -228,3 +205,36 @@ def _describe(run: Run, metric: str, was_finished: bool) -> str:
         return f"{label}: failed, as the outputs stopped being finite by epoch {run.epochs} ({found}). Lower train.lr."
     epoch = f" at epoch {run.best_epoch} of {run.epochs}" if run.best_epoch else ""
     return f"{label}: {found}{epoch} ({'finished earlier' if was_finished else f'{run.seconds:,.0f} s'})"
+
+
+def with_user_code(problem: Problem, code: UserCode) -> Problem:
+    if not code.deciding:
+        return problem
+    metric = None if code.metric is None else _user_metric(code, problem.dataset)
+    return problem.with_dataset(task=replace(problem.dataset.task, user_loss=code.loss, user_metric=metric))
+
+
+def _user_metric(code: UserCode, dataset: Dataset) -> UserMetric:
+    """Unless the metric says whether higher is better, compare its scores of right and of wrong answers."""
+    assert code.metric is not None
+    if not dataset.task.has_table:
+        raise ZooError("This dataset ranks links or configurations, and keeps its own metric. Leave out metric.")
+    task, name = dataset.task, code.names["metric"]
+    metric = UserMetric(f"own-{name}" if name in ("loss", task.metric) else name, code.metric)
+    if (said := getattr(code.metric, "higher_is_better", None)) is not None:
+        return metric._replace(higher_is_better=bool(said))
+    labels = dataset.labels_of(dataset.splits[0].val)
+    truth = np.nan_to_num(task.truth(labels))
+    answers: tuple[np.ndarray, ...] = (
+        truth,
+        np.random.default_rng(0).permutation(truth),
+        np.tile(truth.mean(0), (len(truth), 1)),
+    )
+    if not task.is_continuous:
+        answers = tuple(0.01 + 0.98 * answer for answer in answers)
+    logits = (torch.from_numpy(answer).logit() if task.finds_links else task.outputs_for(answer) for answer in answers)
+    right, *wrong = (metric(*task.for_user_code(found.float(), dataset.as_tensor(labels))) for found in logits)
+    signs = {np.sign(right - score) for score in wrong if right is not None and score is not None} - {0}
+    if len(signs) != 1:
+        raise ZooError(f"It is unclear whether a higher {name} is better. Set {name}.higher_is_better = True or False.")
+    return metric._replace(higher_is_better=signs == {1})

@@ -1,27 +1,30 @@
 """Fine-tuning: which of a checkpoint's settings and weights a new model takes over."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
-from zoo.assembly import Experiment
-from zoo.core.errors import ZooError
-from zoo.core.secrets import without_secrets
-from zoo.core.signature import Signature
+import numpy as np
+
 from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.own.encoder import Encoder, encode
-from zoo.datasets.problem import Problem
-from zoo.datasets.rows.dataset import RowDataset
+from zoo.datasets.problem import Preprocessor, Problem, encode
+from zoo.datasets.splits import TRAIN, VAL, Split
 from zoo.nn.model import Model
-from zoo.nn.model_options import LEVEL_OF_SETTING
+from zoo.nn.options import LEVEL_OF_SETTING
 from zoo.nn.scaling import Scaler
 from zoo.nn.weights import frozen_in, tie, weights_digest
-from zoo.predictors.card import Card
-from zoo.predictors.network import NetworkPredictor
-from zoo.predictors.sources import comparison_of, locate_checkpoint
-from zoo.runs.request import GIVEN_MODEL
-from zoo.storage.cache import digest
+from zoo.recipes.settings import GIVEN_MODEL
+from zoo.runs.experiment import Experiment
+from zoo.runs.predictors.card import Card
+from zoo.runs.predictors.network import NetworkPredictor
+from zoo.runs.predictors.sources import comparison_of, locate_checkpoint
+from zoo.utils import extensions
+from zoo.utils.cache import digest
+from zoo.utils.errors import ZooError
+from zoo.utils.paths import without_secrets
+from zoo.utils.signature import Signature
 
 SIZES = {"nodes": {"in_dim", "categories"}, "edges": {"edge_dim", "edge_categories"}}
 
@@ -46,17 +49,37 @@ def inherited_settings(checkpoint: NetworkPredictor, data: Problem | str | None)
         level = dataset_entry(data or card.dataset).level
         has_same_features = data in (None, card.dataset)
     dropped = {key for key, wanted in LEVEL_OF_SETTING.items() if wanted != level}
-    if isinstance(data, Problem) and isinstance(data.dataset, RowDataset):
+    if isinstance(data, Problem) and data.dataset.has_context:
         dropped.add("label_input")
     if not has_same_features:
         dropped.add("scaling")
     return checkpoint.settings.model.model_dump(mode="json", exclude=dropped)
 
 
+def without_seen_items(card: Card, problem: Problem, start: str) -> Problem:
+    """Keep what the checkpoint named `start` has seen out of the held-out parts of the data to fine-tune it on."""
+    if problem.dataset.is_custom:
+        return extensions.without_seen_items(card, problem, start)
+    known = card.benchmark_parts(problem)
+    splits = None if known is None else unseen_splits(problem.dataset.splits, known)
+    if splits is None:
+        return problem
+    changed = problem.dataset.with_protocol_changes("without the rows that its first weights were fitted on")
+    return replace(problem, dataset=changed).with_splits(splits)
+
+
+def unseen_splits(splits: Sequence[Split], known: np.ndarray) -> tuple[Split, ...] | None:
+    """Drop the held-out items that had an earlier part, as `known` lists those. Return None if there are none."""
+    is_seen = (known == TRAIN) | (known == VAL)
+    if not any((known[val] == TRAIN).any() or is_seen[test].any() for _, val, test in splits):
+        return None
+    return tuple(Split(train, val[known[val] != TRAIN], test[~is_seen[test]]) for train, val, test in splits)
+
+
 class Transfer:
     """A part is kept if its shapes fit and its inputs or outputs are not known to mean something else."""
 
-    def __init__(self, checkpoint: NetworkPredictor, experiment: Experiment, encoder: Encoder) -> None:
+    def __init__(self, checkpoint: NetworkPredictor, experiment: Experiment, encoder: Preprocessor) -> None:
         self._options = experiment.settings.train
         card, dataset = checkpoint.card, experiment.dataset
         start, has_same_outputs = checkpoint.model, _has_same_outputs(card, dataset)
@@ -82,7 +105,7 @@ class Transfer:
             if isinstance(module, Scaler) and module.fits and module.is_blank:  # it is fitted to the new data
                 self._weights = {key: value for key, value in self._weights.items() if not key.startswith(f"{name}.")}
         self._tied, self._frozen = card.tied, frozen_in(start) if self._options.init_from == GIVEN_MODEL else []
-        if card.own_loop and self._options.init_from == GIVEN_MODEL and not experiment.has_rows:
+        if card.own_loop and self._options.init_from == GIVEN_MODEL and not dataset.has_context:
             _check_sizes(card.signature, dataset.signature)
         if not self.kept:
             origin = without_secrets(self._options.init_from or "the stage before")
@@ -117,24 +140,12 @@ def _check_sizes(made: Signature, needed: Signature) -> None:
         raise ZooError(f"The model was made with {has}, and this data needs {needs}. Give zoo.create_model those.")
 
 
-def _has_same_features(card: Card, signature: Signature, encoder: Encoder, table: str) -> bool:
+def _has_same_features(card: Card, signature: Signature, encoder: Preprocessor, table: str) -> bool:
     """Tell whether the features of the ``nodes`` or the ``edges`` are the checkpoint's, as far as it is known."""
-
-    def meaning(encoder: Encoder) -> list[Any]:
-        columns = getattr(encoder, table) or ()
-        return [
-            (column.name, column.categories, column.words, column.marks_missing, bool(column.dates))
-            for column in columns
-        ]
-
     has_same_sizes = card.signature.model_dump(include=SIZES[table]) == signature.model_dump(include=SIZES[table])
-    has_topics = table == "nodes" and any(
-        own.projections and any(len(found.words) for found in own.projections.values())
-        for own in (card.encoder, encoder)
-    )
-    if card.own_loop and card.encoder.nodes is None:  # the user has made it for these columns
+    if card.own_loop and getattr(card.encoder, "nodes", None) is None:  # the user has made it for these columns
         return has_same_sizes
-    return has_same_sizes and not has_topics and meaning(card.encoder) == meaning(encoder)
+    return has_same_sizes and encoder.reads_like(card.encoder, table)
 
 
 def _has_same_outputs(card: Card, dataset: Dataset) -> bool:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from zoo.core.errors import ZooError
 from zoo.graph.packed import PackedGraphs
 from zoo.spectral.eigen import FALLBACK_NOTE, decompose
 from zoo.spectral.options import SpectrumOptions
-from zoo.system.console import note
-from zoo.system.devices import choose_device
+from zoo.utils.console import note
+from zoo.utils.devices import choose_device
+from zoo.utils.errors import ZooError
 
 
 class Eigenpairs(NamedTuple):

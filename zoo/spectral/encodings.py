@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse, special
 
-from zoo.core.errors import ZooError
 from zoo.graph.matrices import inverse_power, pattern, scaled
 from zoo.spectral.eigen import Pairs
-from zoo.system.deadline import check_deadline
+from zoo.utils.deadline import check_deadline
+from zoo.utils.errors import ZooError
 
 TEMPERATURE = 1e-7
 WALK_BLOCK_ENTRIES = 4_000_000
@@ -67,7 +67,7 @@ def _prefetching_product(matrix: sparse.csr_array) -> Callable[[np.ndarray], np.
     """SciPy's product waits for each row once the table outgrows the cache. Only large graphs pay for the import."""
     import torch
 
-    from zoo.ops.sparse import CSR
+    from zoo.graph.kernels.sparse import CSR
 
     rows = CSR.of(matrix)
     return lambda table: rows.times(torch.from_numpy(table)).numpy()

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.errors import ZooError
+from zoo.graph.kernels.block_diagonal import BlockDiagonal, with_shared_rows
+from zoo.graph.kernels.containers import TensorContainer
 from zoo.graph.matrices import Direction
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.sums import EXACT, NodeSums
-from zoo.ops.block_diagonal import BlockDiagonal, with_shared_rows
-from zoo.ops.containers import TensorContainer
 from zoo.spectral.jobs import singular_job
 from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
 from zoo.spectral.singular import FALLBACK_NOTE
-from zoo.system.console import note
+from zoo.utils.console import note
+from zoo.utils.errors import ZooError
 
 FACTORS_FORMAT = 3
 
@@ -53,14 +53,14 @@ class Factorisation(NamedTuple):
     self_loops: bool
     rank: int | float
     needs_symmetry: bool = False
-    keeps_rest: bool = False
+    keeps_residual: bool = False
 
 
 class DatasetFactors:
     """The factors of every graph of a dataset."""
 
     def __init__(self, graphs: PackedGraphs, wanted: Factorisation, placement: Placement) -> None:
-        direction, self_loops, rank, needs_symmetry, keeps_rest = wanted
+        direction, self_loops, rank, needs_symmetry, keeps_residual = wanted
         if needs_symmetry and not graphs.symmetric and direction in ("forward", "reverse"):
             raise ZooError(
                 "The exact solver needs an undirected graph. Set direction=undirected or sum, or solver=euler."
@@ -81,7 +81,7 @@ class DatasetFactors:
         if fell_back.any():
             note(FALLBACK_NOTE)
         if placement.cache is not None and explained.mean() < 0.9995:
-            rest = "Sparse products stand in for the rest" if keeps_rest else "The rest is dropped"
+            rest = "Sparse products stand in for the rest" if keeps_residual else "The rest is dropped"
             note(f"This rank explains {explained.mean():.1%} of the operator's variance. {rest}.")
 
     def batch(self, ids: np.ndarray) -> Factors:

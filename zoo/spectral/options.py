@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from zoo.core.options import Count, Options, Probability
+from zoo.utils.options import Count, Options, Probability
 
 Solver = Literal["auto", "dense", "shift-invert", "block"]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from zoo.graph.matrices import starts_of
 from zoo.graph.packed import PackedGraphs
-from zoo.ops.indices import starts_of
 from zoo.spectral.solvers import DENSE_NODES
-from zoo.storage.cache import Arrays, cached, concatenate
-from zoo.system.parallel import parallel_map
+from zoo.utils.cache import Arrays, cached, concatenate
+from zoo.utils.pool import parallel_map
 
 SPECTRA_FORMAT = 1
 
@@ -75,8 +75,8 @@ class PerGraph:
 
     def get(self, name: str, ids: np.ndarray) -> list[np.ndarray]:
         flat, structures = self._arrays[name], self._structure[ids]
-        places = zip(self._starts[name][structures].tolist(), self._shapes[name][structures].tolist(), strict=True)
-        return [flat[start : start + height * width].reshape(height, width) for start, (height, width) in places]
+        positions = zip(self._starts[name][structures].tolist(), self._shapes[name][structures].tolist(), strict=True)
+        return [flat[start : start + height * width].reshape(height, width) for start, (height, width) in positions]
 
     def table(self, name: str) -> np.ndarray:
         """[graphs, columns], for a matrix that is one row of fixed width."""

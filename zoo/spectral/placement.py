@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import nn
 
-from zoo.system.parallel import FEWEST_ITEMS_FOR_WORKERS
+from zoo.utils.pool import FEWEST_ITEMS_FOR_WORKERS
 
 
 @dataclass(frozen=True)

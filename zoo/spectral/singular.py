@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from zoo.core.errors import ZooError
 from zoo.graph.matrices import Direction, directed, normalised, scaled, split_loops
 from zoo.spectral.eigen import whole_count
-from zoo.system.memory import free_memory, require_memory
+from zoo.utils.errors import ZooError
+from zoo.utils.memory import free_memory, require_memory
 
 FALLBACK_NOTE = (
     "The singular value 1 is repeated more often than the rank allows, once per component, "

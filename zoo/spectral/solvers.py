@@ -5,11 +5,11 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
-from zoo.core.errors import ZooError
 from zoo.spectral.laplacian import Laplacian
 from zoo.spectral.options import SpectrumOptions
-from zoo.system.deadline import check_deadline
-from zoo.system.memory import require_memory
+from zoo.utils.deadline import check_deadline
+from zoo.utils.errors import ZooError
+from zoo.utils.memory import require_memory
 
 DENSE_NODES = 512
 # A sparse factorisation costs about the cube of the graph's widest cross-section.

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from zoo.graph.adjacency import Adjacency
+from zoo.graph.kernels.block_diagonal import BlockDiagonal, dense_matrix
+from zoo.graph.kernels.containers import TensorContainer
+from zoo.graph.matrices import ranges
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.sums import EXACT, NodeSums
-from zoo.ops.block_diagonal import BlockDiagonal, dense_matrix
-from zoo.ops.containers import TensorContainer
-from zoo.ops.indices import ranges
 from zoo.spectral.eigen import FALLBACK_NOTE
 from zoo.spectral.jobs import laplacian_job
 from zoo.spectral.options import SpectrumOptions
 from zoo.spectral.per_graph import PerGraph
 from zoo.spectral.placement import Placement
 from zoo.spectral.stacked import laplacian_stack
-from zoo.system.console import note
+from zoo.utils.console import note
 
 # An eigenvector that barely touches the nodes in hand is not blown up beyond this.
 SMALLEST_COLUMN_NORM = 0.01
@@ -45,14 +45,14 @@ class Spectrum(TensorContainer):
     """[eigenpairs]: the graph's number of nodes."""
     graphs: Adjacency
     """[graphs, eigenpairs]: sums over each graph's eigenpairs."""
-    places: Tensor
+    positions: Tensor
     """[eigenpairs]: the place in a padded [graphs · k] layout."""
     sums: NodeSums = EXACT
 
     def transform(self, real: Tensor, imaginary: Tensor | None = None) -> Tensor:
         """The graph Fourier transform Vᴴ Z of Z = real + i · imaginary, each [nodes, ..., channels]."""
         a, *others = (
-            self.sums.project(self.basis, z).unflatten(0, (len(self.places), self.parts))
+            self.sums.project(self.basis, z).unflatten(0, (len(self.positions), self.parts))
             for z in (real, imaginary)
             if z is not None
         )
@@ -172,5 +172,5 @@ class DatasetSpectra:
         dtype = self._placement.dtype
         frequency, bound, size = (torch.from_numpy(column.astype(dtype)) for column in per_pair)
         graphs = Adjacency.of_segments(counts, np.ones(counts.sum(), dtype))
-        places = torch.from_numpy(ranges(np.arange(len(ids)) * self._options.k, counts))
-        return Spectrum(basis, self._parts, frequency, bound, size, graphs, places)
+        positions = torch.from_numpy(ranges(np.arange(len(ids)) * self._options.k, counts))
+        return Spectrum(basis, self._parts, frequency, bound, size, graphs, positions)

@@ -20,11 +20,11 @@ DENSE_WALK_NODES = 100
 def _adjacencies(graphs: PackedGraphs) -> np.ndarray:
     """[graphs, nodes, nodes], as `PackedGraphs.matrix` has them."""
     count, size, rows = len(graphs), int(graphs.sizes[0]), graphs.edge_rows()
-    places = (np.repeat(np.arange(count), graphs.edge_counts) * size + graphs.targets[rows]) * size + graphs.sources[
+    positions = (np.repeat(np.arange(count), graphs.edge_counts) * size + graphs.targets[rows]) * size + graphs.sources[
         rows
     ]
     weights = None if graphs.weights is None else graphs.weights[rows]
-    return np.bincount(places, weights, count * size * size).reshape(count, size, size).astype(np.float64)
+    return np.bincount(positions, weights, count * size * size).reshape(count, size, size).astype(np.float64)
 
 
 def _blocks(links: np.ndarray) -> np.ndarray:

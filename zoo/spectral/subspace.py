@@ -12,16 +12,16 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from zoo.core.errors import ZooError
+from zoo.graph.kernels.dense import linear
+from zoo.graph.kernels.modes import full_precision
+from zoo.graph.kernels.sparse import CSR
 from zoo.graph.matrices import with_data
-from zoo.ops.dense import linear
-from zoo.ops.modes import full_precision
-from zoo.ops.sparse import CSR
 from zoo.spectral.laplacian import Laplacian
-from zoo.system.console import Progress, note
-from zoo.system.deadline import check_deadline
-from zoo.system.devices import free_on
-from zoo.system.memory import gigabytes, require_memory
+from zoo.utils.console import Progress, note
+from zoo.utils.deadline import check_deadline
+from zoo.utils.devices import free_on
+from zoo.utils.errors import ZooError
+from zoo.utils.memory import gigabytes, require_memory
 
 Product = Callable[[Tensor], Tensor]
 
@@ -61,10 +61,10 @@ def laplacian_pairs(laplacian: Laplacian, count: int, centre: float, device: str
         return _pairs_near(laplacian.coupling(), count, centre, device)
     _check_memory(len(laplacian), count, laplacian.angles is not None, device, "model.k")
     order = _by_community(laplacian.links, device)
-    places, coupling = np.argsort(order), laplacian.coupling()[order]
-    coupling.indices = places.astype(coupling.indices.dtype)[coupling.indices]
+    positions, coupling = np.argsort(order), laplacian.coupling()[order]
+    coupling.indices = positions.astype(coupling.indices.dtype)[coupling.indices]
     values, vectors = _pairs_near(coupling, count, centre, device)
-    return values, vectors[places]
+    return values, vectors[positions]
 
 
 def _by_community(links: sparse.csr_array, device: str) -> np.ndarray:

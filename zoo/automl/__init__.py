@@ -1,0 +1,1 @@
+"""The AutoML layer: comparisons, sweeps, baselines and ensembles. The core imports none of it."""

@@ -1,0 +1,1 @@
+"""Baselines and ensembles as fitted models, and what any model needs to predict custom data."""

@@ -1,0 +1,176 @@
+"""zoo eval, zoo predict, zoo plot and zoo card"""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from zoo.cli import arguments
+from zoo.utils.console import note, warn
+from zoo.utils.errors import ZooError
+from zoo.utils.files import write_bytes
+from zoo.utils.tables import write_table
+
+SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def evaluate(
+    checkpoint: Annotated[str | None, typer.Argument(help=arguments.CHECKPOINT_HELP)] = None,
+    dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
+    features: arguments.Features = None,
+    smiles: arguments.Smiles = None,
+    label: arguments.Labels = None,
+    columns: arguments.Columns = None,
+    directed: arguments.Directed = None,
+    predictions: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file, not a checkpoint.")] = None,
+    split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
+    name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record the predictions' score there.")] = None,
+    sets: arguments.Sets = None,
+    device: arguments.Device = "auto",
+    plugins: arguments.Plugins = None,
+    data_dir: arguments.DataDir = None,
+    as_json: arguments.Json = False,
+) -> None:
+    """Score a checkpoint, or any model's predictions, on the validation and the test set."""
+    from zoo.report.text import evaluation_text
+
+    arguments.load_plugins(plugins)
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
+    overrides = (
+        arguments.parse_sets(sets)
+        | arguments.parse_reading(columns, directed, keys)
+        | ({"data.label": label} if label else {})
+    )
+    if checkpoint and (predictions, split, name, out) == (None,) * 4:
+        from zoo.runs.predictors.loading import load
+
+        report = load(checkpoint, device).evaluate(data, settings=overrides, data_dir=data_dir)
+    elif predictions and dataset and not checkpoint:
+        from zoo.automl.outside import evaluate_predictions
+
+        model = name or (out.name if out else predictions.stem)
+        report = evaluate_predictions(predictions, model, dataset, split or 0, overrides, data_dir, out)
+    else:
+        raise ZooError(
+            "Give a checkpoint, or else --predictions CSV --dataset NAME with any of --split, --name, --out."
+        )
+    print(json.dumps(report, indent=2) if as_json else evaluation_text(report))
+
+
+def predict(
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to write: .csv, .parquet, .feather or .xlsx.")
+    ],
+    dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
+    features: arguments.Features = None,
+    smiles: arguments.Smiles = None,
+    columns: arguments.Columns = None,
+    directed: arguments.Directed = None,
+    embeddings: Annotated[bool, typer.Option("--embeddings", help="Add the states that the head reads.")] = False,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Mark unreadable SMILES in a column error, and go on.")
+    ] = False,
+    coverage: Annotated[
+        float | None, typer.Option(metavar="0.9", help="With a comparison: add intervals or sets of this coverage.")
+    ] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For links: score these sources and targets.")
+    ] = None,
+    top: Annotated[int | None, typer.Option(metavar="K", help="For links: propose K new ones for each node.")] = None,
+    sources: Annotated[
+        Path | None, typer.Option("--for", metavar="FILE", help="With --top: only for these ids, and exactly.")
+    ] = None,
+    sets: arguments.Sets = None,
+    device: arguments.Device = "auto",
+    plugins: arguments.Plugins = None,
+    data_dir: arguments.DataDir = None,
+) -> None:
+    """Write a checkpoint's predictions for its own data or for new data; for TPUGraphs, a submission."""
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
+    overrides = (
+        arguments.parse_sets(sets)
+        | arguments.parse_reading(columns, directed, keys)
+        | ({"data.skip_bad": True} if skip_bad else {})
+    )
+    arguments.load_plugins(plugins)
+
+    from zoo.runs.predictors.loading import load
+
+    predictor = load(checkpoint, device)
+    inputs = predictor.card.files if data is None else {} if isinstance(data, str) else data.given()
+    existing = [path for path in (*inputs.values(), pairs, sources) if path and Path(path).exists()]
+    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
+        raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
+    counts: list[int] = []
+
+    def chunks() -> Iterator[Any]:
+        for chunk in predictor.predict_chunks(data, overrides, data_dir, embeddings, coverage, pairs, top, sources):
+            counts.append(len(chunk))
+            yield chunk
+
+    write_table(out, chunks())
+    note(f"Wrote {sum(counts):,} rows to {out}")
+
+
+def plot(
+    kind: Annotated[str, typer.Argument(help="curves, filters, spectrum, energy, variance or influence.")],
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="A PNG, SVG or PDF file; KIND.png by default.")
+    ] = None,
+    dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
+    features: arguments.Features = None,
+    smiles: arguments.Smiles = None,
+    columns: arguments.Columns = None,
+    graph: Annotated[int, typer.Option(metavar="N", help="The graph of a collection, counted from 0.")] = 0,
+    node: Annotated[str | None, typer.Option(metavar="ID", help="For influence; by default a remote node.")] = None,
+    sets: arguments.Sets = None,
+    plugins: arguments.Plugins = None,
+    data_dir: arguments.DataDir = None,
+) -> None:
+    """Draw a run's learning curves, or what a trained model does on a graph."""
+    out = out or Path(f"{kind}.png")
+    if out.suffix.lower() not in SUFFIXES:
+        raise ZooError(f"--out must end in {', '.join(SUFFIXES)}.")
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
+    overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, None, keys)
+    arguments.load_plugins(plugins)
+
+    from zoo.report.figures import draw
+
+    picture = io.BytesIO()
+    draw(kind, checkpoint, data, overrides, data_dir, graph, node).savefig(picture, format=out.suffix[1:])
+    write_bytes(out, picture.getvalue())
+    note(f"Wrote {out}")
+
+
+def card(
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    with_labels: Annotated[
+        bool, typer.Option("--with-labels", help="Keep the training labels that the model reads in the file.")
+    ] = False,
+    plugins: arguments.Plugins = None,
+) -> None:
+    """Write a folder that is ready to upload: a checkpoint, and its model card."""
+    arguments.load_plugins(plugins)
+
+    from zoo.report.model_card import CARD_FILE, write_card
+
+    if held := write_card(checkpoint, out, with_labels):
+        warn(f"The file holds some of the training data. {' '.join(held)}")
+    note(f"Wrote {out}. Read {out / CARD_FILE} before you share it, and add a licence.")

@@ -1,1 +1,0 @@
-"""Errors, typed settings and the imports of DGL and of lazy names."""

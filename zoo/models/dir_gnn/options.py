@@ -1,0 +1,15 @@
+"""Settings of Dir-GNN, beside those of `zoo.nn.options.GNNOptions`."""
+
+from typing import Literal
+
+from zoo.nn.options import GNNOptions
+from zoo.utils.options import Probability
+
+
+class DirGNNOptions(GNNOptions):
+    alpha: Probability = 0.5
+    """The share of the successors; that of the predecessors is the rest."""
+    join: Literal["max", "cat"] = "max"
+    """The head reads the largest value of each channel over the layers, or all layers side by side."""
+    normalize: bool = False
+    """Scale each node's state to length 1 after every layer."""

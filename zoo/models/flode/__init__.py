@@ -1,0 +1,1 @@
+"""Fractional Laplacian ODEs. Read model.py first, then ode.py."""

@@ -1,0 +1,1 @@
+"""Spatio-spectral GNNs. Read model.py first, then filter.py and eigenvalues.py."""

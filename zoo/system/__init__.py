@@ -1,1 +1,0 @@
-"""The machine and the process: devices, memory, cores, the terminal and plugins."""

@@ -1,0 +1,1 @@
+"""Errors, settings, files, caches, downloads, devices, worker processes and the terminal."""
