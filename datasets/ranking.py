@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zoo.datasets.dataset import Dataset, Examples
 from zoo.datasets.splits import Split
-from zoo.datasets.tasks.ranking import Runtimes
+from zoo.datasets.tasks.ranking import Pairs, Runtimes
 from zoo.graph.matrices import ranges, starts_of
 from zoo.utils.cache import Arrays
 from zoo.utils.signature import Signature

@@ -120,7 +120,7 @@ def command(capsys, monkeypatch):
 
     ``command.notes`` is the last call's standard error.
     """
-    monkeypatch.setattr("zoo.utils.memory.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("zoo.cli.app.keep_freed_memory", lambda: None)
 
     def run(*arguments, code=0):
         with pytest.raises(SystemExit) as stop:

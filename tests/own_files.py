@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 import zoo
+from zoo.automl.predictors.inference import read_for_card
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.read import read_problem
 from zoo.datasets.problem import encode
+from zoo.runs.predictors.predictor import Query
 
 FILES = ["--nodes=nodes.csv", "--edges=edges.csv"]
 QUICK = ["--set=model.hidden=8", "--epochs=15"]
@@ -39,7 +41,7 @@ def read_own(data, options):
     """Read data and encode it for its first split, with its rows and by default its edges as they are listed."""
     if options.directed is None:
         options = options.model_copy(update={"directed": True})
-    with patch("zoo.datasets.custom.order.in_canonical_order", lambda problem: problem):
+    with patch("zoo.datasets.custom.read.in_canonical_order", lambda problem: problem):
         return encode(read_problem(data, options))[1]
 
 
@@ -50,7 +52,7 @@ def encoder_of(data, **options):
 def as_read_by(checkpoint, data=None, labelled=False):
     """Read and encode data as a stored model does."""
     predictor = zoo.load(checkpoint)
-    return predictor.card.encode(predictor.read(data, {}, None, "required" if labelled else "ignored"))
+    return predictor.card.encode(read_for_card(predictor.card, data, Query(), "required" if labelled else "ignored"))
 
 
 def load(label="role", **options):

@@ -30,7 +30,8 @@ for words in (
         main(words)
     except SystemExit as stop:
         assert not stop.code, words
-zoo.train("s2gcn", "dsbm", settings={"data.cluster_nodes": 20}, epochs=1, splits=[0]).predictor.save("saved.safetensors")
+result = zoo.train("s2gcn", "dsbm", settings={"data.cluster_nodes": 20}, epochs=1, splits=[0])
+result.predictor.save("saved.safetensors")
 zoo.load_pretrained("saved.safetensors"), zoo.load("s2gcn.peptides-func")
 print("Loaded:", [name for name in sys.modules if name.startswith(("zoo.automl", "zoo.datasets.custom"))])
 """

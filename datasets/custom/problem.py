@@ -145,8 +145,11 @@ class CustomProblem(Problem):
         return self.digest if is_unnamed(self.name) or self.dataset.is_custom else None
 
     def has_digest(self, stored: str | None) -> bool:
-        """Formats 1 and 2 hashed the data as it was encoded, so that hash counts too."""
-        return stored == self.custom_digest or (self.dataset.is_custom and stored == encode(self)[0].digest(self))
+        """Formats 1 and 2 hashed the encoded data, and their models read no summaries of the edges."""
+        if stored == self.custom_digest or not self.dataset.is_custom:
+            return stored == self.custom_digest
+        preprocessor = encode(self)[0]
+        return not preprocessor.summaries and stored == preprocessor.digest(self)
 
     @cached_property
     def digest(self) -> str:

@@ -25,7 +25,8 @@ KINDS = {"classification": "classes", "multilabel": "yes-or-no labels"}
 
 def summary(problem: CustomProblem) -> Iterator[str]:
     """Describe the columns, the graph, the task and the first split, a line at a time."""
-    encoder, dataset = encode(problem)
+    fitted, dataset = encode(problem)
+    encoder = CustomPreprocessor.of(fitted)
     if encoder.nodes is not None:
         yield f"Node features: {_features(encoder, 'nodes') or 'none, so the degrees stand in'}"
     if encoder.edges:

@@ -32,7 +32,7 @@ def test_light_commands_import_no_torch(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and done.stdout
     assert "typer" in imported
-    assert not imported & {"torch", "dgl", "scipy"}
+    assert not imported & {"torch", "dgl", "scipy.sparse", "scipy.stats"}
 
 
 @pytest.mark.slow

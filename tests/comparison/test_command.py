@@ -17,7 +17,7 @@ from safetensors import safe_open
 import zoo
 from tests.own_files import FILES, read, save, tables
 from tests.runs import data_for
-from zoo.automl.search import fitting, protocol
+from zoo.automl.search import protocol, trials
 
 SMALL = {"model.hidden": 8, "train.epochs": 6}
 FLAGS = [*FILES, "--label=role", *(f"--set={key}={value}" for key, value in SMALL.items())]
@@ -87,15 +87,15 @@ def test_test_labels_change_neither_the_choice_nor_a_prediction(monkeypatch, mos
 
 
 def test_a_stopped_comparison_resumes_to_the_same_table(monkeypatch):
-    whole, fit, calls = compare(noisy(), "whole"), fitting._fit, []
+    whole, fit, calls = compare(noisy(), "whole"), trials.fit_and_store, []
 
-    def counted(protocol, devices, order):
-        calls.append(order.plan.settings.model_name)
+    def counted(protocol, devices, plan, *more):
+        calls.append(plan.settings.model_name)
         if len(calls) == 15:
             raise KeyboardInterrupt
-        return fit(protocol, devices, order)
+        return fit(protocol, devices, plan, *more)
 
-    monkeypatch.setattr(fitting, "_fit", counted)
+    monkeypatch.setattr(trials, "fit_and_store", counted)
     with pytest.raises(KeyboardInterrupt):
         compare(noisy())
     with pytest.raises(zoo.ZooError, match="not finished"):
@@ -196,13 +196,13 @@ def test_refusals(command, flags, said):
 
 def test_a_damaged_model_is_refused():
     compare(noisy(), models=["label-propagation"])
-    (path,) = Path("c/label-propagation").rglob("*-final-model.safetensors")
+    path = Path("c/label-propagation/model.safetensors")
     path.write_bytes(path.read_bytes()[:-1] + b"\x55")
     with pytest.raises(zoo.ZooError, match="digest"):
         zoo.predict("c", noisy())
 
 
-def test_a_released_comparison_opens_and_resumes(command):
+def test_a_released_comparison_opens_and_is_left_as_it_is(command):
     released = Path(__file__).parents[1] / "released"
     shutil.unpack_archive(released / "comparison-format1.zip")
     stored = list(Path().glob("*/expected-*.csv"))
@@ -212,9 +212,8 @@ def test_a_released_comparison_opens_and_resumes(command):
         command("predict", folder / model, "--coverage=0.8", "--out=p.csv")
         pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv(expected), atol=1e-4)
     before = json.loads(Path("nodes/result.json").read_text())
-    resumed = json.loads(command(*shlex.split(before["command"])[1:], "--out=nodes", "--json"))
-    assert by_model(resumed, "test_mean") == by_model(before, "test_mean")
-    assert "trial 1" not in command.notes
+    assert "an earlier release read them" in command(*shlex.split(before["command"])[1:], "--out=nodes", code=2)
+    assert json.loads(Path("nodes/result.json").read_text()) == before
 
 
 @pytest.mark.slow
@@ -235,6 +234,6 @@ def test_forests_have_their_shipped_sizes_by_default():
     results = [zoo.train(model, noisy(), label="role") for model in ("trees", "boosted-trees")]
     assert [results[0]["settings"]["model"]["trees"], results[1]["settings"]["model"]["rounds"]] == [None, 1000]
     assert all(result["test_mean"] > result["constant_mean"] for result in results)
-    small = zoo.train("trees", noisy(), label="role", settings={"model.trees": 20})
+    small = zoo.train("trees", noisy(), label="role", settings={"model.trees": 40})
     sizes = [sum(array.size for array in result.predictor.arrays.values()) for result in (results[0], small)]
-    assert 8 < sizes[0] / sizes[1] < 12
+    assert 4 < sizes[0] / sizes[1] < 6

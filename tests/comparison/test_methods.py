@@ -12,7 +12,7 @@ from tests.own_files import read_own
 from tests.runs import labelled_graph
 from zoo.automl.baselines import boosting, kernel, propagation, trees
 from zoo.automl.baselines.features import Fingerprints, feature_table
-from zoo.automl.predictors import calibration as conformal
+from zoo.automl.predictors.calibration import Calibration, kept_errors, measure_coverage
 from zoo.automl.search.combinations import greedy_weights
 from zoo.automl.search.intervals import Estimate, jackknife
 from zoo.datasets.custom.options import CustomOptions
@@ -123,10 +123,8 @@ def test_conformal_answers_cover_new_items_though_the_model_is_overconfident(kin
         "classification": (rng.random((8000, 1)) > shares.cumsum(1)).sum(1),
     }[kind]
     expected = shares**3 / (shares**3).sum(1, keepdims=True)
-    limits = conformal.thresholds(
-        conformal.calibration(task, expected[:4000], labels[:4000]), 0.9, kind != "regression"
-    )
-    assert conformal.measure(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)
+    limits = Calibration(kept_errors(task, expected[:4000], labels[:4000])).thresholds(task, 0.9)
+    assert measure_coverage(task, expected[4000:], labels[4000:], limits)["covered"] == pytest.approx(0.9, abs=0.02)
 
 
 @pytest.mark.parametrize("count", [22, 200])

@@ -29,7 +29,7 @@ def edited(path, change):
     ids=str,
 )
 def test_a_record_that_does_not_fit_is_refused_before_a_model_is_built(changes, monkeypatch):
-    monkeypatch.setattr("zoo.models.registry.build_model", None)
+    monkeypatch.setattr("zoo.runs.predictors.network.build_model", None)
     with pytest.raises(zoo.ZooError, match="does not fit its weights"):
         zoo.load_pretrained(edited(FIRST_RELEASE, lambda record, _: record["settings"]["model"].update(changes)))
 

@@ -90,7 +90,7 @@ def test_batches_cover_the_ids_once_and_decompose_once(monkeypatch):
     data, model = zoo.load_dataset("lr-cluster", **FEW), zoo.create_model("s2gcn", 7, 6, k=4).eval()
     first, expected = next(iter(zoo.batches(model, data, [2, 5]))), data.batch([2, 5])
     assert_close(model(first.graph, first.x, first.edge_features), model(expected.graph, expected.x), 1e-5)
-    monkeypatch.setattr("zoo.utils.cache.cached", None)
+    monkeypatch.setattr("zoo.spectral.per_graph.cached", None)
     sizes = [batch.graph.sizes for batch in zoo.batches(model, data, range(7), batch_size=3, shuffle=True)]
     assert [len(part) for part in sizes] == [3, 3, 1]
     assert sorted(torch.cat(sizes).tolist()) == sorted(data.graphs.sizes[:7]) != torch.cat(sizes).tolist()

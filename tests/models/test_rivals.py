@@ -29,11 +29,11 @@ def features(rows, width=3):
     return torch.randn(rows, width, dtype=torch.float64)
 
 
-@pytest.mark.parametrize("module", ["gps", "stable_chebnet", "dir_gnn", "gine"])
+@pytest.mark.parametrize("module", ["gps", "stable_chebnet", "dir_gnn"])
 def test_a_rival_is_written_with_public_names_and_its_own_settings(module):
-    tree = ast.parse(inspect.getsource(importlib.import_module(f"zoo.models.{module}")))
+    tree = ast.parse(inspect.getsource(importlib.import_module(f"zoo.models.{module}.model")))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module.startswith("zoo")]
-    assert {node.module for node in imports} - {"zoo.models.mpnn.options"} == {"zoo.nn"}
+    assert {node.module for node in imports} - {f"zoo.models.{module}.options"} == {"zoo.nn"}
     assert {name.name for node in imports if node.module == "zoo.nn" for name in node.names} <= set(zoo.nn.__all__)
 
 
@@ -127,7 +127,7 @@ def test_a_mode_that_a_rival_lacks_is_refused_before_the_data_is_read(name, mode
 def test_attention_that_cannot_fit_is_refused_before_training(monkeypatch):
     with pytest.raises(zoo.ZooError, match="up to 50,000 nodes"):
         zoo.create_model("gps", 1, 1).prepare(graph_of([], 50_001))
-    monkeypatch.setattr("zoo.utils.devices.free_on", lambda device: 10**8)
+    monkeypatch.setattr("zoo.nn.prepared.graph.free_on", lambda device: 10**8)
     with pytest.raises(zoo.ZooError, match=r"needs about 0\.6 GB.*attention_dropout=0"):
         zoo.train("gps", labelled_graph(2000), recipe="plain", settings={"model.attention_dropout": 0.1})
 

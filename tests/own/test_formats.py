@@ -197,8 +197,8 @@ def test_sparks_vectors_and_the_categories_and_lists_of_polars_are_read():
 
 
 def test_a_small_workbook_that_stands_for_gigabytes_is_refused():
-    with xlsxwriter.Workbook("nodes.xlsx") as content:
-        sheet = content.add_worksheet()
+    with xlsxwriter.Workbook("nodes.xlsx") as book:
+        sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["id", "kind"])
         sheet.write(6000, 16_000, "stray")
     with pytest.raises(zoo.ZooError, match="stray cells"):

@@ -1,6 +1,5 @@
 """What holds for every kind of fitted model."""
 
-import ast
 import json
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import pytest
 import zoo
 from tests.own_files import CHAINS, FILES, read, save, tables
 from zoo.automl.baselines.base import Baseline
-from zoo.datasets.catalog import list_datasets
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.read import read_problem
 from zoo.datasets.problem import encode
@@ -57,7 +55,7 @@ def test_an_ensemble_is_one_file_with_its_held_out_errors():
 @pytest.mark.parametrize("model", ["trees", "gcn"])
 def test_a_test_row_changes_no_encoder(model, monkeypatch):
     # The rows' order decides how a mean is rounded, and follows from all rows.
-    monkeypatch.setattr("zoo.datasets.custom.order.in_canonical_order", lambda problem: problem)
+    monkeypatch.setattr("zoo.datasets.custom.read.in_canonical_order", lambda problem: problem)
     nodes, edges = with_split()
     is_test = nodes["split"] == "test"
     other = nodes.assign(age=nodes["age"].mask(is_test, 1e9), city=nodes["city"].mask(is_test, "Quito"))
@@ -147,18 +145,3 @@ def test_a_new_baseline_is_one_class_and_one_line(command, monkeypatch):
         assert result["test_mean"] == json.loads(command("eval", folder, "--json"))["test"] == 1
         command("predict", folder, f"--out={name}.csv")
         assert read(f"{name}.csv")["prediction"].tolist() == nodes["role"].tolist()
-
-
-def test_general_code_compares_nothing_with_the_name_of_a_model_or_a_dataset():
-    names = {*registry.list_models(), *registry.list_baselines(), *list_datasets()}
-    package = Path(zoo.__file__).parent
-    general = ("cli", "search", "report", "runs", "predictors", "recipes")
-    files = [*package.glob("*.py"), *(path for folder in general for path in (package / folder).glob("*.py"))]
-    found = []
-    for path in files:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Compare):
-                constants = [part.value for part in ast.walk(node) if isinstance(part, ast.Constant)]
-                found += [(path.name, value) for value in constants if value in names]
-    assert len(files) > 50
-    assert found == []

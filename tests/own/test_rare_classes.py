@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import zoo
-from zoo.automl.predictors import calibration as conformal
+from zoo.automl.predictors.calibration import Calibration, conformal_columns, kept_errors, measure_coverage
 from zoo.datasets.tasks.kinds import task_class
 
 
@@ -84,20 +84,20 @@ def test_sets_cover_each_answer(kind):
     shares = rng.dirichlet([20, 20, 1], 40_000)
     classes = (rng.random((40_000, 1)) > shares.cumsum(1)).sum(1)
     labels = classes if kind == "classification" else np.eye(3)[classes]
-    limits = conformal.thresholds(conformal.calibration(task, shares[::2], labels[::2]), 0.9, gives_sets=True)
-    sets = conformal.columns(task, shares[1::2], limits)
+    limits = Calibration(kept_errors(task, shares[::2], labels[::2])).thresholds(task, 0.9)
+    sets = conformal_columns(task, shares[1::2], limits)
     column, rare = (sets["set"], "2") if kind == "classification" else (sets["target_2_set"], "1")
     covered = np.mean([rare in found.split("|") for found in column[classes[1::2] == 2]])
     assert covered == pytest.approx(0.9, abs=0.04)
-    assert conformal.measure(task, shares[1::2], labels[1::2], limits)["rarest"] == pytest.approx(covered)
+    assert measure_coverage(task, shares[1::2], labels[1::2], limits)["rarest"] == pytest.approx(covered)
 
 
 def test_a_class_with_too_few_labels_is_in_every_set_and_a_bar_in_a_name_is_escaped():
     task = task_class("classification").of("node", 3, names=["a", "b", "a|b"])
     labels = np.array([0] * 20 + [1] * 20 + [2] * 3)
     shares = 0.85 * np.eye(3)[labels] + 0.05
-    limits = conformal.thresholds(conformal.calibration(task, shares, labels), 0.9, gives_sets=True)
-    assert list(conformal.columns(task, shares[[0, 20, 40]], limits)["set"]) == [r"a|a\|b", r"b|a\|b", r"a\|b"]
+    limits = Calibration(kept_errors(task, shares, labels)).thresholds(task, 0.9)
+    assert list(conformal_columns(task, shares[[0, 20, 40]], limits)["set"]) == [r"a|a\|b", r"b|a\|b", r"a\|b"]
 
 
 def test_a_comparison_shows_precision_and_recall_and_its_model_decides_alike():

@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from tests.runs import SMALL, labelled_graph
-from zoo.automl.search import fitting
+from zoo.runs.fit import Fitting
 
 TINY = ["--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--set=model.k=7"]
 SEARCH = {"train.lr": "0.001..0.1:log", "model.hidden": "4..12", "model.activation": ["relu", "gelu"]}
@@ -41,18 +41,18 @@ def test_test_labels_steer_nothing():
 
 def test_a_stopped_sweep_goes_on_as_an_unbroken_one(monkeypatch):
     sweep("unbroken", 13)  # beyond the ten random trials that Optuna begins with
-    original, calls = fitting.fit, iter(range(100))
+    original, calls = Fitting.run, iter(range(100))
 
     def fit(*arguments):
         if next(calls) == 11:
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(fitting, "fit", fit)
+    monkeypatch.setattr(Fitting, "run", fit)
     with pytest.raises(KeyboardInterrupt):
         sweep("broken", 13)
     sweep("broken", 13)
-    assert (trials_of("broken"), next(calls)) == (trials_of("unbroken"), 14)
+    assert (trials_of("broken"), next(calls)) == (trials_of("unbroken"), 15)
     with pytest.raises(zoo.ZooError, match="differs in its search"):
         sweep("broken", 14, space={"train.lr": [0.1, 0.2]})
 

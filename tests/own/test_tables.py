@@ -37,7 +37,7 @@ def test_a_run_opens_with_what_it_understood_and_learns(command):
 
 @pytest.mark.slow
 def test_chameleon_from_csv_scores_as_the_built_in_set(command, real_data, monkeypatch):
-    monkeypatch.setattr("zoo.datasets.custom.order.in_canonical_order", lambda problem: problem)
+    monkeypatch.setattr("zoo.datasets.custom.read.in_canonical_order", lambda problem: problem)
     folder = real_data("heterophilous-graphs/chameleon_filtered.npz")
     data = zoo.load_dataset("chameleon-filtered", data_dir=folder)
     ids, classes = np.array([f"page-{row}" for row in range(len(data.y))]), np.array(list("abcde"))

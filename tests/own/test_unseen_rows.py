@@ -104,7 +104,7 @@ def test_fine_tuning_is_not_tested_on_what_its_start_has_seen():
     zoo.train("mlp", (data[0].assign(split=given), data[1]), label="y", epochs=2, init_from="first", out="third")
     assert ((pd.read_csv("third/split.csv")["split"] == "test") == ((given == "test") & (seen == "test"))).all()
     assert (zoo.predict("third", data)["split"][seen != "test"] != "test").all()
-    with pytest.raises(zoo.ZooError, match="would flatter it"):
+    with pytest.raises(zoo.ZooError, match="would bias its score"):
         zoo.compare(data, label="y", models=["mlp"], trials=1, settings={"train.init_from": "first"})
 
 

@@ -1,4 +1,4 @@
-"""Runs, sweeps and comparisons of formats 2 and 3, finished and stopped, against what their release gave."""
+"""Finished and stopped folders of formats 2 and 3 and their saved models, against what their release gave."""
 
 import json
 import shutil
@@ -10,13 +10,12 @@ import pytest
 
 import zoo
 
-ARCHIVES = {number: Path(__file__).with_name(f"format{number}-folders.zip") for number in (2, 3)}
+ARCHIVES = {key: Path(__file__).with_name(f"format{key}-folders.zip") for key in (2, 3, "3-more")}
 INDEX = {number: json.loads(zipfile.Path(path, "index.json").read_text()) for number, path in ARCHIVES.items()}
 CASES = [(number, name) for number, cases in INDEX.items() for name in cases]
-SCORED_ALIKE = [(number, name) for number, name in CASES if name != "links"]
-STOPPED = [
-    (number, name) for number, name in SCORED_ALIKE if zipfile.Path(ARCHIVES[number], f"stopped/{name}/").exists()
-]
+# Today's reading of all others differs: format 2 took edges as they were listed, and links have other negatives.
+READ_ALIKE = [(number, name) for number, name in CASES if (name == "generated" if number == 2 else name != "links")]
+STOPPED = [(number, name) for number, name in READ_ALIKE if zipfile.Path(ARCHIVES[number], f"stopped/{name}/").exists()]
 
 
 def unpacked(number):
@@ -31,14 +30,15 @@ def scores_of(result):
     return [run[part] for run in result["runs"] for part in ("val", "test")]
 
 
-def go_on(command, state, name, case, names_folder=False):
-    """Give a case's command again, with its folder where the release left it."""
-    Path("runs").mkdir(exist_ok=True)
-    Path(state, name).rename(Path("runs", case["folder"]))
-    out = [f"--out=runs/{case['folder']}"] if names_folder else []
-    result = json.loads(command(*case["command"].split(), *out, "--json"))
-    assert [path.name for path in Path("runs").iterdir()] == [case["folder"]]
-    return result
+def words_of(case):
+    """The command, with the answer to the question about its column of dates that today's release asks."""
+    words = case["command"].split()
+    has_question = "nodes.csv" in words and "joined" not in case["command"]
+    return [*words, "--column=numeric=joined"] if has_question else words
+
+
+def go_on(command, state, name, case):
+    return json.loads(command(*words_of(case), f"--out={state}/{name}", "--json"))
 
 
 @pytest.mark.parametrize(("number", "name"), CASES)
@@ -56,24 +56,30 @@ def test_every_stored_model_predicts_and_scores_as_it_did(number, name):
         assert [scores["val"], scores["test"]] == pytest.approx([stored["scores"][part] for part in ("val", "test")])
 
 
-@pytest.mark.parametrize(("number", "name"), SCORED_ALIKE)
+@pytest.mark.parametrize(("number", "name"), READ_ALIKE)
 def test_a_finished_folder_is_recognised(command, number, name):
     case = unpacked(number)[name]
-    result = go_on(command, "finished", name, case, names_folder=True)
+    result = go_on(command, "finished", name, case)
     assert scores_of(result) == pytest.approx(scores_of(case["result"]))
     assert "trial 1" not in command.notes
 
 
-@pytest.mark.parametrize("number", ARCHIVES)
-def test_a_finished_default_folder_is_taken_again_only_if_its_data_is_read_as_it_was(command, number):
-    cases = unpacked(number)
-    go_on(command, "finished", "generated", cases["generated"])
-    Path("finished", "folds").rename(earlier := Path("runs", cases["folds"]["folder"]))
-    before, words = (earlier / "result.json").read_bytes(), cases["folds"]["command"].split()
-    assert "column joined: it looks like a time" in command(*words, code=2)
-    result = json.loads(command(*words, "--column", "numeric=joined", "--json"))
-    assert (result["settings"]["data"]["directed"], len(list(Path("runs").iterdir()))) == (False, 3)
-    assert (earlier / "result.json").read_bytes() == before
+@pytest.mark.parametrize(("number", "name"), [(2, "generated"), (3, "generated"), ("3-more", "tables")])
+def test_a_default_folder_is_found_again(command, number, name):
+    case = unpacked(number)[name]
+    Path("runs").mkdir(exist_ok=True)
+    Path("finished", name).rename(Path("runs", case["folder"]))
+    command(*case["command"].split())
+    assert "finished earlier" in command.notes and len(list(Path("runs").iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["tables", "bagged"])
+def test_a_saved_model_predicts_as_it_did(name):
+    case = unpacked("3-more")[name]
+    predictor, files = zoo.load(f"{name}.safetensors"), zoo.load(Path("finished", name)).card.files
+    wanted = pd.DataFrame(case["models"][case["result"].get("chosen", "")]["predictions"])
+    found = predictor.predict(zoo.Files.of(files), coverage=0.8 if "set" in wanted else None)
+    pd.testing.assert_frame_equal(found[wanted.columns], wanted, check_dtype=False, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["run", "comparison"])
@@ -96,8 +102,11 @@ def test_a_stopped_folder_ends_as_it_would_have(command, number, name):
     assert "esuming" in command.notes
 
 
-def test_a_run_on_links_with_the_earlier_negatives_is_not_mixed_with_today_s(command):
-    words = unpacked(3)["links"]["command"].split()
-    assert "against other negatives" in command(*words, "--out=stopped/links", code=2)
-    result = json.loads(command(*words, "--init-from=finished/links", "--json"))
-    assert result["settings"]["train"]["init_from"] == "finished/links"
+@pytest.mark.parametrize(("number", "name"), [(2, "run"), (2, "molecules"), (3, "links")])
+def test_a_folder_whose_data_was_read_otherwise_is_kept_and_can_start_another_run(command, number, name):
+    words, folder = words_of(unpacked(number)[name]), Path("finished", name)
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    assert f"with --init-from {folder}" in command(*words, f"--out={folder}", code=2)
+    assert all(path.read_bytes() == content for path, content in before.items())
+    result = json.loads(command(*words, f"--init-from={folder}", "--json"))
+    assert result["settings"]["train"]["init_from"] == str(folder)

@@ -37,22 +37,13 @@ def test_a_recipe_gives_the_settings_that_it_gave(stored):
     ]
 
 
-def test_a_finished_folder_is_recognised(command, stored):
-    assert json.loads(command(*RUN, "--out=finished"))["runs"] == stored["runs"]
-    assert "finished earlier" in command.notes
-
-
-def test_a_stopped_folder_resumes(command, stored):
-    (run,) = json.loads(command(*RUN, "--out=stopped"))["runs"]
-    assert "resuming in epoch" in command.notes
-    assert run["scores"]["test"] == pytest.approx(stored["runs"][0]["scores"]["test"], abs=1e-3)
-
-
 def test_a_result_joins_the_leaderboard(command, stored):
     (board,) = json.loads(command("leaderboard", "finished", "--dataset=own-data", "--format=json"))["boards"]
     assert board["rows"][0]["mean"] == stored["test_mean"]
 
 
-def test_a_sweep_goes_on(command, stored):
-    assert json.loads(command("sweep", *RUN[1:], "--trials=3", "--out=sweep"))["trials"] == 3
-    assert "Resuming after 2 trials" in command.notes
+def test_folders_whose_tables_were_read_otherwise_are_refused_and_still_predict(command, stored):
+    for words, folder in (RUN, "finished"), (RUN, "stopped"), (["sweep", *RUN[1:], "--trials=3"], "sweep"):
+        assert "an earlier release read them otherwise" in command(*words, f"--out={folder}", code=2)
+    (winner,) = Path("sweep").glob("trial*")
+    assert len(zoo.predict(winner)) == len(zoo.predict("finished")) == len(pd.read_csv("nodes.csv"))

@@ -108,7 +108,7 @@ def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, s
     monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
     shared = train("full", "shared", model, **settings)
     assert len(calls) == passes + 2  # one more for each half of the validation part
-    monkeypatch.setattr("zoo.nn.model.cached_forward", lambda model: None)
+    monkeypatch.setattr("zoo.runs.experiment.cached_forward", lambda model: None)
     assert_same_run(train("full", "separate", model, **settings), shared)
 
 
@@ -250,20 +250,11 @@ def test_running_out_of_memory_gives_advice(model, mode, advice, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["neighbor", "metis"])
-def test_training_leaves_dgls_generator_alone(mode):
-    dgl.seed(5)
-    expected = dgl.random.choice(10**6, 5)
-    dgl.seed(5)
-    train(mode, "run", "gcn")
-    assert torch.equal(dgl.random.choice(10**6, 5), expected)
-
-
-def test_a_build_of_dgl_that_hides_its_generator_still_follows_the_callers_seed(monkeypatch):
-    monkeypatch.setattr("zoo.utils.compat.DGL_GENERATOR", "hidden")
+def test_dgls_random_numbers_after_training_follow_the_callers_seed(mode):
     draws = []
     for run, seed in enumerate((1, 2, 1)):
         dgl.seed(seed)
-        train("neighbor", str(run), "gcn", **{"train.epochs": 1})
+        train(mode, str(run), "gcn", **{"train.epochs": 1})
         draws.append(int(dgl.random.choice(10**9, 1)))
     assert draws[0] == draws[2] != draws[1]
 

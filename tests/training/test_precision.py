@@ -51,14 +51,14 @@ def test_blocks_in_groups_of_like_size_multiply_as_the_dense_matrix(count):
 
 
 def test_auto_is_single_precision_without_the_hardware(monkeypatch):
-    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: False)
     assert_same_run(train("batch", "auto"), train("batch", "float32"))
 
 
 def test_auto_trains_in_bfloat16_with_the_hardware_and_predicts_alike_everywhere(monkeypatch):
-    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: True)
     result = train("batch", "auto")
     assert history_of(result) == history_of(train("batch", "bfloat16"))
     with_hardware = result.predictor.predict(data_for("batch"))
-    monkeypatch.setattr("zoo.utils.devices.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("zoo.trainers.source.has_bfloat16", lambda device: False)
     assert with_hardware.equals(result.predictor.predict(data_for("batch")))

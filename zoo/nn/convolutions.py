@@ -166,6 +166,12 @@ class DGLConvolution(Layer):
 
 
 class GINE(Layer):
+    """x_v ← MLP(x_v + Σ_{u→v} ReLU(x_u + e_uv)), from Hu et al., "Strategies for Pre-training GNNs", ICLR 2020.
+
+    This is GIN-0 (Eq. 4.1 of Xu et al. 2019) with the edge's encoding e, [edges, edge_dim], added to each message.
+    It has no normalisation by degree, so it can count neighbours.
+    """
+
     reads_edges = True
 
     def __init__(self, in_dim: int, out_dim: int, edge_dim: int = 0) -> None:

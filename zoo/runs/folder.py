@@ -32,7 +32,7 @@ DEFAULT_PARENT = Path("runs")
 
 RECORD_FILES = {"run folder": SETTINGS_FILE, "sweep": SWEEP_FILE, "comparison": COMPARISON_FILE}
 # These settings only say how custom data is read, and its digest has all that they change.
-READING_KEYS = ("data.numeric", "data.bipartite", "data.directed", "data.id")
+READING_KEYS = ("data.numeric", "data.bipartite", "data.directed", "data.id", "data.split_by")
 
 DATA_DIFFER = "its data differ, or an earlier release read them otherwise"
 
@@ -106,7 +106,8 @@ def plan_differences(plan: Plan, problem: Problem, stored: Record) -> list[str]:
         old = Settings.parse(stored["model"], stored["dataset"], before[number]).deciding()
         new = {key: value for key, value in now[number].deciding().items() if key not in ignored}
         if changes := _changes(old, new):
-            return changes if number == len(now) - 1 else [f"in stage {number + 1}, {change}" for change in changes]
+            stage = f"in stage {number + 1}, " * (number < len(now) - 1)
+            return [stage + change for change in changes] + [DATA_DIFFER] * (not has_same_data)
     if not has_same_data:
         return [DATA_DIFFER]
     if stored["start_digest"] != plan.start_digest and not (plan.starts_at_random and stored.get("starts_at_random")):

@@ -69,7 +69,7 @@ def _write_workbook(table: "pd.DataFrame", file: io.BytesIO) -> None:
         return sheet.write_string(row, column, text, *style) if text else 0
 
     with pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs={"options": {"in_memory": True}}) as writer:
-        writer.content.add_worksheet("predictions").add_write_handler(str, write_text)
+        writer.book.add_worksheet("predictions").add_write_handler(str, write_text)
         table.astype(dict.fromkeys(long, str)).to_excel(writer, sheet_name="predictions", index=False)
 
 

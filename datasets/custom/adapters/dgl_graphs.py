@@ -94,7 +94,7 @@ class DGLAdapter(Adapter):
             kind = "regression"
         elif kind == "auto":
             kind = "multilabel" if labels.shape[1] > 1 else "classification"
-        if kind != "classification":
+        if not task_class(kind).has_classes:
             return task_class(kind).of(level, labels.shape[1], self.options.metric)
         distinct = np.unique(labels[np.isfinite(labels)]).tolist()
         if distinct == [-1, 1] and not self.class_names:  # −1 cannot mean "no label" here, as one class would be left
@@ -184,7 +184,7 @@ class DGLAdapter(Adapter):
             return self._encode_classes(values[:, 0], task)
         if values.shape[1] != task.out_dim:
             raise ZooError(f"The model has {task.out_dim} targets, but these labels have {values.shape[1]}.")
-        if task.kind == "multilabel" and not np.isin(known, (0, 1)).all():
+        if not task.is_continuous and not np.isin(known, (0, 1)).all():
             raise ZooError("Several integer labels per item must each be 0 or 1. Give floats for regression.")
         return values
 

@@ -15,7 +15,7 @@ from zoo.utils.files import read_record
 from zoo.utils.formats import migrate
 from zoo.utils.paths import CHECKPOINT_FILE, COMPARISON_FILE, RESULT_FILE, RUN_FILE, SETTINGS_FILE
 
-FOLDER = Path(__file__).parents[1] / "pretrained"
+FOLDER = Path(__file__).parents[2] / "pretrained"
 
 
 def list_pretrained() -> list[str]:

@@ -75,7 +75,7 @@ def test_a_linear_change_of_the_states_counts_for_all_nodes(monkeypatch):
 
 @pytest.mark.parametrize("name", ["flode-heat", "flode-schrodinger"])
 def test_flodes_affine_encoder_makes_any_batch_exact(name, monkeypatch):
-    monkeypatch.setattr("zoo.nn.prepared.chunks.CHUNK_NODES", 70)
+    monkeypatch.setattr("zoo.nn.prepared.affine.CHUNK_NODES", 70)
     model, graph, x, data, _ = remembering(name, {"rank": 8, "rest": False, "scaling": "row"})
     sums, seeds = AffineSums(data, x, model.encoder.features.scaler, model.affine_encoder()), np.array([5, 200, 17])
     outputs = sampled(randomise(model), data, sums, x, seeds), model(graph, x)[seeds]
