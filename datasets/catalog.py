@@ -61,7 +61,7 @@ class DatasetEntry:
 
 
 def _platonov(metric: str, about: str, caveat: str = "") -> DatasetEntry:
-    return DatasetEntry("benchmarks.heterophily:platonov", "nodes", metric, about, caveat=caveat)
+    return DatasetEntry("benchmarks.nodes:platonov", "nodes", metric, about, caveat=caveat)
 
 
 def _ogbn(about: str) -> DatasetEntry:
@@ -69,11 +69,11 @@ def _ogbn(about: str) -> DatasetEntry:
 
 
 def _geom_gcn(about: str) -> DatasetEntry:
-    return DatasetEntry("benchmarks.heterophily:geom_gcn", "nodes", "accuracy", about)
+    return DatasetEntry("benchmarks.nodes:geom_gcn", "nodes", "accuracy", about)
 
 
 def _citation(about: str) -> DatasetEntry:
-    return DatasetEntry("benchmarks.citation:planetoid", "nodes", "accuracy", about, kinds.CitationOptions)
+    return DatasetEntry("benchmarks.nodes:planetoid", "nodes", "accuracy", about, kinds.CitationOptions)
 
 
 def _generated(function: str, kind: Kind, metric: str, about: str, options: type[DataOptions]) -> DatasetEntry:
@@ -119,7 +119,7 @@ _DATASETS = {
     "ogbn-arxiv": _ogbn("arXiv citations, by subject, directed"),
     "ogbn-products": _ogbn("2.4 million products bought together"),
     "city-networks": DatasetEntry(
-        "benchmarks.cities:city_networks",
+        "benchmarks.nodes:city_networks",
         "nodes",
         "accuracy",
         "Road junctions, by the extent of 16 hops",
@@ -131,7 +131,7 @@ _DATASETS = {
         for name, facts in OGB_MOLECULES.items()
     },
     "moleculeace": DatasetEntry(
-        "benchmarks.moleculeace:moleculeace",
+        "benchmarks.moleculenet:moleculeace",
         "graphs",
         "rmse",
         "Potencies, with activity cliffs",

@@ -97,7 +97,7 @@ class Dataset(torch.utils.data.Dataset):
         )
 
     def as_tensor(self, array: np.ndarray) -> Tensor:
-        """Storage is compact; models and losses take floats and int64."""
+        """Convert a compactly stored array to the floats or int64 that models and losses take."""
         floats = np.float64 if self.double else np.float32
         return torch.from_numpy(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
 
@@ -106,7 +106,10 @@ class Dataset(torch.utils.data.Dataset):
         return list(self.diagnostics.warnings)
 
     def constant_score(self, split: Split, part: np.ndarray) -> float | None:
-        """The score of one answer for all of a `part`: the best for the training labels, or else for its own."""
+        """Score the best constant answer on a `part`.
+
+        It is fitted to the training labels, or without any to its own.
+        """
         labels = self.labels_of(part)
         known = self.labels_of(split.train) if len(split.train) else labels
         if not len(labels):
@@ -126,7 +129,7 @@ class Dataset(torch.utils.data.Dataset):
         return replace(self, labels=labels)
 
     def observing(self, items: np.ndarray) -> Self:
-        """Return what a model that reads labels is given, if it may be shown these items."""
+        """Return the data for a model that reads labels and may observe only these items."""
         return self.without_labels_outside(items)
 
     def for_training(self, train: np.ndarray, seed: int) -> Self:
@@ -221,7 +224,7 @@ class Dataset(torch.utils.data.Dataset):
         return None if self.edge_values is None else self.as_tensor(self.edge_values)
 
     def batch(self, ids: Iterable[int]) -> GraphBatch:
-        """Some graphs of a collection as one DGL batch, with their features and labels."""
+        """Join some graphs of a collection into one DGL batch, with their features and labels."""
         chosen = np.fromiter(ids, np.int64)
         inputs = self.inputs(chosen)
         return GraphBatch(
@@ -229,7 +232,7 @@ class Dataset(torch.utils.data.Dataset):
         )
 
     def ids(self) -> dict[str, np.ndarray]:
-        """The columns that name each node or graph that gets a prediction."""
+        """Return the columns that name each node or graph that gets a prediction."""
         if self.row_ids is not None:
             return dict(self.row_ids)
         return {"id": np.arange(self.graphs.num_nodes if self.task.level == "node" else len(self))}
@@ -258,11 +261,14 @@ class Dataset(torch.utils.data.Dataset):
         return [ids[start : start + batch_size] for start in range(0, len(ids), batch_size)]
 
     def evaluation_examples(self, ids: np.ndarray) -> list[Examples]:
-        """The passes that score the graphs `ids`."""
+        """List the inputs and targets of the forward passes that score the graphs `ids`."""
         return [Examples(self.inputs(ids), self.targets(ids))]
 
     def training_rows(self, split: Split, whole_graph: bool) -> dict[str, Iterable[np.ndarray]]:
-        """Lazy chunks of what feature scaling is fitted to. `whole_graph` takes all nodes of a lone graph."""
+        """Return lazy chunks of the rows that feature scaling is fitted to.
+
+        `whole_graph` takes all nodes of one graph.
+        """
         if self.column_types is not None:
             return self._masked_rows(*self.training_masks(split.train))
         if self.is_one_graph:
@@ -318,12 +324,12 @@ class Dataset(torch.utils.data.Dataset):
         }
 
     def label_rows(self, part: np.ndarray) -> np.ndarray:
-        """The rows of `labels` that belong to a part of a split."""
+        """Return the rows of `labels` that belong to a part of a split."""
         by_node = self.task.level == "node" and not self.is_one_graph
         return ranges(self.graphs.node_starts[part], self.graphs.sizes[part]) if by_node else part
 
     def nodes_of(self, part: np.ndarray) -> np.ndarray | slice:
-        """The nodes that belong to a part of a split."""
+        """Return the nodes that belong to a part of a split."""
         return part if self.is_one_graph else self.graphs.node_rows(part)
 
     def training_masks(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -353,7 +359,7 @@ class Dataset(torch.utils.data.Dataset):
         return self.labels[self.label_rows(part)]
 
     def digest(self) -> str:
-        """A key for the content."""
+        """Hash the graphs, the features, the labels and the splits."""
         splits = (part for split in self.splits for part in split)
         values = self.node_values, self.edge_values, self.labels, self.graphs.marked
         types = (repr(self.graphs.types.schema), *self.graphs.types[1:]) if self.graphs.types else ()

@@ -1,4 +1,4 @@
-"""SMILES to graphs with ogb's atom and bond features. Worker processes run this, so it does not import PyTorch."""
+"""Molecules as graphs, scaffolds and fingerprints. Worker processes run this, so it does not import PyTorch."""
 
 import functools
 import re
@@ -16,9 +16,13 @@ from ogb.utils.features import (
     get_bond_feature_dims,
 )
 from rdkit import Chem, rdBase
+from rdkit.Chem import Descriptors, rdFingerprintGenerator, rdMolDescriptors
 
 from zoo.datasets.pieces import Piece
+from zoo.utils.cache import Arrays, cached, hashes_of
 from zoo.utils.errors import ZooError
+from zoo.utils.paths import cache_folder
+from zoo.utils.pool import parallel_map
 
 VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories": tuple(get_bond_feature_dims())}
 
@@ -27,6 +31,15 @@ VOCABULARIES = {"categories": tuple(get_atom_feature_dims()), "edge_categories":
 WHOLE_SMILES = re.compile(r"[!-~]+( \|[ -~]*\|)?")
 SALT = re.compile(r"\.|\[(Li|Na|K|Mg|Ca)\]")
 CHARGE = re.compile(r"[-+]\d?\]")
+FOLDED = 4096
+# RDKit's quick ones. A stored model reads them by their places, so the list may only grow at its end.
+DESCRIPTORS = (
+    *("MolWt", "MolLogP", "MolMR", "TPSA", "LabuteASA", "HeavyAtomCount", "FractionCSP3", "NHOHCount", "NOCount"),
+    *("NumHeteroatoms", "NumHDonors", "NumHAcceptors", "NumRotatableBonds", "RingCount", "NumAromaticRings"),
+    *("NumAliphaticRings", "NumSaturatedRings", "NumAromaticHeterocycles", "NumSaturatedHeterocycles", "HallKierAlpha"),
+    *("Chi0v", "Chi1v", "Kappa1"),
+)
+SURFACES = (rdMolDescriptors.SlogP_VSA_, rdMolDescriptors.SMR_VSA_, rdMolDescriptors.PEOE_VSA_)
 
 
 def _molecule(smiles: object, sanitize: bool) -> Any:
@@ -36,12 +49,12 @@ def _molecule(smiles: object, sanitize: bool) -> Any:
 
 
 def is_smiles(text: str) -> bool:
-    """Whether it is spelt right, whatever its chemistry."""
+    """Tell whether a text is valid SMILES syntax, whatever its chemistry."""
     return bool(WHOLE_SMILES.fullmatch(text)) and _molecule(text, sanitize=False) is not None
 
 
 def fault_of(text: str) -> str:
-    """Why `users_molecule` does not read this SMILES."""
+    """Say why `users_molecule` does not read this SMILES."""
     if odd := next((letter for letter in text if not " " <= letter <= "~"), None):
         return f"has the character {odd!r} (U+{ord(odd):04X}), which is no part of a SMILES"
     if not is_smiles(text):
@@ -54,7 +67,7 @@ def fault_of(text: str) -> str:
 
 
 def canonical_molecule(text: str) -> tuple[Any, str] | None:
-    """The molecule of the canonical SMILES, and that SMILES. A chiral tag depends on the order of the bonds."""
+    """Return the molecule of the canonical SMILES, and that SMILES. A chiral tag depends on the order of the bonds."""
     if (molecule := _molecule(text, sanitize=True) if WHOLE_SMILES.fullmatch(text) else None) is None:
         return None
     if ":" in text:
@@ -88,7 +101,7 @@ def _parent(molecule: Any, spelling: str) -> tuple[Any, str]:
 
 
 def series_of(smiles: str) -> str:
-    """The Murcko scaffold of a user's molecule's parent, without chirality; the parent itself if it has no ring."""
+    """Return the Murcko scaffold of a molecule's parent without chirality, or the parent itself if it has no ring."""
     from rdkit.Chem.Scaffolds import MurckoScaffold
 
     parent = _parent(*(canonical_molecule(smiles) or (any_molecule(smiles), smiles)))[0]
@@ -99,7 +112,7 @@ def series_of(smiles: str) -> str:
 
 
 def element_of(code: int) -> str:
-    """The symbol for an atom's first feature. Its last code is that of a dummy atom."""
+    """Return the symbol for an atom's first feature. Its last code is that of a dummy atom."""
     numbers = allowable_features["possible_atomic_num_list"]
     return Chem.GetPeriodicTable().GetElementSymbol(numbers[code]) if code < len(numbers) - 1 else "*"
 
@@ -109,7 +122,7 @@ def _key(spelling: str) -> np.ndarray:
 
 
 def users_molecule(text: str, canonical: bool) -> Piece:
-    """The graph, of the `canonical` SMILES or as spelt, with keys of the ``molecule`` and its ``parent``.
+    """Return the graph, of the `canonical` SMILES or as spelt, with keys of the ``molecule`` and its ``parent``.
 
     ``read`` tells whether the SMILES could be read.
     """
@@ -122,7 +135,10 @@ def users_molecule(text: str, canonical: bool) -> Piece:
 
 
 def _parse(place: str, smiles: str, sanitize: bool) -> Any:
-    """A benchmark keeps every row, so a molecule that breaks RDKit's rules of valence is read without them."""
+    """Parse a benchmark's SMILES.
+
+    Every row is kept, so one that breaks RDKit's rules of valence is read without them.
+    """
     if (molecule := _molecule(smiles, sanitize)) is not None:
         return molecule
     if (molecule := _molecule(smiles, sanitize=False)) is None:
@@ -164,13 +180,13 @@ _BOND_CODES = (
 
 
 def _features(items: list[Any], features: Sequence[tuple[Any, _Codes]]) -> np.ndarray:
-    """What ogb's functions give, a feature at a time, which keeps the loops out of Python."""
+    """Compute ogb's features a column at a time, which keeps the loops out of Python."""
     columns = b"".join([bytes(map(codes.__getitem__, map(read, items))) for read, codes in features])
     return np.frombuffer(columns, np.uint8).reshape(len(features), len(items)).T
 
 
 def _graph(molecule: Any) -> Piece:
-    """Each bond gives the edges (i, j) and (j, i), with the same features."""
+    """Make a molecule's graph. Each bond gives the edges (i, j) and (j, i), with the same features."""
     atoms = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
     bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
     ends = np.array([list(map(end, bonds)) for end in (Chem.Bond.GetBeginAtomIdx, Chem.Bond.GetEndAtomIdx)], np.int32).T
@@ -190,18 +206,18 @@ def molecule_graph(row: tuple[str, str]) -> Piece:
 
 
 def canonical_graph(row: tuple[str, str]) -> Piece:
-    """As `molecule_graph`, but of the canonical SMILES, as a user's molecule is."""
+    """Make the graph of the canonical SMILES, as for a user's molecule."""
     graph = users_molecule(row[1], canonical=True)
     return {key: graph[key] for key in graph.keys() - {"molecule", "parent", "read"}} or molecule_graph(row)
 
 
 def any_molecule(smiles: str) -> Any:
-    """RDKit's molecule, though it break the rules of valence."""
+    """Parse a molecule, even if it breaks the rules of valence."""
     return _parse("A molecule", smiles, sanitize=True)
 
 
 def scaffold_of(smiles: str) -> str:
-    """The Murcko scaffold with its chirality; empty for a molecule without rings."""
+    """Return the Murcko scaffold with its chirality; empty for a molecule without rings."""
     from rdkit.Chem.Scaffolds import MurckoScaffold
 
     try:
@@ -212,7 +228,7 @@ def scaffold_of(smiles: str) -> str:
 
 
 def contact_graph(row: tuple[str, str]) -> Piece:
-    """A PCQM-Contact molecule with its hydrogens, and its contacts in both directions. Empty if it has none."""
+    """Return a PCQM-Contact molecule with its hydrogens, and its contacts in both directions. Empty if it has none."""
     place, cxsmiles = row
     # RDKit would tag atoms as chiral by their coordinates, from which the contacts were computed.
     molecule = _parse(place, re.sub(r"(?<=\|)\([^)]*\),?", "", cxsmiles), sanitize=False)
@@ -227,3 +243,67 @@ def contact_graph(row: tuple[str, str]) -> Piece:
     molecule.UpdatePropertyCache(strict=False)  # the features need valences and rings, which sanitising would find
     Chem.FastFindRings(molecule)
     return {**_graph(molecule), "labels": np.array(pairs, np.int32), "pair_counts": np.array([len(pairs)], np.int64)}
+
+
+def _scaffold_key(smiles: str) -> Arrays:
+    return {"scaffold": hashes_of([scaffold_of(smiles)])}
+
+
+def _series_key(smiles: str) -> Arrays:
+    return {"series": hashes_of([series_of(smiles)])}
+
+
+def series(smiles: np.ndarray) -> np.ndarray:
+    """Return a number for each of a user's molecules, which is equal where `series_of` is."""
+    key = "series", rdBase.rdkitVersion, smiles.tolist()
+    found = cached(cache_folder(), "datasets", key, lambda: parallel_map(_series_key, smiles, len(smiles), "Scaffolds"))
+    return np.array(found["series"])
+
+
+def scaffolds(smiles: np.ndarray) -> np.ndarray:
+    """Return a number for each molecule, which is equal where the scaffolds are."""
+    key = "scaffolds", smiles.tolist()
+    found = cached(
+        cache_folder(), "datasets", key, lambda: parallel_map(_scaffold_key, smiles, len(smiles), "Scaffolds")
+    )
+    return found["scaffold"]
+
+
+@functools.cache
+def _generators() -> dict[str, Any]:
+    return {
+        "morgan": rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=FOLDED, includeChirality=True),
+        "pairs": rdFingerprintGenerator.GetAtomPairGenerator(fpSize=FOLDED),
+    }
+
+
+def _descriptors(molecule: Any) -> np.ndarray:
+    values = [getattr(Descriptors, name)(molecule) for name in DESCRIPTORS]
+    return np.nan_to_num(np.array([[*values, *(area for bins in SURFACES for area in bins(molecule))]], np.float32))
+
+
+def _counts(name: str, vector: Any) -> dict[str, np.ndarray]:
+    counts = vector.GetNonzeroElements()
+    return {
+        f"{name}_keys": np.fromiter(counts, np.int64),
+        f"{name}_counts": np.fromiter(counts.values(), np.int32),
+        f"{name}_sizes": np.array([len(counts)]),
+    }
+
+
+def fingerprints(smiles: str) -> dict[str, np.ndarray]:
+    """Return the ``descriptors``, and folded counts of ``morgan`` environments of radius 2 and of atom ``pairs``."""
+    with rdBase.BlockLogs():
+        molecule = (canonical_molecule(smiles) or (any_molecule(smiles),))[0]
+        found = {"descriptors": _descriptors(molecule)}
+        for name, generator in _generators().items():
+            found |= _counts(name, generator.GetCountFingerprint(molecule))
+    return found
+
+
+def environments(smiles: str) -> dict[str, np.ndarray]:
+    """Return the ``descriptors``, and sparse counts of the ``morgan`` environments under their own numbers."""
+    with rdBase.BlockLogs():
+        molecule = any_molecule(smiles)
+        counts = _counts("morgan", _generators()["morgan"].GetSparseCountFingerprint(molecule))
+        return {"descriptors": _descriptors(molecule), **counts}

@@ -23,7 +23,7 @@ def piece(size: int, sources: np.ndarray, targets: np.ndarray, **values: np.ndar
 def distinct_edges(
     sources: np.ndarray, targets: np.ndarray, size: int, both_ways: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge once, sorted by target. It goes through the compressed form, which takes little memory."""
+    """Return each edge once, sorted by target. It goes through the compressed form, which takes little memory."""
     matrix = sparse.csr_array((np.ones(len(sources), bool), (targets, sources)), shape=(size, size))
     if both_ways:
         matrix = (matrix + matrix.T).tocsr()

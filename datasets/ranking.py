@@ -43,7 +43,7 @@ class LinkRankingDataset(Dataset):
         return Pairs(heads, tails, torch.ones(len(pairs)), sizes.tolist())
 
     def training_examples(self, ids: np.ndarray, rng: np.random.Generator) -> Examples:
-        """Adds negatives: for each positive's head, other nodes of its graph that are not among its true tails."""
+        """Add negative samples: for each positive pair's head, other nodes of its graph that are not its true tails."""
         positives, sizes = self.targets(ids), self.graphs.sizes[ids]
         heads, tails = positives.heads.numpy(), positives.tails.numpy()
         first, size = (np.repeat(column, self.pair_counts[ids])[:, None] for column in (starts_of(sizes), sizes))

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
 from zoo.graph.kernels.containers import TensorContainer
-from zoo.trainers.scoring import score
-from zoo.trainers.source import GraphLoader, RunContext, Source, Step
+from zoo.trainers.source import GraphLoader, RunContext, Source, Step, score
 
 DEFAULT_GRAPHS = 32
 
@@ -29,7 +28,7 @@ class BatchSource(Source):
         self._room = context.room()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker only makes steps, so it gets nothing that lies on the device."""
+        """Leave out what lies on the device, as a spawned worker only makes steps."""
         return vars(self) | {"_resident": {}}
 
     def step(self, epoch: int, index: int) -> Step:
@@ -39,7 +38,7 @@ class BatchSource(Source):
         return Step(self._batch(ids), *examples, counts=counts)
 
     def assign_to_ranks(self, items: np.ndarray) -> list[np.ndarray]:
-        """Ranks wait for the slowest, so they take turns at the graphs in order of size."""
+        """Give the ranks graphs in turn, in order of size, since all wait for the slowest."""
         ordered = items[np.argsort(self.context.dataset.graphs.sizes[items], kind="stable")]
         return [ordered[index :: self.context.ranks.count] for index in range(self.context.ranks.count)]
 

@@ -42,7 +42,7 @@ class _EachEpoch(Callback):
 
 
 def as_callback(given: Any) -> Callback:
-    """A plain function stands for ``on_epoch``."""
+    """Return a `Callback`. A plain function stands for ``on_epoch``."""
     if isinstance(given, type) or not (isinstance(given, Callback) or callable(given)):
         raise ZooError(f"A callback is a function of an epoch's entry, or an object of zoo.Callback, not {given!r}.")
     return given if isinstance(given, Callback) else _EachEpoch(given)

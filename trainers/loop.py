@@ -18,8 +18,7 @@ from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import selection_score
 from zoo.trainers.callbacks import Callback
 from zoo.trainers.optimisation import learning_rate, make_optimizer, plateau_factor
-from zoo.trainers.scoring import diverged
-from zoo.trainers.source import Source, Step, feed
+from zoo.trainers.source import Source, Step, diverged, feed
 from zoo.trainers.state import Position, State
 from zoo.trainers.stopping import Interrupted, StopRequest
 from zoo.utils.console import Progress, note
@@ -100,7 +99,7 @@ class Trainer:
         self._is_stopped = self._ranks.any(self.state.is_stopped)
 
     def update(self, steps: Iterator[Step]) -> int:
-        """One update of the weights, which never makes the host wait for the device. Returns its number of steps."""
+        """Make one update of the weights without waiting for the device. Return its number of steps."""
         options, position, per_epoch = self._options, self.state.position, self._source.steps_per_epoch
         index = position.steps % per_epoch
         count = min(options.accumulate, per_epoch - index)

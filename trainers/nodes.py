@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from zoo.datasets.tasks.base import Scores
 from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import score
-from zoo.trainers.source import RunContext, Source, Step
+from zoo.trainers.source import RunContext, Source, Step, score
 
 # An epoch hides one in so many training labels, and learns those.
 HIDDEN_FOLDS = 4
@@ -22,11 +21,11 @@ Inputs = dict[str, Tensor]
 CachedForward = tuple[Callable[..., Tensor], Callable[[Any, Tensor], Tensor]]
 """A forward pass in two parts, of which the first is the same in training and in evaluation."""
 LabelInput = Callable[[np.ndarray], Tensor]
-"""From the mask of the nodes whose labels are shown to the features that all nodes get from them."""
+"""Maps the mask of the nodes whose labels are observed to the features that all nodes get from them."""
 
 
 class ObservedLabels(NamedTuple):
-    """The labels that one epoch shows, and those that it learns. No node is among both."""
+    """The labels that one epoch takes as input, and those that it learns. No node is among both."""
 
     epoch: int | None
     learned: np.ndarray
@@ -38,7 +37,7 @@ class ObservedLabels(NamedTuple):
 
 
 class NodeSource(Source):
-    """With `label_input`, an epoch shows most training labels and learns the others. Evaluation shows them all."""
+    """With `label_input`, an epoch observes most training labels and learns the others. Evaluation observes all."""
 
     def __init__(self, context: RunContext, label_input: LabelInput | None) -> None:
         super().__init__(context)
@@ -64,7 +63,7 @@ class NodeSource(Source):
         yield self._all_outputs(model, lambda: None).cpu()[ids], self._labels[ids]
 
     def _all_outputs(self, model: nn.Module, check: Callable[[], None]) -> Tensor:
-        """On any device."""
+        """Return the outputs of all nodes, on any device."""
         raise NotImplementedError
 
     def _observed(self, epoch: int) -> ObservedLabels:
@@ -81,14 +80,14 @@ class NodeSource(Source):
         return self._in_training
 
     def _supervised(self, graph: Any, inputs: Inputs, nodes: np.ndarray, scored: int, epoch: int) -> Step:
-        """A step on the input `nodes`, of which the first `scored` get outputs."""
+        """Make a step on the input `nodes`, of which the first `scored` get outputs."""
         observed = self._observed(epoch)
         rows = np.flatnonzero(observed.learned[nodes[:scored]])
         return Step(graph, inputs | observed.inputs(nodes), self._labels[nodes[rows]], torch.from_numpy(rows))
 
 
 def _versions(model: nn.Module) -> list[int]:
-    """Changes whenever the weights are overwritten."""
+    """Return counters that change whenever the weights are overwritten."""
     return [parameter._version for parameter in model.parameters()]
 
 

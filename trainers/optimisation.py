@@ -21,7 +21,7 @@ def make_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optim
 
 
 def learning_rate(options: TrainOptions, update: int, updates_per_epoch: int) -> float:
-    """The rate of update number `update`, counted from 0. The first and the last are above 0."""
+    """Return the rate of update number `update`, counted from 0. The first and the last are above 0."""
     total = options.epochs * updates_per_epoch
     warmup = min(round(options.warmup * updates_per_epoch), total // 2)
     if update < warmup:

@@ -58,13 +58,13 @@ class TrainOptions(Options):
     parts: Count | None = None
     """Steps per epoch in partition mode; none means one per 160,000 nodes, and at least 4."""
     partitioner: Literal["metis", "random"] = "metis"
-    """Each epoch deals out new parts: from METIS clusters, which cut few edges, or from single nodes."""
+    """Each epoch draws new partitions: from METIS clusters, which cut few edges, or from single nodes."""
     estimator: Literal["remembered", "rescaled"] = "remembered"
     """A sampled step's sums over all nodes: each epoch's exact ones, corrected from the nodes in hand; or, as in the
     S²GNN paper, the sums over those nodes alone, with the eigenvectors scaled to length 1 on them."""
     exact_passes: Natural = 16
-    """The remembered sums are renewed in each epoch, and so often in a run at least. Each such pass also gives batch
-    normalisation the statistics of all nodes. 0 leaves it its running means, and adds no pass."""
+    """The least number of full-graph passes in a run that refresh the control variates; every epoch makes one. Each
+    also gives batch normalisation the statistics of all nodes. 0 keeps its running means, and adds no pass."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     """The precision of the activations. Weights, the head and the loss stay in float32. auto trains in bfloat16 where
     the hardware has it, and always tests and predicts in float32."""

@@ -54,7 +54,7 @@ class Ranks:
         return value
 
     def any(self, flag: bool) -> bool:
-        """The vote is held on the host, so it does not wait for a GPU."""
+        """Tell whether any rank's flag is set. This runs on the host, so it does not wait for a GPU."""
         return flag if self.count == 1 else bool(self.total(torch.tensor(int(flag))))
 
     def replicate(self, model: nn.Module) -> nn.Module:
@@ -67,7 +67,7 @@ class Ranks:
 
 
 def join_ranks(device: torch.device) -> Ranks:
-    """The group lasts as long as the process, so that a script can train more than once."""
+    """Join torchrun's process group. It lasts as long as the process, so that a script can train more than once."""
     make_current(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Ranks()

@@ -14,7 +14,7 @@ from zoo.trainers.nodes import LabelInput, NodeSource, ObservedLabels
 from zoo.trainers.source import GraphLoader, RunContext, Step
 
 DEFAULT_SEEDS = 1024
-# Within so few steps the remembered sums do not go stale.
+# Within so few steps the control variates do not go stale.
 STEPS_BETWEEN_PASSES = 8
 
 ExactGraph = Callable[[Callable[[], None]], Any]
@@ -60,7 +60,7 @@ class SampledSource(NodeSource):
         self._resident = dataset.x.to(context.device) if fits else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker only makes steps, so it gets neither the model nor what lies on the device."""
+        """Leave out the model and what lies on the device, as a spawned worker only makes steps."""
         on_device = None if self._resident is None else torch.empty(0)
         return (
             vars(self)
@@ -69,9 +69,9 @@ class SampledSource(NodeSource):
         )
 
     def before_update(self, model: nn.Module, epoch: int, index: int) -> None:
-        """Renew the remembered sums at each epoch's start, and in a run of few epochs also in between.
+        """Refresh the control variates at each epoch's start, and in a run of few epochs also in between.
 
-        The first rank's exact pass serves all ranks. A validation is such a pass, unless it showed the labels that
+        The first rank's exact pass serves all ranks. A validation is such a pass, unless it observed the labels that
         this epoch learns.
         """
         options = self.context.options
@@ -156,9 +156,9 @@ class NeighborSource(SampledSource):
 
 
 class PartitionSource(SampledSource):
-    """Every epoch deals the clusters out into new parts. Without `clusters`, each node's own, it deals out nodes.
+    """Every epoch groups the `clusters` into new partitions, or without any the single nodes.
 
-    One cluster alone is too unlike the whole graph to learn from, so a part has many (Chiang et al. 2019).
+    One cluster alone is too unlike the whole graph to learn from, so a partition has many (Chiang et al. 2019).
     """
 
     def __init__(

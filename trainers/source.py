@@ -1,6 +1,7 @@
-"""What the loop asks of a training mode."""
+"""What the loop asks of a training mode: its steps in their order, and the scores of a part of the split."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -11,11 +12,12 @@ from torch.utils.data import DataLoader
 
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.splits import Split
-from zoo.datasets.tasks.base import Scores
+from zoo.datasets.tasks.base import Scores, Task
 from zoo.graph.kernels.containers import TensorContainer
 from zoo.graph.kernels.modes import autocast_device
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
+from zoo.utils.cache import concatenate
 from zoo.utils.devices import free_on, has_bfloat16
 
 # Data stays on the device if it takes less than this share of the free memory; activations need the rest.
@@ -85,13 +87,13 @@ class Source:
         raise NotImplementedError
 
     def before_update(self, model: nn.Module, epoch: int, index: int) -> None:
-        """Called before an epoch's first step."""
+        """Prepare for the update that starts with this step."""
 
     def forget_pass(self) -> None:
         """Drop what the last evaluation left for the next step, as the model now has other weights."""
 
     def state_dict(self) -> dict[str, Tensor]:
-        """What the source carries from one step to the next."""
+        """Return what the source carries from one step to the next."""
         return {}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
@@ -111,11 +113,11 @@ class Source:
     def evaluate(
         self, model: nn.Module, parts: Mapping[str, np.ndarray], check: Callable[[], None] = lambda: None
     ) -> dict[str, Scores]:
-        """The scores of each named part, the same on every rank. `check` may raise to stop the work."""
+        """Score each named part, with the same result on every rank. `check` may raise to stop the work."""
         raise NotImplementedError
 
     def predict(self, model: nn.Module, ids: np.ndarray) -> Iterator[tuple[Tensor, Any]]:
-        """Outputs and targets of the nodes or graphs `ids`, in their order."""
+        """Yield the outputs and the targets of the nodes or graphs `ids`, in their order."""
         raise NotImplementedError
 
     def autocast(self) -> torch.autocast:
@@ -127,7 +129,7 @@ class Source:
         return np.random.default_rng((self.context.seed, epoch, index, self.context.ranks.index, 1))
 
     def shuffled(self, items: np.ndarray, epoch: int) -> np.ndarray:
-        """The epoch's order of a source's one list of items. All ranks have the same."""
+        """Return the epoch's order of a source's one list of items. All ranks have the same."""
         if self._shuffled is None or self._shuffled[0] != epoch:
             self._shuffled = epoch, np.random.default_rng((self.context.seed, epoch)).permutation(items)
         return self._shuffled[1]
@@ -137,7 +139,7 @@ class Source:
         return min(whole, self.context.options.epoch_steps or whole)
 
     def share(self, items: np.ndarray, per_step: int, epoch: int, index: int) -> tuple[np.ndarray, bool]:
-        """This rank's items for a step, and whether they count."""
+        """Return this rank's items for a step, and whether they count in the loss."""
         ranks = self.context.ranks
         size = per_step * self.context.first_ranks
         together = self.shuffled(items, epoch)[index * size : (index + 1) * size]
@@ -146,7 +148,7 @@ class Source:
         return (own, True) if len(own) else (together[:1], False)
 
     def assign_to_ranks(self, items: np.ndarray) -> list[np.ndarray]:
-        """A step's items, divided among the ranks."""
+        """Divide a step's items among the ranks."""
         return np.array_split(items, self.context.ranks.count)
 
 
@@ -163,7 +165,7 @@ def _unchanged(step: Any) -> Step:
 
 
 def feed(source: Source, first: int) -> Generator[Step, None, None]:
-    """The steps from number `first` of the whole run on, on the device."""
+    """Yield the run's steps from number `first` on, on the device. Workers may assemble them ahead."""
     context, steps = source.context, _Steps(source)
     numbers = range(first, context.options.epochs * source.steps_per_epoch)
     pins = context.device.type == "cuda"
@@ -182,3 +184,30 @@ def feed(source: Source, first: int) -> Generator[Step, None, None]:
         generator=torch.Generator(),  # leaves the global generator alone
     )
     yield from map(source.on_device, loader)
+
+
+def score(task: Task, loss: str, batches: Iterable[tuple[Tensor, Any]], ranks: Ranks) -> Scores:
+    """Score the `batches` of outputs and targets that the ranks bring. Outputs that are not finite leave no score."""
+    collected = []
+    for outputs, targets in batches:
+        mean, count = task.training_loss(outputs, targets, loss)
+        sums = torch.stack([mean.double() * count, count.double(), outputs.sum().double()])
+        collected.append({"sums": sums[None].cpu().numpy(), **task.collect(outputs, targets)})
+        if task.user_metric is not None:
+            collected[-1] |= {"own outputs": outputs.cpu().numpy(), "own targets": targets.cpu().numpy()}
+    collected = [batch for share in ranks.gather(collected) for batch in share]
+    if not collected:
+        return {task.metric: None, "loss": None}
+    joined = concatenate(collected)
+    total, count, output_sum = joined["sums"].sum(axis=0)
+    if not np.isfinite([total, output_sum]).all():
+        return {task.metric: None, "loss": math.nan}
+    own = task.user_metric and task.user_scores(
+        *(torch.from_numpy(joined[f"own {name}"]) for name in ("outputs", "targets"))
+    )
+    return {**task.scores(joined), **(own or {}), "loss": float(total / count) if count else None}
+
+
+def diverged(scores: Scores) -> bool:
+    """Tell whether some scores come from outputs that are not finite."""
+    return any(score is not None and math.isnan(score) for score in scores.values())

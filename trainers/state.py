@@ -65,7 +65,7 @@ class State:
         write_tensors(self._path, KIND, tensors, record)
 
     def restore(self) -> bool:
-        """Whether there was a state to restore."""
+        """Load the saved state, and tell whether there was one."""
         saved = self._ranks.from_leader(lambda: self._path.exists() and read_tensors(self._path, KIND))
         if not saved:
             return False

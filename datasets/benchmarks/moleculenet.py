@@ -1,4 +1,8 @@
-"""OGB's molecule sets (Hu et al. 2020), which are MoleculeNet's (Wu et al. 2018) with a scaffold split."""
+"""Benchmarks of small molecules.
+
+OGB's sets (Hu et al. 2020) are MoleculeNet's (Wu et al. 2018) with a scaffold split. MoleculeACE (van Tilborg et al.
+2022) has potencies against one target each, with activity cliffs.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,10 +14,9 @@ from rdkit import rdBase
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.catalog import dataset_entry
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.molecules import VOCABULARIES, canonical_graph, canonical_molecule
-from zoo.datasets.options import DataOptions
-from zoo.datasets.scaffolds import scaffolds
-from zoo.datasets.splits import Split, scaffold_parts, split_of
+from zoo.datasets.molecules import VOCABULARIES, canonical_graph, canonical_molecule, scaffolds
+from zoo.datasets.options import DataOptions, MoleculeACEOptions
+from zoo.datasets.splits import Split, assign_groups, scaffold_parts, split_of
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.classification import MultiLabel
 from zoo.datasets.tasks.regression import Regression
@@ -23,6 +26,8 @@ from zoo.utils.pool import parallel_map
 
 ARCHIVES = "https://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"
 NO_TARGETS = ("smiles", "mol_id")
+FOLDER = "https://raw.githubusercontent.com/molML/MoleculeACE/7e6de0b/MoleculeACE/Data/benchmark_data"
+VALIDATION_SHARE = 0.1
 
 
 class Original(NamedTuple):
@@ -60,7 +65,7 @@ def molecule_dataset(name: str, smiles: np.ndarray, labels: np.ndarray, split: S
 
 
 def read_set(short: str, files: RawFiles) -> tuple[np.ndarray, pd.DataFrame, Split, bool]:
-    """The SMILES, the targets, the split, and whether those were rebuilt from MoleculeNet's file."""
+    """Return the SMILES, the targets, the split, and whether those were rebuilt from MoleculeNet's file."""
     original, name = ORIGINALS.get(short), f"ogbg_mol{short}"
     if (
         original
@@ -97,3 +102,20 @@ def ogbg(name: str, options: DataOptions, files: RawFiles) -> Dataset:
     dataset = molecule_dataset(name, smiles, targets.to_numpy(np.float32), split, task)
     dataset = replace(dataset, groups=scaffolds(smiles))
     return dataset.with_protocol_changes("split rebuilt from MoleculeNet's file") if rebuilt else dataset
+
+
+def read_target(target: str, files: RawFiles) -> pd.DataFrame:
+    path = files.file(f"moleculeace/{target}.csv", f"{FOLDER}/{target}.csv", check=lambda path: pd.read_csv(path)["y"])
+    return pd.read_csv(path, usecols=["smiles", "y", "cliff_mol", "split"])
+
+
+def moleculeace(name: str, options: MoleculeACEOptions, files: RawFiles) -> Dataset:
+    """Load one set, with −log₁₀ of the potency in nM as its label. Validation rows are drawn from its training rows."""
+    rows = read_target(options.target, files)
+    smiles, is_test = rows["smiles"].to_numpy(object), (rows["split"] == "test").to_numpy()
+    known = np.flatnonzero(~is_test)
+    validates = assign_groups(smiles[known], (1 - VALIDATION_SHARE, VALIDATION_SHARE), seed=0) == 1
+    split = Split(known[~validates], known[validates], np.flatnonzero(is_test))
+    task = Regression("graph", 1, "rmse", "mse", names=("y",), any_units=True)
+    dataset = molecule_dataset(options.target, smiles, rows[["y"]].to_numpy(np.float32), split, task)
+    return replace(dataset, subsets={"cliffs": np.flatnonzero(rows["cliff_mol"])}, official_validation=False)

@@ -88,7 +88,7 @@ def ogbn(name: str, options: DataOptions, files: RawFiles) -> Dataset:
 
 
 def year_classes(years: np.ndarray) -> np.ndarray:
-    """Five classes cut at the quantiles, each including its lower edge."""
+    """Cut the years into five classes at their quantiles. Each class includes its lower edge."""
     return np.searchsorted(np.quantile(years, np.arange(1, YEAR_CLASSES) / YEAR_CLASSES), years, side="right")
 
 

@@ -33,8 +33,10 @@ SPLIT_SEED = 42
 
 
 def pcqm4mv2(name: str, options: DataOptions, files: RawFiles) -> Dataset:
-    """The official test labels are secret. As in the S²GNN paper, random training molecules validate and the official
-    validation set is the test set."""
+    """Load PCQM4Mv2, whose test labels are secret.
+
+    As in the S²GNN paper, random training molecules validate, and the official validation set is the test set.
+    """
     folder = files.unpacked("pcqm4m-v2", PCQM4MV2, "pcqm4m-v2", md5=PCQM4MV2_MD5)
     table, split_path = folder / "raw" / "data.csv.gz", folder / "split_dict.pt"
     official = read_saved_arrays(split_path)

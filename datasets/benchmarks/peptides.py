@@ -53,7 +53,7 @@ def functional(name: str, options: DataOptions, files: RawFiles) -> Dataset:
 
 def structural(name: str, options: DataOptions, files: RawFiles) -> Dataset:
     def standardised(rows: pd.DataFrame) -> np.ndarray:
-        """Over all rows, with the sample deviation: the benchmark's MAE is defined on these."""
+        """Standardise over all rows with the sample deviation, which the benchmark's MAE is defined on."""
         targets = rows[SHAPE_TARGETS]
         return ((targets - targets.mean()) / targets.std()).to_numpy()
 

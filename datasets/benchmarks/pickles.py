@@ -25,7 +25,7 @@ class SparseFields:
 
 
 def _empty_array(*_: Any) -> np.ndarray:
-    """NumPy pickles an empty array and then its state. The array class itself could wrap raw bytes as objects."""
+    """Make the empty array that NumPy's pickles then fill. The array class itself could wrap raw bytes as objects."""
     return np.empty(0)
 
 
@@ -38,7 +38,7 @@ def _scalar(dtype: np.dtype, buffer: bytes) -> Any:
 
 
 def _storage(content: bytes) -> Any:
-    """PyTorch's own version of this unpickles its argument without restrictions."""
+    """Read a tensor's storage. PyTorch's own function would unpickle its argument without restrictions."""
     return torch.load(io.BytesIO(content), weights_only=True)
 
 
@@ -90,14 +90,14 @@ def read_array_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def read_object_array(path: Path) -> np.ndarray:
-    """A .npy file of Python objects, which is a pickle behind a header."""
+    """Read a .npy file of Python objects, which is a pickle behind a header."""
     with path.open("rb") as file:
         read_array_header(file)
         return _Unpickler(file, path).load()
 
 
 def read_saved_arrays(path: Path) -> Any:
-    """Tensors and NumPy integer arrays written by ``torch.save``."""
+    """Read the tensors and NumPy integer arrays that ``torch.save`` wrote."""
     rebuild = np.empty(0).__reduce__()[0]
     names = [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
     allowed: list[Any] = [*names, np.ndarray, np.dtype, np.dtypes.Int64DType, np.dtypes.Int32DType]

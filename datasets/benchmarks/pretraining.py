@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from rdkit import Chem, rdBase
 
-from zoo.datasets.benchmarks.moleculeace import read_target
-from zoo.datasets.benchmarks.moleculenet import ORIGINALS, molecule_dataset, read_set
+from zoo.datasets.benchmarks.moleculenet import ORIGINALS, molecule_dataset, read_set, read_target
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.fingerprints import environments
-from zoo.datasets.molecules import canonical_molecule
+from zoo.datasets.molecules import canonical_molecule, environments
 from zoo.datasets.options import PINNED_TARGETS, DataOptions
 from zoo.datasets.splits import assign_groups, split_of
 from zoo.datasets.tasks.base import Scores
@@ -36,14 +34,14 @@ class ComputedTargets(Regression):
 
 
 def _spellings(smiles: str) -> tuple[str, str, int]:
-    """The canonical SMILES, that of the largest fragment without stereochemistry, and the atoms; empty if refused."""
+    """Return the canonical SMILES, its largest fragment's without stereochemistry, and the atoms; empty if invalid."""
     if not (found := canonical_molecule(smiles)):
         return "", "", 0
     return found[1], max(Chem.MolToSmiles(found[0], isomericSmiles=False).split("."), key=len), found[0].GetNumAtoms()
 
 
 def corpus(files: RawFiles) -> np.ndarray:
-    """MoleculeACE's and the large OGB sets', less each molecule, stereoisomer or salt in any set's test part."""
+    """List the molecules of MoleculeACE and the large OGB sets, without any set's test molecules and their variants."""
     offered, tested = set[str](), set[str]()
     for target in PINNED_TARGETS:
         rows = read_target(target, files)
@@ -68,7 +66,7 @@ def corpus(files: RawFiles) -> np.ndarray:
 
 
 def computed_targets(smiles: np.ndarray) -> np.ndarray:
-    """RDKit's descriptors and the roots of the commonest Morgan environments' counts, standardised and clipped."""
+    """Compute RDKit's descriptors and the roots of the commonest Morgan counts, standardised and clipped."""
     found = concatenate(parallel_map(environments, smiles, len(smiles), "Descriptors"))
     _, positions, holders = np.unique(found["morgan_keys"], return_inverse=True, return_counts=True)
     columns = np.argsort(np.argsort(-holders, kind="stable"))[positions]

@@ -41,7 +41,7 @@ class RawFiles:
         check: Callable[[Path], object] | None = None,
         others: Mapping[str, str] | None = None,
     ) -> Path:
-        """The file `name`, or one of `also`. Without a known checksum, a download must pass `check`.
+        """Return the file `name`, or one of `also`. Without a known checksum, a download must pass `check`.
 
         `others` has the md5 sums of those of `also` that are published files of their own, by their names.
         """
@@ -64,7 +64,7 @@ class RawFiles:
         return path
 
     def unpacked(self, name: str, url: str, inner: str, *, md5: str | None = None, also: Sequence[str] = ()) -> Path:
-        """The folder `name`, or one of `also`: the folder `inner` of the archive at `url`."""
+        """Return the folder `name`, or one of `also`: the folder `inner` of the archive at `url`."""
 
         def fetch(staging: Path) -> Path:
             _extract(download(url, staging, md5 and f"md5:{md5}"), staging / "unpacked", url)
@@ -76,7 +76,7 @@ class RawFiles:
 
     @contextmanager
     def downloading(self, name: str) -> Iterator[None]:
-        """Around the downloads of one set, so that `is_unfinished` can tell if they broke off."""
+        """Mark a set's downloads as running, so that `is_unfinished` can tell if they broke off."""
         mark = self.folder / f".{name}.unfinished"
         if not is_offline():
             with writing_to(mark, "Point --data-dir or ZOO_DATA_DIR at a folder that you can write."):
@@ -95,7 +95,7 @@ class RawFiles:
             self.protocol_changes.append(UNOFFICIAL)
 
     def opened(self, path: Path) -> Path:
-        """Remember `path` as the place to name if reading fails."""
+        """Note `path` as the file to name if reading fails."""
         self._opened.append(path)
         return path
 

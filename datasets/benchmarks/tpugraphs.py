@@ -73,7 +73,7 @@ def _folder(collection: str, part: str) -> str:
 
 
 def _list(collections: list[str], files: RawFiles) -> list[GraphFile]:
-    """The files at hand, training ones first. A user's own selection of files starts no download."""
+    """List the files on disk, training ones first. A user's own selection of files starts no download."""
 
     def present(collection: str, part: str) -> list[Path]:
         roots = (files.folder / root / _folder(collection, part) for root in ("tpugraphs", "tpugraphs/npz_all"))
@@ -166,7 +166,7 @@ def _read(file: GraphFile, max_configs: int) -> Iterator[Piece]:
 
 
 def subsample(runtimes: np.ndarray, count: int) -> np.ndarray:
-    """The fastest and the slowest configurations, and of the rest a random choice that leans to fast ones."""
+    """Keep the fastest and the slowest configurations, and a random sample of the others that favours fast ones."""
     if len(runtimes) <= count:
         return np.arange(len(runtimes))
     order = np.argsort(runtimes, kind="stable")
@@ -176,7 +176,7 @@ def subsample(runtimes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _read_rows(path: Path, key: str, chosen: np.ndarray, dtype: type) -> np.ndarray:
-    """Some rows of a deflated array, which can inflate to gigabytes and is never held whole."""
+    """Read some rows of a deflated array, which can inflate to gigabytes and is never held whole."""
     with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as stream:
         (count, *row_shape), fortran_order, stored = read_array_header(stream)
         if fortran_order or chosen.max() >= count:

@@ -112,7 +112,7 @@ def _folded(names: Iterable[str]) -> pd.Index:
 
 
 def find_names(known: pd.Index, names: np.ndarray) -> np.ndarray:
-    """Return the place of each name among the `known`, or −1. OSLO is Oslo and 101.0 is 101, unless both are known."""
+    """Return the index of each name among the `known`, or −1. OSLO is Oslo and 101.0 is 101, unless both are known."""
     found = known.get_indexer(pd.Index(names, dtype=object))
     if (found < 0).any():
         folded = _folded(known)

@@ -89,7 +89,7 @@ def follow_direction(problem: CustomProblem, edge_columns: Sequence[Column]) -> 
 def _direction_of_relations(
     problem: CustomProblem, types: Types, keys: np.ndarray, needed_by: str | None
 ) -> tuple[bool, str]:
-    """Go by the relations within one type. Between two types, both ways are told apart anyway."""
+    """Decide the direction from the relations within one type. Between two types, both ways are told apart anyway."""
     within = {number: found for number, found in enumerate(types.schema.relations) if found.source == found.target}
     if not within:
         return False, "as the types tell the two ends of each apart"

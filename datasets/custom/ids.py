@@ -23,7 +23,7 @@ def ids_of(table: Table, columns: Sequence[str]) -> pd.Index:
 
 
 def find_ids(ids: pd.Index, wanted: pd.Index) -> np.ndarray:
-    """Return the place of each `wanted` id, or −1. 22.0 and 22 are the same node, unless a node has the very name."""
+    """Return the index of each `wanted` id, or −1. 22.0 and 22 are the same node, unless a node has the very name."""
     found = ids.get_indexer(wanted)
     if (found < 0).any():
         bare = _bare(ids)
@@ -42,7 +42,7 @@ def find_rows(nodes: Table, id_column: str, table: Table, column: str) -> np.nda
 
 
 def headerless_edges(first_row: list[str], ids: Iterable[str], options: CustomOptions) -> list[str] | None:
-    """Name the columns of a file that starts with two of the `ids`. The others go by their places."""
+    """Name the columns of a file that starts with two of the `ids`. The others go by their positions."""
     if len(first_row) < 2 or not set(map(without_decimals, ids)).issuperset(map(without_decimals, first_row[:2])):
         return None
     return [options.source, options.target, *map(str, range(3, len(first_row) + 1))]

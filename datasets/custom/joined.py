@@ -20,7 +20,7 @@ def given_name(column: str) -> str:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JoinedTable(Table):
-    """Its `frame` has the columns that the parts share, such as the ids. A line is a row's place among all parts' rows.
+    """Its `frame` has the columns that the parts share, such as the ids. A line is a row's index among all parts' rows.
 
     Any other column stays in its part, under a name such as ``movie.budget``, and is read from `part_with`.
     """

@@ -24,7 +24,7 @@ def group_molecules(problem: CustomProblem) -> CustomProblem:
         return problem
     if options.split_by == "random" or dataset.times is not None:
         return problem.with_dataset(groups=keys)
-    from zoo.datasets.scaffolds import series  # imports RDKit
+    from zoo.datasets.molecules import series  # imports RDKit
 
     groups = series(dataset.smiles)
     sizes = pd.Series(groups[problem.strata >= 0]).value_counts()

@@ -1,7 +1,7 @@
 """Putting training data in an order that follows from its content.
 
-Dropout, batches and folds go by the place of a row. In this order, the same graph trains to the same model however its
-rows were sorted or its ids were named.
+Dropout, batches and folds go by the position of a row. In this order, the same graph trains to the same model however
+its rows were sorted or its ids were named.
 """
 
 from dataclasses import replace

@@ -133,7 +133,7 @@ class CustomPreprocessor(Preprocessor):
         return {key.removeprefix(f"{side} "): self.projections[key] for key in keys}
 
     def _sources(self, side: Side) -> list[str]:
-        """A column of a matrix is named as ``matrix[3]``, a word as ``about[great]``, and a topic as ``about[]``."""
+        """Name each feature's source, as ``matrix[3]``, ``about[great]`` for a word or ``about[]`` for a topic."""
         columns = getattr(self, side)
         names = [column.name for column in columns for _ in column.feature_names]
         words = {column.name: column.words for column in columns}

@@ -145,7 +145,7 @@ class CustomProblem(Problem):
         return self.digest if is_unnamed(self.name) or self.dataset.is_custom else None
 
     def has_digest(self, stored: str | None) -> bool:
-        """Formats 1 and 2 hashed the encoded data, and their models read no summaries of the edges."""
+        """Also accept the hash of the encoded data that formats 1 and 2 stored. Their models read no edge summaries."""
         if stored == self.custom_digest or not self.dataset.is_custom:
             return stored == self.custom_digest
         preprocessor = encode(self)[0]

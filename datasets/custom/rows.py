@@ -31,7 +31,7 @@ FEWEST_FOR_MRR = 50
 
 
 def nodes_in_time(dataset: Dataset, edge_times: np.ndarray | None, known: np.ndarray | None) -> ContextDataset:
-    """An edge comes no earlier than its ends. A node without a time has always been there, and is predicted last."""
+    """Give nodes and edges their times. An edge is no earlier than its ends, and an untimed node was always there."""
     assert dataset.times is not None
     ends = np.stack(dataset.graphs.edges())
     latest = np.nan_to_num(dataset.times, nan=-np.inf, neginf=-np.inf)[ends].max(0)

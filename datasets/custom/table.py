@@ -32,7 +32,7 @@ class Part(NamedTuple):
     """Marks its rows among all. They are in the same order."""
 
     def spread(self, values: np.ndarray, fill: Any) -> np.ndarray:
-        """Give the values of its own rows their places among all rows."""
+        """Scatter the values of this table's rows into an array over the rows of all tables."""
         if len(values) == len(self.in_table):
             return values
         whole = np.full((len(self.in_table), *values.shape[1:]), fill, values.dtype)
@@ -221,7 +221,7 @@ class Table:
         return usual
 
     def require(self, holds: np.ndarray, column: str, reason: str) -> None:
-        """Refuse the first row for which `holds` is false, with its place, its value and the `reason`."""
+        """Refuse the first row for which `holds` is false, with its line, its value and the `reason`."""
         if not holds.all():
             row = holds.argmin()
             value = self.rows(slice(row, row + 1)).names(column)[0]

@@ -21,7 +21,7 @@ LEAST_SHARED = 0.4
 
 
 def is_free_text(codes: np.ndarray, cells: np.ndarray) -> bool:
-    """Text seldom repeats as a whole, as categories do, and its words repeat, as those of ids and names do not."""
+    """Tell free text from categories, which repeat as a whole, and from ids, whose words do not repeat."""
     counts = np.bincount(codes, minlength=len(cells))[cells != ""]
     sample = np.sort(cells[cells != ""])[:: 1 + len(counts) // SAMPLED_CELLS]
     words = [set(_PLAIN_WORD.findall(cell.lower())) for cell in sample]

@@ -21,7 +21,7 @@ MOST_ATTEMPTS = 10_000
 
 
 def generate(job: tuple[Callable[..., Piece], tuple[int, ...], tuple[Any, ...]]) -> Piece:
-    """Each graph has a seed of its own, so a larger set starts with the graphs of a smaller one."""
+    """Generate graphs, each from its own seed, so that a larger set starts with the graphs of a smaller one."""
     function, seed, arguments = job
     return function(np.random.default_rng(seed), *arguments)
 
@@ -38,7 +38,7 @@ def _revealing_one_per_class(rng: Generator, labels: np.ndarray, edges: tuple[np
 
 
 def lr_cluster(rng: Generator, cluster_nodes: Range) -> Piece:
-    """Points around six centres, each linked to its 1 to 9 nearest. The label is the nearest centre."""
+    """Draw points around six centres, and link each to its 1 to 9 nearest. The label is the nearest centre."""
     for _ in range(MOST_ATTEMPTS):
         centres = rng.uniform(-10, 10, (CLUSTERS, 2))
         points = rng.permutation(np.repeat(centres, _draw(rng, cluster_nodes, CLUSTERS), axis=0))
@@ -74,7 +74,7 @@ def recall(rng: Generator, vocabulary: int, lengths: Range, used_tokens: int | N
 
 
 def _random_tree(rng: Generator, size: int) -> np.ndarray:
-    """The parents of nodes 0 to size − 2 in a uniform labelled tree rooted at the last node, from a Prüfer sequence."""
+    """Draw a uniform labelled tree from a Prüfer sequence. Return the parents of all nodes but the last, its root."""
     code = [*rng.integers(size, size=size - 2).tolist(), size - 1]
     children = np.bincount(code, minlength=size).tolist()
     parents, leaf = np.empty(size - 1, np.int64), children.index(0)
@@ -91,7 +91,7 @@ def _random_tree(rng: Generator, size: int) -> np.ndarray:
 
 
 def distance(rng: Generator, nodes: Range, shortcuts: bool) -> Piece:
-    """A tree directed away from its source. `shortcuts` makes it a DAG. The target is each node's distance."""
+    """Draw a tree directed away from its source, or with `shortcuts` a DAG. The target is each node's distance."""
     size = int(_draw(rng, nodes))
     root, sources, targets = size - 1, _random_tree(rng, size), np.arange(size - 1)
 
@@ -113,7 +113,7 @@ def distance(rng: Generator, nodes: Range, shortcuts: bool) -> Piece:
 
 
 def over_squashing(rng: Generator, size: int, ring: bool, label: int) -> Piece:
-    """A ring, or a clique with a tail. The marked node must tell the class of the farthest one."""
+    """Make a ring, or a clique with a tail. The marked node must tell the class of the farthest one."""
     if ring:
         far, sources, targets = size // 2, np.arange(size), (np.arange(size) + 1) % size
     else:

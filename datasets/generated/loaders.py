@@ -138,7 +138,7 @@ def over_squashing(name: str, options: kinds.OverSquashingOptions, files: RawFil
 
 
 def dsbm(name: str, options: kinds.DSBMOptions, files: RawFiles) -> Dataset:
-    """The ordered directed block model of Zhang et al. (2021). Its one feature is noise."""
+    """Generate the ordered directed block model of Zhang et al. (2021). Its one feature is noise."""
     labels = np.repeat(np.arange(options.clusters), options.cluster_nodes)
     size, rng = len(labels), np.random.default_rng(options.seed)
     expected_edges = size * options.cluster_nodes * (options.inside + (options.clusters - 1) * options.between) / 2

@@ -38,7 +38,7 @@ def energies(spins: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 
 def states(kernel: np.ndarray, temperature: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Wolff's cluster algorithm, with a state after every `size` clusters."""
+    """Sample spin states with Wolff's cluster algorithm, one after every `size` clusters."""
     size, spins = len(kernel), rng.choice([-1, 1], kernel.size)
     cumulative, partners = np.cumsum(kernel) / kernel.sum(), 2 * kernel.sum() / temperature
     for cluster in count(1):

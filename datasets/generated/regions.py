@@ -16,7 +16,8 @@ FEATURES = 16
 
 
 def regions(name: str, options: RegionsOptions, files: RawFiles) -> Dataset:
-    """Nodes on a square lattice, each linked to a few random ones nearby. The class is the nearest of some centres.
+    """Put nodes on a square lattice, and link each to a few random ones nearby. The class is the nearest of some
+    centres.
 
     A node's features are unit noise around its class's mean, and the means are so close that a few hops cannot tell
     them apart. Ids say nothing of positions.

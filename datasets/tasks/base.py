@@ -57,8 +57,8 @@ def _checked_loss(function: Callable[[Tensor, Any], Any], outputs: Tensor, targe
 class Task:
     """What is predicted, and how it is trained and scored.
 
-    A new kind sets `kind`, `losses` and `metric_names`, and implements `loss`, `scores` and `constant_answer`. Other code
-    reads the traits below, and never the kind's name.
+    A new kind sets `kind`, `losses` and `metric_names`, and implements `loss`, `scores` and `constant_answer`.
+    Other code reads the traits below, and never the kind's name.
     """
 
     level: Level
@@ -141,11 +141,11 @@ class Task:
         return ("prediction",) if self.out_dim == 1 else self.names or tuple(f"target_{i}" for i in range(self.out_dim))
 
     def chosen_loss(self, setting: str) -> str:
-        """The loss that ``train.loss`` means."""
+        """Return the loss that ``train.loss`` means."""
         return self.default_loss if setting == "auto" else setting
 
     def loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
-        """The mean loss, which is 0 if nothing is labelled, and the number of terms in it."""
+        """Return the mean loss, which is 0 if nothing is labelled, and the number of terms in it."""
         raise NotImplementedError
 
     def training_loss(self, outputs: Tensor, targets: Any, kind: str) -> tuple[Tensor, Tensor]:
@@ -171,15 +171,15 @@ class Task:
         return self.metric if self.user_metric is None else self.user_metric.name
 
     def collect(self, outputs: Tensor, targets: Any) -> dict[str, np.ndarray]:
-        """What the metrics need of one batch. Metrics see all batches joined, never one batch alone."""
+        """Return what the metrics need of one batch. They get all batches joined, never one alone."""
         return {"outputs": outputs.cpu().numpy(), "labels": targets.cpu().numpy()}
 
     def scores(self, collected: Arrays) -> Scores:
-        """The official metric and its companions; None where one is undefined."""
+        """Compute the official metric and its companions. One that is undefined is None."""
         raise NotImplementedError
 
     def constant_answer(self, labels: np.ndarray) -> np.ndarray:
-        """What `scores` takes as one item's output, if all get the one that suits these `labels` best."""
+        """Return the one output for all items that suits these `labels` best, in the form that `scores` takes."""
         raise NotImplementedError
 
     @property

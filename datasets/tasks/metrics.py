@@ -1,4 +1,4 @@
-"""Official metrics of one target over a whole split. scikit-learn is imported on use, as it takes a second."""
+"""Official metrics and their margins of error. scikit-learn is imported on use, as it takes a second."""
 
 import functools
 import warnings
@@ -12,6 +12,7 @@ LOWER_IS_BETTER = {"mae", "rmse", "log-mse", "top5-slowdown"}
 CHOOSING = "(choosing)"
 """The score of a user's own metric, with the sign that makes higher better."""
 Metric = Callable[[np.ndarray, np.ndarray], float | None]
+CONFIDENCE = 0.95
 
 
 def oriented(metric: str, score: float) -> float:
@@ -36,7 +37,7 @@ def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float | None:
 
 
 def balanced_accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
-    """The mean recall of the classes that occur in the labels."""
+    """Return the mean recall of the classes that occur in the labels."""
     from sklearn.metrics import recall_score
 
     return float(recall_score(labels, predictions, labels=np.unique(labels), average="macro"))
@@ -78,7 +79,7 @@ def root_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | 
 
 
 def log_mean_squared_error(labels: np.ndarray, outputs: np.ndarray) -> float | None:
-    """To the base 10."""
+    """Return the logarithm of the mean squared error, to the base 10."""
     error = root_mean_squared_error(labels, outputs)
     return None if error is None else 2 * float(np.log10(max(error, 1e-30)))
 
@@ -115,3 +116,30 @@ OF_VALUES: dict[str, Metric] = {
     "log-mse": log_mean_squared_error,
     "r2": r2,
 }
+
+
+def student_margin(samples: np.ndarray, confidence: float = CONFIDENCE) -> float | None:
+    """Return half the width of Student's interval for the mean, if there are enough finite samples for one."""
+    from scipy import special
+
+    samples = samples[np.isfinite(samples)]
+    if len(samples) < 2:
+        return None
+    return float(special.stdtrit(len(samples) - 1, (1 + confidence) / 2) * samples.std(ddof=1) / len(samples) ** 0.5)
+
+
+def bounded_margin(margin: float, score: float, count: int) -> float:
+    """Widen the margin of a score between 0 and 1 by what its `count` items may have missed.
+
+    A sample's spread says nothing of a kind of item that it lacks, so a perfect score would have a margin of 0. Such
+    items may be a share of up to 1 − 0.025^(1/count), which is Clopper and Pearson's bound.
+    """
+    unseen = 1 - ((1 - CONFIDENCE) / 2) ** (1 / max(count, 1))
+    return float(np.hypot(margin, unseen * max(score, 1 - score)))
+
+
+def margin_of_mean(values: np.ndarray) -> float | None:
+    """Return the margin of error of the mean of some values between 0 and 1."""
+    if not len(values):
+        return None
+    return bounded_margin(student_margin(values.astype(float)) or 0.0, float(values.mean()), len(values))

@@ -29,7 +29,7 @@ class Pairs(TensorContainer):
 
 
 def reciprocal_ranks(scores: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> list[float]:
-    """One graph's mean 1/rank: among all nodes, without the head's other true tails, and without the head too.
+    """Return one graph's mean 1/rank: among all nodes, without the head's other true tails, and without the head too.
 
     A tie counts as half a loss, so a model with constant scores gains nothing from the order of the nodes.
     """
@@ -101,7 +101,7 @@ class ConfigRanking(Task):
         return {name: column.flatten().cpu().numpy() for name, column in columns.items()}
 
     def by_graph(self, collected: Arrays) -> Iterable[tuple[int, np.ndarray, np.ndarray, int]]:
-        """Each graph's id, scores, runtimes and number of distinct configurations."""
+        """Return each graph's id, scores, runtimes and number of distinct configurations."""
         order = np.argsort(collected["graphs"], kind="stable")
         ids, starts = np.unique(collected["graphs"][order], return_index=True)
         for graph, rows in zip(ids, np.split(order, starts[1:]), strict=False):

@@ -26,7 +26,7 @@ from zoo.runs.experiment import Devices, Experiment
 from zoo.spectral.eigen import decompose
 from zoo.spectral.fractional import DatasetFactors, Factorisation
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.trainers.loop import Trainer
 from zoo.trainers.source import feed
 from zoo.utils.paths import cache_folder

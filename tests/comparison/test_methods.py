@@ -13,10 +13,10 @@ from tests.runs import labelled_graph
 from zoo.automl.baselines import boosting, kernel, propagation, trees
 from zoo.automl.baselines.features import Fingerprints, feature_table
 from zoo.automl.predictors.calibration import Calibration, kept_errors, measure_coverage
+from zoo.automl.search.candidates import Estimate, jackknife
 from zoo.automl.search.combinations import greedy_weights
-from zoo.automl.search.intervals import Estimate, jackknife
 from zoo.datasets.custom.options import CustomOptions
-from zoo.datasets.fingerprints import FOLDED
+from zoo.datasets.molecules import FOLDED
 from zoo.datasets.tasks.kinds import task_class
 
 

@@ -205,7 +205,7 @@ def test_a_tar_is_unpacked_without_following_its_links(serve, tmp_path):
 def test_another_file_fails_its_checksum_or_else_its_shapes(serve, tmp_path, monkeypatch, name, reason):
     upstream.platonov(tmp_path / "server", name)
     url = serve(whole((tmp_path / f"server/heterophilous-graphs/{name}.npz").read_bytes()))
-    monkeypatch.setattr("zoo.datasets.benchmarks.heterophily.PLATONOV", url)
+    monkeypatch.setattr("zoo.datasets.benchmarks.nodes.PLATONOV", url)
     with pytest.raises(zoo.ZooError, match=reason):
         zoo.load_dataset(name, data_dir=tmp_path / "data")
 
@@ -251,6 +251,6 @@ def test_nothing_in_the_package_unpickles_freely():
     ]
     assert len(sources) > 50
     # These read only what the same command has sent to or got from its workers.
-    allowed = {"weights_only=False": [], "allow_pickle=True": [], "pickle.load": ["parcels", "screening", "worker"]}
+    allowed = {"weights_only=False": [], "allow_pickle=True": [], "pickle.load": ["pool", "screening"]}
     for words, names in allowed.items():
         assert sorted(path.stem for path in sources if words in path.read_text(encoding="utf-8")) == names

@@ -11,7 +11,7 @@ from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.classification import Classification, MultiLabel
 from zoo.datasets.tasks.ranking import ConfigRanking, Runtimes, reciprocal_ranks
 from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import score
+from zoo.trainers.source import score
 
 
 def scores(task, *batches):

@@ -94,9 +94,9 @@ class Alarm:
     ("spoil", "message"),
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "cut short"),
-        (lambda path: path.write_text("<!DOCTYPE html><p>Sign in"), "a web page"),
-        (lambda path: path.write_bytes(pickle.dumps(Alarm())), "a pickle"),
-        (lambda path: torch.save(Alarm(), path), "a pickle"),
+        (lambda path: path.write_text("<!DOCTYPE html><p>Sign in"), "not a safetensors"),
+        (lambda path: path.write_bytes(pickle.dumps(Alarm())), "not a safetensors"),
+        (lambda path: torch.save(Alarm(), path), "not a safetensors"),
         (Path.unlink, "Cannot (download|fetch)"),
     ],
 )

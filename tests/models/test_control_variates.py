@@ -12,7 +12,7 @@ from zoo.nn.prepared.affine import AffineSums
 from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.nn.prepared.control_variates import ControlVariates
 from zoo.nn.prepared.preprocessing import Preprocessed
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 
 GLOBAL = [
     ("s2gcn", {"k": 6}),
@@ -122,7 +122,7 @@ def test_the_exact_pass_normalises_as_a_step_on_the_whole_graph_does(name, chunk
 @pytest.mark.parametrize(("epochs", "passes"), [(1, 3), (8, 16), (16, 16)])
 def test_a_short_run_renews_its_sums_within_an_epoch(epochs, passes, monkeypatch):
     set_exact_sums, calls = ControlVariates.set_exact_sums, []
-    monkeypatch.setattr(ControlVariates, "remember", lambda *given: calls.append(set_exact_sums(*given)))
+    monkeypatch.setattr(ControlVariates, "set_exact_sums", lambda *given: calls.append(set_exact_sums(*given)))
     monkeypatch.setattr("zoo.trainers.sampled.STEPS_BETWEEN_PASSES", 1)
     zoo.train("s2gcn", labelled_graph(), recipe="plain", settings=SMALL | MODES["neighbor"] | {"train.epochs": epochs})
     assert len(calls) == passes

@@ -35,13 +35,6 @@ def test_without_a_head_the_last_layer_is_replaced():
     assert torch.equal(model.body.blocks[1].spatial.convolution.weight, kept)
 
 
-def test_weights_that_a_user_saved_with_the_first_release_load():
-    for module in zoo.create_model("s2gcn", 3, 2, filter="attention"), zoo.nn.SpectralLayer(8, filter="attention"):
-        old = {key.replace("eigenvalues.", "slots."): value + 1 for key, value in module.state_dict().items()}
-        module.load_state_dict(old)
-        torch.testing.assert_close(list(module.state_dict().values()), list(old.values()))
-
-
 @pytest.mark.parametrize("name", zoo.list_models())
 def test_torch_func_takes_a_dgl_graph_as_it_is(name):
     model, x = zoo.create_model(name, 3, 2, hidden=8).double().eval(), torch.randn(14, 3).double().requires_grad_()

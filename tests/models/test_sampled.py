@@ -12,7 +12,7 @@ from zoo.graph.packed import PackedGraphs
 from zoo.graph.sampling import metis_parts
 from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 
 SPATIAL = [
     *((name, {}) for name in ["gcn", "gat", "sage", "gatedgcn", "dirgcn", "mlp", "gine", "dir-gnn"]),

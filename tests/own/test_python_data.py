@@ -13,7 +13,7 @@ from tests.runs import labelled_graph
 from zoo.datasets.benchmarks.moleculenet import read_set
 from zoo.datasets.benchmarks.raw import RawFiles
 from zoo.datasets.custom.options import CustomOptions
-from zoo.datasets.scaffolds import scaffolds
+from zoo.datasets.molecules import scaffolds
 from zoo.datasets.splits import scaffold_parts
 
 

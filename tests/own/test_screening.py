@@ -16,8 +16,7 @@ from tests.training.second_device import second_device
 from zoo.automl.baselines import features
 from zoo.automl.predictors import screening
 from zoo.automl.predictors.models import MeanPredictor
-from zoo.datasets.fingerprints import fingerprints
-from zoo.datasets.molecules import molecule_graph
+from zoo.datasets.molecules import fingerprints, molecule_graph
 from zoo.spectral import eigen
 
 PEPTIDES = "s2gcn.peptides-func"

@@ -11,7 +11,7 @@ import torch
 import zoo
 from tests.own_files import load, save, tables
 from tests.runs import labelled_graph
-from zoo.automl.search.intervals import Estimate
+from zoo.automl.search.candidates import Estimate
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.read import read_problem
 

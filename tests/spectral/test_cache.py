@@ -6,8 +6,7 @@ import torch
 from tests.graphs import assert_close, graph_of, path
 from zoo.graph.packed import PackedGraphs
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.per_graph import PerGraph
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import PerGraph, Placement
 from zoo.spectral.spectrum import DatasetSpectra
 
 

@@ -87,7 +87,7 @@ def test_two_ranks_add_a_seed_with_the_steps_of_one(folder, doubled):
 def test_ranks_get_about_as_many_nodes(count):
     sizes = np.random.default_rng(count).integers(8, 450, 200)
     source = Mock(**{"context.ranks.count": count, "context.dataset.graphs.sizes": sizes})
-    shares = BatchSource.assign_folds(source, np.arange(200))
+    shares = BatchSource.assign_to_ranks(source, np.arange(200))
     assert sorted(np.concatenate(shares)) == list(range(200))
     assert np.ptp([sizes[share].sum() for share in shares]) <= sizes.max()
 

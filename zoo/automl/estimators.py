@@ -83,7 +83,7 @@ class _GraphEstimator(BaseEstimator):
 
     @contextmanager
     def _speaking(self) -> Iterator[None]:
-        """Unless it is verbose, drop the notes, and turn the zoo's warnings into Python's."""
+        """Drop the notes unless it is verbose, and turn the zoo's warnings into Python's."""
         printed = io.StringIO()
         with nullcontext() if self.verbose else redirect_stderr(printed):
             yield

@@ -29,7 +29,7 @@ from zoo.runs.learners import Fit, Folds, Learner
 from zoo.runs.predictors.card import Card
 from zoo.trainers.callbacks import Callback
 from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import score
+from zoo.trainers.source import score
 from zoo.trainers.state import Position
 from zoo.utils.cache import digest
 from zoo.utils.devices import memory_advice

@@ -76,7 +76,7 @@ def make_app() -> typer.Typer:
 
 
 def _refuse_repeats(arguments: Sequence[str]) -> None:
-    """The last of a repeated flag would win in silence, and the score be another experiment's than was meant."""
+    """Refuse a flag that is given twice, as its last value would silently win."""
     words = [
         word for argument in arguments for word in (argument.split("=", 1) if argument[:2] == "--" else [argument])
     ]

@@ -147,7 +147,7 @@ def parse_reading(pairs: Columns, directed: bool | None, keys: Keys) -> dict[str
 
 
 def load_plugins(paths: list[Path] | None) -> tuple[str, ...]:
-    """Returns the paths as a result records them."""
+    """Run the plugin files, and return their paths as a result records them."""
     for path in dict.fromkeys(paths or ()):
         load_file(path)
     return tuple(map(str, paths or ()))

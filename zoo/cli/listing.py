@@ -106,7 +106,7 @@ def leaderboard(
 ) -> None:
     """Rank the shipped results and your own, per dataset and protocol, beside published scores."""
     from zoo.datasets.catalog import data_options
-    from zoo.report import pages, submission, tables
+    from zoo.report import submission, tables
     from zoo.report.boards import main_results, make_boards, shipped_results
     from zoo.report.suites import as_latex, suite_tables
     from zoo.runs.result import results_under
@@ -132,7 +132,7 @@ def leaderboard(
             "table": tables.as_table,
             "markdown": tables.as_markdown,
             "json": tables.as_json,
-            "html": pages.leaderboard_page,
+            "html": tables.leaderboard_page,
         }
         text = tables.as_csv(boards) if form == Format.csv else texts[form](boards, suites)
     else:

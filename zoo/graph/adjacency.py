@@ -1,4 +1,7 @@
-"""An adjacency matrix on a device, and the primitives of message passing. Features are [nodes, ..., channels]."""
+"""An adjacency on a device, the primitives of message passing, and sums over all nodes.
+
+Features have the shape [nodes, ..., channels].
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from zoo.graph.kernels.block_diagonal import BlockDiagonal
 from zoo.graph.kernels.sparse import CSR, SparseMatrix, gather, product, segment_sum
 from zoo.graph.matrices import entry_rows, with_data
 
@@ -20,7 +24,7 @@ class Adjacency(SparseMatrix):
     def of(
         cls, matrix: sparse.csr_array, *, symmetric: bool = False, edgewise: bool = False, gradients: bool = True
     ) -> Self:
-        """An `edgewise` adjacency also serves layers that compute a value per edge."""
+        """Convert a matrix. An `edgewise` adjacency also serves layers that compute a value per edge."""
         rows = CSR.of(matrix)
         targets = torch.from_numpy(entry_rows(matrix)) if edgewise else None
         if not gradients:
@@ -33,7 +37,7 @@ class Adjacency(SparseMatrix):
 
     @classmethod
     def of_segments(cls, sizes: np.ndarray, weights: np.ndarray) -> Self:
-        """Row g sums the g-th run of `sizes` consecutive items, each times its weight."""
+        """Make the matrix whose row g sums the g-th run of `sizes` consecutive items, each times its weight."""
         offsets = np.concatenate([[0], np.cumsum(sizes)])
         matrix = sparse.csr_array((weights, np.arange(len(weights)), offsets), (len(sizes), len(weights)), copy=True)
         matrix.eliminate_zeros()
@@ -53,18 +57,37 @@ def aggregate(adjacency: Adjacency, x: Tensor, weights: Tensor | None = None) ->
 
 
 def at_sources(adjacency: Adjacency, x: Tensor) -> Tensor:
-    """For each edge, its source's row of `x`."""
+    """Return for each edge its source's row of `x`."""
     offsets = None if adjacency.transpose is None else adjacency.transpose.offsets
     return gather(x, adjacency.rows.columns, offsets, adjacency.transposed_order)
 
 
 def at_targets(adjacency: Adjacency, x: Tensor) -> Tensor:
-    """For each edge, its target's row of `x`."""
+    """Return for each edge its target's row of `x`."""
     assert adjacency.targets is not None
     return gather(x, adjacency.targets, adjacency.rows.offsets)
 
 
 def sum_incoming(adjacency: Adjacency, on_edges: Tensor) -> Tensor:
-    """For each target, the sum of `on_edges` over its edges."""
+    """Sum `on_edges` over the incoming edges of each target."""
     assert adjacency.targets is not None
     return segment_sum(on_edges, adjacency.targets, adjacency.rows.offsets)
+
+
+class NodeSums:
+    """Takes the sums over the nodes in hand, which is exact where those are all."""
+
+    def project(self, basis: BlockDiagonal, z: Tensor) -> Tensor:
+        """Bᵀ Z for the rows of a [nodes, columns] basis B and of Z, [nodes, ..., channels]."""
+        return basis.transposed_times(z)
+
+    def share(self, basis: BlockDiagonal, z: Tensor, first: bool) -> Tensor:
+        """Return one chunk's term of `project` over a graph in chunks."""
+        return basis.transposed_times(z)
+
+    def total(self, z: Tensor, size: Tensor) -> Tensor:
+        """[1, ..., channels]: the sum of Z over one graph of `size` nodes, from the rows in hand."""
+        return z.mean(0, keepdim=True) * size
+
+
+EXACT = NodeSums()

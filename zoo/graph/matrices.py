@@ -9,7 +9,7 @@ Direction = Literal["forward", "reverse", "undirected", "sum"]
 
 
 def with_data(matrix: sparse.csr_array, data: np.ndarray) -> sparse.csr_array:
-    """The same entries with other values."""
+    """Return the same entries with other values."""
     return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
@@ -26,13 +26,13 @@ def is_symmetric(matrix: sparse.csr_array) -> bool:
 
 
 def symmetrised(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Every edge both ways, weighing the mean over the directions that exist."""
+    """Add each edge's reverse. Its weight is the mean over the directions that exist."""
     total, ones = (matrix + matrix.T).tocsr(), pattern(matrix)
     return with_data(total, total.data / (ones + ones.T).tocsr().data)
 
 
 def directed(matrix: sparse.csr_array, direction: Direction, symmetric: bool) -> tuple[sparse.csr_array, bool]:
-    """The adjacency that a model's `direction` asks for, and whether it is known to be symmetric."""
+    """Return the adjacency that a model's `direction` asks for, and whether it is known to be symmetric."""
     if direction == "sum":
         return (matrix + matrix.T).tocsr(), True
     if symmetric or direction == "forward":
@@ -41,7 +41,7 @@ def directed(matrix: sparse.csr_array, direction: Direction, symmetric: bool) ->
 
 
 def split_loops(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
-    """The matrix without self-loops, and their weights with 1 for every node that has none."""
+    """Return the matrix without self-loops, and their weights with 1 for every node that has none."""
     diagonal = matrix.diagonal()
     if diagonal.any():
         matrix = (matrix - sparse.diags_array(diagonal)).tocsr()
@@ -84,10 +84,10 @@ def edge_averaging(matrix: sparse.csr_array, sources: np.ndarray, targets: np.nd
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
-    """Where each run starts, from the runs' lengths."""
+    """Return where each run of consecutive items starts, from the runs' lengths."""
     return np.cumsum(counts, dtype=np.int64) - counts
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The concatenation of ``arange(start, start + count)``."""
+    """Return the concatenation of ``arange(start, start + count)``."""
     return np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum())

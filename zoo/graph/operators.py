@@ -13,13 +13,13 @@ Loops = Literal["keep", "add", "remove"]
 
 
 class Normalisation(NamedTuple):
-    """Which matrix a layer gathers with. Entry (v, u) of A is the weight of the edge u→v."""
+    """Which matrix a layer aggregates with. Entry (v, u) of A is the weight of the edge u→v."""
 
     norm: Norm = "none"
     """A, D_in^{-1/2} A D_out^{-1/2}, D_in^{-1} A, or D_out^{-1/2} A D_out^{-1/2}."""
     self_loops: Loops = "keep"
     reverse: bool = False
-    """Take Aᵀ for A, so that a node gathers from its successors."""
+    """Take Aᵀ for A, so that a node aggregates its successors."""
     edgewise: bool = False
     direction: Direction | None = None
     """How A is made from the edges, if not as the model says."""
@@ -56,7 +56,7 @@ class Operator:
         return cls(scaled(matrix, rows, columns), None if loops is None else loops * rows * columns, symmetric)
 
     def rows(self, start: int, stop: int) -> sparse.csr_array:
-        """Rows `start` to `stop` with their loops."""
+        """Return the rows `start` to `stop`, with their self-loops."""
         rows = self.neighbours if stop - start == self.neighbours.shape[0] else self.neighbours[start:stop]
         if self.loops is None:
             return rows
@@ -64,7 +64,7 @@ class Operator:
         return rows + sparse.csr_array((self.loops[start:stop], steps[:-1] + start, steps), shape=rows.shape)
 
     def restricted(self, nodes: np.ndarray) -> "Operator":
-        """The entries among `nodes`. What is left of a row is scaled up to the row's whole sum."""
+        """Restrict it to `nodes`, with each row rescaled to its original sum."""
         rows = self.neighbours[nodes]
         kept = rows[:, nodes]
         boost = rows.sum(axis=1) * inverse_power(kept.sum(axis=1), 1)

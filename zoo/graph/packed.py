@@ -104,7 +104,7 @@ class PackedGraphs:
         return PackedGraphs(self.sizes[ids], starts_of(counts), counts, *ends, weights, marked, self.symmetric, types)
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Sources and targets in the disjoint union of the graphs."""
+        """Return the sources and the targets in the disjoint union of the graphs."""
         rows = self.edge_rows()
         if len(self) == 1:
             return self.sources[rows], self.targets[rows]
@@ -114,7 +114,7 @@ class PackedGraphs:
     def with_edges(
         self, sources: np.ndarray, targets: np.ndarray, rows: np.ndarray, nodes: np.ndarray | slice = slice(None)
     ) -> Self:
-        """Other edges, which are given in the disjoint union and in the order of their graphs.
+        """Replace the edges. The new ones are given in the disjoint union and in the order of their graphs.
 
         They have the weights and the relations of the present edges `rows`. `nodes` is a new order of the nodes.
         """
@@ -132,7 +132,7 @@ class PackedGraphs:
         )
 
     def matrix(self, dtype: Any = np.float64) -> sparse.csr_array:
-        """The union's adjacency: entry (v, u) is the weight of u→v, so a row gathers. Repeated edges add up."""
+        """Return the union's adjacency, whose entry (v, u) is the weight of u→v. Repeated edges add up."""
         sources, targets = self.edges()
         weights = np.ones(len(sources), dtype) if self.weights is None else self.weights[self.edge_rows()].astype(dtype)
         matrix = sparse.csr_array((weights, (targets, sources)), shape=(self.num_nodes, self.num_nodes))
@@ -141,10 +141,10 @@ class PackedGraphs:
         return matrix
 
     def content(self) -> tuple[np.ndarray | None, ...]:
-        """All that decides the structure, for cache keys."""
+        """Return all that decides the structure, for cache keys."""
         return self.sizes, self.edge_starts, self.edge_counts, self.sources, self.targets, self.weights
 
 
 def _rows(starts: np.ndarray, counts: np.ndarray) -> np.ndarray | slice:
-    """A slice for one graph, which spares a copy of a large one."""
+    """Index the rows of some graphs. One graph gets a slice, which spares a copy."""
     return slice(starts[0], starts[0] + counts[0]) if len(starts) == 1 else ranges(starts, counts)

@@ -26,14 +26,14 @@ class NeighborSample(NamedTuple):
 
 
 def _compressed_graph(matrix: sparse.csr_array, dtype: torch.dtype) -> Any:
-    """A DGL graph on the matrix's own arrays. An edge's id is the position of its entry."""
+    """Return a DGL graph on the matrix's own arrays. An edge's id is the position of its entry."""
     offsets, sources = torch.from_numpy(matrix.indptr).to(dtype), torch.from_numpy(matrix.indices).to(dtype)
     return dgl.graph(("csc", (offsets, sources, sources[:0])), num_nodes=matrix.shape[0])
 
 
 @contextlib.contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """DGL draws and orders samples differently from run to run unless it has a single thread."""
+    """Seed DGL inside the block, and give it one thread, without which its samples differ from run to run."""
     threads = dgl.utils.get_num_threads()
     dgl.utils.set_num_threads(1)
     try:
@@ -78,7 +78,7 @@ class BlockSampler:
         return torch.stack([*frontier.edges(), frontier.edata[dgl.EID]])
 
     def _relabelled(self, targets: np.ndarray, drawn: list[Tensor]) -> tuple[np.ndarray, list[tuple[np.ndarray, ...]]]:
-        """The sources, and each operator's edges as their rows, columns and entries."""
+        """Return the sources, and each operator's edges as their rows, columns and entries."""
         graph = dgl.graph(tuple(torch.cat(drawn, 1)[:2]), num_nodes=self._graphs[0].num_nodes())
         block = dgl.to_block(graph, torch.from_numpy(targets).to(self._dtype))
         columns, rows = (end.split([edges.shape[1] for edges in drawn]) for end in block.edges())
@@ -101,7 +101,7 @@ def _sampled_rows(
 
 
 def metis_parts(matrix: sparse.csr_array, parts: int) -> np.ndarray:
-    """Each node's part, cutting few edges."""
+    """Return each node's METIS partition."""
     if parts == 1:
         return np.zeros(matrix.shape[0], np.int64)
     ones = pattern(split_loops(matrix)[0])

@@ -1,6 +1,6 @@
 """Known labels as features: their means among the nodes one hop away, two hops away, and farther.
 
-A node's own label comes back to it over two hops. So whoever is scored on these features must not be shown.
+A node's own label comes back to it over two hops. So whoever is scored on these features must not be observed.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Features that describe each node's place in its graph. They ignore directions, weights and self-loops."""
+"""Structural features of each node. They ignore directions, weights and self-loops."""
 
 from collections.abc import Iterator
 from pathlib import Path

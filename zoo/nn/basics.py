@@ -42,7 +42,7 @@ NORMS: dict[str, Callable[[int], nn.Module]] = {"none": nn.Identity, "batch": Ba
 
 
 def activation(name: str) -> nn.Module:
-    """The module that ``model.activation`` names."""
+    """Return the module that ``model.activation`` names."""
     return ACTIVATIONS[name]()
 
 
@@ -64,14 +64,14 @@ class ComplexLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(out_dim, 2).uniform_(-bound, bound))
 
     def forward(self, pairs: Tensor) -> Tensor:
-        """Input and output hold each number's real and imaginary part side by side."""
+        """Map states that hold each number's real and imaginary part side by side."""
         real, imaginary = self.weight.unbind(-1)
         weight = torch.stack([torch.stack([real, -imaginary], -1), torch.stack([imaginary, real], -1)], 1)
         return linear(pairs, weight.flatten(2).flatten(0, 1), self.bias.flatten())
 
 
 def bottleneck(in_dim: int, out_dim: int, ratio: float) -> nn.Sequential:
-    """An affine map, through ⌊ratio · out_dim⌋ channels unless the ratio is 1."""
+    """Make an affine map, through ⌊ratio · out_dim⌋ channels unless the ratio is 1."""
     if ratio == 1:
         return nn.Sequential(Linear(in_dim, out_dim))
     width = max(1, int(ratio * out_dim + 1e-9))

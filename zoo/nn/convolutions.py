@@ -33,7 +33,7 @@ class Pointwise(Layer):
 
 
 class GCN(Layer):
-    """D̃^{-1/2} (A + I) D̃^{-1/2} X W + b, Eq. 2 of Kipf and Welling 2017. It gathers on the narrower side of W."""
+    """D̃^{-1/2} (A + I) D̃^{-1/2} X W + b, Eq. 2 of Kipf and Welling 2017. It aggregates on the narrower side of W."""
 
     def __init__(self, in_dim: int, out_dim: int, bias: bool = True) -> None:
         super().__init__()

@@ -80,7 +80,10 @@ class FeatureEncoder(nn.Module):
         self.register_buffer("precision", torch.zeros(0), persistent=False)
 
     def check(self, x: Tensor, name: str, rows: int, values: bool) -> None:
-        """Reading the `values` makes the host wait for a GPU, so training leaves them to the dataset."""
+        """Check a table's shape, and with `values` its categories.
+
+        That makes the host wait, so training leaves it out.
+        """
         if x.shape != (rows, self.columns):
             raise ZooError(
                 f"The model takes {name} of shape [{rows}, {self.columns}] on this graph, not {list(x.shape)}."
@@ -99,7 +102,7 @@ class FeatureEncoder(nn.Module):
             )
 
     def compress(self, x: Tensor) -> Tensor | SparseFeatures:
-        """The form of `x` that is fastest to encode again and again."""
+        """Return the form of `x` that is fastest to encode again and again."""
         if self.linear is None or self.categorical or self.double_input or self.columns < SPARSE_COLUMNS:
             return x
         if self.scaler.keeps_zeros() and x.count_nonzero() < SPARSE_DENSITY * x.numel():
@@ -165,7 +168,10 @@ class Encoder(ExtraFeatures):
     def __init__(
         self, options: ModelOptions, signature: Signature, width: int, dropout: float = 0.0, reserved: int = 0
     ) -> None:
-        """Width 0 passes the scaled features on. The last `reserved` channels are left to encodings."""
+        """Make the layers.
+
+        Width 0 passes the scaled features on. The last `reserved` channels are left to encodings.
+        """
         super().__init__(options, signature)
         self.features = FeatureEncoder(
             signature.in_dim,

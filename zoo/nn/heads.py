@@ -38,7 +38,7 @@ class Head(Layer):
 
 
 def make_head(options: GNNOptions, signature: Signature, width: int, graph_dim: int = 0) -> Head:
-    """An MLP on states of this `width`; or for configurations, or with `graph_dim` more channels, TPUGraphs' head."""
+    """Make an MLP on states of this `width`; or TPUGraphs' head, for configurations or `graph_dim` more channels."""
     summarises = options.readout == "auto" and signature.config_dim > 0
     dropout = options.dropout if options.head_dropout is None else options.head_dropout
     if summarises or graph_dim:

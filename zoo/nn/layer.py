@@ -20,7 +20,7 @@ from zoo.nn.prepared.edge_weights import prepare_with_gradient
 from zoo.nn.prepared.graph import PreparedGraph, check_pairs_fit, first
 from zoo.nn.prepared.preprocessing import Preprocessed, summarised_values
 from zoo.nn.prepared.requirements import Requirements
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.utils.errors import unknown
 
 
@@ -175,7 +175,7 @@ class Edges(AdjacencyReader):
         return at_targets(graph.adjacency(EDGES), graph.targets(x))
 
     def states(self, graph: PreparedGraph, edges: Tensor) -> Tensor:
-        """The rows of the edge states that this layer's graph has."""
+        """Return the rows of the edge states that this layer's graph has."""
         return first(edges, len(graph.adjacency(EDGES).rows.columns))
 
     def sum(self, graph: PreparedGraph, messages: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class Body(GraphModule):
         return make_head(self.options, signature, self.out_dim)
 
     def reset_scores(self, dims: Dims) -> None:
-        """Where a model has no head and its last layer gives the scores, start that layer anew."""
+        """Start the last layer anew, if the model has no head and that layer gives the scores."""
 
 
 class Model(GraphModule):
@@ -111,7 +111,7 @@ class Model(GraphModule):
         configs: Tensor | None = None,
         known_labels: Tensor | None = None,
     ) -> Tensor:
-        """The final states, a row per node, before any pooling and the head. It takes what `forward` takes."""
+        """Return the final states, a row per node, before any pooling and the head. It takes what `forward` takes."""
         graph = self._prepared(graph, x, edge_features)
         return self._states(graph, x, edge_features, configs, self._features_of(graph, known_labels))[0]
 
@@ -167,12 +167,12 @@ class Model(GraphModule):
     def _states(
         self, graph: PreparedGraph, x: Any, edge_features: Tensor | None, configs: Tensor | None, labels: Tensor | None
     ) -> list[Tensor]:
-        """The final node states, and any features that the body gives for whole graphs."""
+        """Return the final node states, and any features that the body gives for whole graphs."""
         found = self._run_body(graph, *self.encoder(graph, x, labels, edge_features=edge_features, configs=configs))
         return [found] if isinstance(found, Tensor) else list(found)
 
     def _embeddings(self, graph: PreparedGraph, *inputs: Any) -> Tensor:
-        """What the head reads."""
+        """Return the states that the head reads: those of the nodes, or the pooled ones of the graphs."""
         states, *of_graphs = self._states(graph, *inputs)
         if self.signature.level != "graph":
             return states

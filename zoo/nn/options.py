@@ -43,7 +43,7 @@ class ModelOptions(Options):
         return True
 
     def modes(self) -> tuple[str, ...]:
-        """The training modes that a model with these settings can have. Its layers may rule out more."""
+        """Return the training modes that a model with these settings can have. Its layers may rule out more."""
         return "full", "batch", "partition", "neighbor"
 
     def check_level(self, level: str) -> None:

@@ -15,12 +15,12 @@ MOST_ROWS = 100_000
 
 
 def _compressed(x: Tensor) -> Tensor:
-    """Magnitudes of 1 and more become 1 + ln |x|."""
+    """Replace magnitudes of 1 and more by 1 + ln |x|."""
     return torch.where(x.abs() >= 1, x.sign() * (1 + x.abs().clamp_min(1).log()), x)
 
 
 def _asinh(x: Tensor) -> Tensor:
-    """PyTorch's own is not vectorised, and takes several times as long."""
+    """Compute asinh. PyTorch's own is not vectorised, and takes several times as long."""
     signs = torch.ones_like(x).copysign(x.detach())
     return signs * torch.addcmul(torch.hypot(x, x.new_ones(())), signs, x).log()
 

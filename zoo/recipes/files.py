@@ -68,7 +68,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
-    """A recipe lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``.
+    """Yield the recipes. Each lays its own values over those of the ``[shared.NAME]`` tables that it ``uses``.
 
     In a file of several datasets, ``[only.DATASET.NAME]`` changes such a table for one of them.
     """
@@ -84,7 +84,7 @@ def shipped_recipes(dataset: str | None = None) -> Iterator[Recipe]:
 
 
 def find_recipe(model: str, dataset: str, name: str | None) -> Recipe:
-    """The recipe of that name, or else the pair's first. A pair without any gets an empty one."""
+    """Return the recipe of that name, or else the pair's first. A pair without any gets an empty one."""
     offered = list(shipped_recipes(dataset))
     fitting = [recipe for recipe in offered if model in recipe.models] + [r for r in offered if not r.models]
     if name is None:

@@ -20,7 +20,7 @@ from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.spectral.eigen import decompose
 from zoo.spectral.fractional import Factors
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.spectral.singular import normalised_adjacency
 from zoo.spectral.spectrum import Spectrum
 from zoo.utils.errors import ZooError
@@ -92,7 +92,7 @@ class Filters(NamedTuple):
 
 @torch.no_grad()
 def filters(subject: Subject) -> Filters:
-    """A Gaussian filter is defined between the eigenvalues too; an attention filter is not."""
+    """Evaluate the filters. A Gaussian one is defined between the eigenvalues too, and an attention filter is not."""
     body, options, spectrum = subject.spectral()
     if not len(spectrum.eigenvalues):
         raise ZooError("This graph keeps no eigenpair. Choose another --graph.")
@@ -115,7 +115,7 @@ def filters(subject: Subject) -> Filters:
 
 
 def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
-    """The distances of twice k eigenvalues from the band's centre, on the filter's axis, and how many are kept."""
+    """Return how far 2k eigenvalues are from the band's centre, on the filter's axis, and how many are kept."""
     options, graphs = subject.spectral()[1], subject.graphs
     kept = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options())
     wider = {
@@ -129,7 +129,7 @@ def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
 
 
 def explained_variance(subject: Subject) -> np.ndarray:
-    """The share of ‖L‖² in the largest 1, 2, … singular values, up to the model's rank."""
+    """Return the share of ‖L‖² in the largest 1, 2, … singular values, up to the model's rank."""
     ode, graphs = subject.flode().body.ode, subject.graphs
     operator = normalised_adjacency(graphs.matrix(), graphs.symmetric, ode.direction, ode.options.self_loops)[0]
     if not operator.nnz:

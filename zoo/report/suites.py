@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.datasets.tasks.margins import student_margin
-from zoo.datasets.tasks.metrics import oriented
+from zoo.datasets.tasks.metrics import oriented, student_margin
 from zoo.runs.result import Result
 from zoo.utils.console import printable
 

@@ -12,7 +12,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.nn.model import Model
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.utils.errors import ZooError
 from zoo.utils.paths import cache_folder
 

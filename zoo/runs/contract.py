@@ -18,7 +18,7 @@ from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed
 from zoo.runs.predictors.loading import load_pretrained
 from zoo.runs.predictors.modules import save
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.utils.compat import kept_dgl_random_state
 from zoo.utils.console import note
 from zoo.utils.errors import ZooError
@@ -57,7 +57,7 @@ def check_model(name: str, **options: Any) -> None:
 
 
 def _shaken(model: Model) -> Model:
-    """Starting values such as 0 would hide faults."""
+    """Add noise to the weights, as starting values such as 0 would hide faults."""
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
@@ -69,7 +69,7 @@ def _graph(edges: list[tuple[int, int]], size: int) -> Any:
 
 
 def _connected(size: int) -> Any:
-    """A directed path with random shortcuts."""
+    """Make a directed path with random shortcuts."""
     return _graph([*((i, i + 1) for i in range(size - 1)), *map(tuple, torch.randint(size, (size, 2)).tolist())], size)
 
 
@@ -132,7 +132,7 @@ def _fails(check: Callable[[], Any]) -> bool:
 
 
 def _derivatives(model: Model) -> Iterator[str]:
-    """By the features, and along one random direction of the weights."""
+    """Check the derivatives by the features, and along one random direction of the weights."""
     x, step = _features(graph := _connected(7)).double().requires_grad_(), torch.zeros((), dtype=torch.float64)
     prepared, inputs = model.prepare(graph), (x, step.requires_grad_())
     directions = {key: (weight.detach(), torch.randn_like(weight)) for key, weight in model.named_parameters()}
@@ -213,7 +213,7 @@ def _sampling(model: Model) -> Iterator[str]:
 
 
 def _on_few_seeds(model: Model, hops: int) -> Iterator[str]:
-    """On a long path, each layer of a neighbor sample has fewer targets than sources."""
+    """Check a neighbor sample on a long path, where each layer has fewer targets than sources."""
     size = 4 * hops + 8
     graph = _graph([pair for i in range(size - 1) for pair in ((i, i + 1), (i + 1, i))], size)
     x, edges = _features(graph).double(), torch.randn(graph.num_edges(), EDGE_FEATURES, dtype=torch.float64)

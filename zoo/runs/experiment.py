@@ -21,7 +21,7 @@ from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.nn.prepared.resident import ResidentGraphs, resident_bytes
 from zoo.nn.scaling import TargetScale
 from zoo.recipes.settings import Settings
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.trainers.batches import DEFAULT_GRAPHS, BatchSource
 from zoo.trainers.nodes import FullSource
 from zoo.trainers.ranks import Ranks

@@ -26,7 +26,7 @@ from zoo.runs.result import Result, Run
 from zoo.runs.workers import Workers
 from zoo.trainers.callbacks import TensorBoardLog, as_callback
 from zoo.trainers.ranks import join_ranks
-from zoo.trainers.scoring import diverged
+from zoo.trainers.source import diverged
 from zoo.utils import extensions
 from zoo.utils.console import format_score, listed, note, warn
 from zoo.utils.devices import choose_device
@@ -215,7 +215,7 @@ def with_user_code(problem: Problem, code: UserCode) -> Problem:
 
 
 def _user_metric(code: UserCode, dataset: Dataset) -> UserMetric:
-    """Unless the metric says whether higher is better, compare its scores of right and of wrong answers."""
+    """Wrap the user's metric. Unless it says whether higher is better, try it on right and on wrong answers."""
     assert code.metric is not None
     if not dataset.task.has_table:
         raise ZooError("This dataset ranks links or configurations, and keeps its own metric. Leave out metric.")

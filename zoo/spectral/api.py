@@ -20,7 +20,7 @@ class Eigenpairs(NamedTuple):
 
 
 def eigenpairs(graph: Any, k: int, q: float = 0.0, *, device: str = "cpu", **options: Any) -> Eigenpairs:
-    """Eigenpairs of the normalised (magnetic) Laplacian of one graph, on the CPU.
+    """Compute eigenpairs of the normalised (magnetic) Laplacian of one graph, on the CPU.
 
     `options` are ``laplacian``, ``band``, ``largest_component``, ``smallest_component``, ``whole_eigenspaces`` and
     ``solver``, as in a model's settings. The block solver for large graphs computes on `device`.

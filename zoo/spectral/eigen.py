@@ -29,12 +29,12 @@ class Pairs:
 
 
 def repeats(ascending: np.ndarray) -> np.ndarray:
-    """For each value but the last, whether the next one equals it to the solvers' accuracy."""
+    """Tell for each value but the last whether the next one equals it, to the solvers' accuracy."""
     return np.diff(ascending) <= 1e-10 + 1e-5 * np.abs(ascending[..., 1:])
 
 
 def whole_count(ascending: np.ndarray, count: int) -> int:
-    """The largest number up to `count` of leading values that splits no repeated one."""
+    """Return the largest number up to `count` of leading values that splits no repeated one."""
     if len(ascending) <= count:
         return len(ascending)
     gaps = np.flatnonzero(~repeats(ascending[: count + 1]))
@@ -86,7 +86,7 @@ def _band(laplacian: Laplacian, components: list[np.ndarray], options: SpectrumO
 
 
 def _grouped(components: list[np.ndarray]) -> list[np.ndarray]:
-    """The largest component, then the others with the small ones joined: a dense solver takes those together."""
+    """Group the components: the largest, then the others with the small ones joined for one dense solve."""
     groups = [[nodes] for nodes in components[:2]]
     size = len(groups[-1][0]) if groups else 0
     for nodes in components[2:]:

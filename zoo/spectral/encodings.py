@@ -64,7 +64,7 @@ def return_probabilities(matrix: sparse.csr_array, steps: int, probes: int | Non
 
 
 def _prefetching_product(matrix: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-    """SciPy's product waits for each row once the table outgrows the cache. Only large graphs pay for the import."""
+    """Return a sparse product that prefetches rows, for large graphs. SciPy's waits for each once the cache is full."""
     import torch
 
     from zoo.graph.kernels.sparse import CSR

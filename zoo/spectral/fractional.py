@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.graph.adjacency import EXACT, NodeSums
 from zoo.graph.kernels.block_diagonal import BlockDiagonal, with_shared_rows
 from zoo.graph.kernels.containers import TensorContainer
 from zoo.graph.matrices import Direction
 from zoo.graph.packed import PackedGraphs
-from zoo.graph.sums import EXACT, NodeSums
 from zoo.spectral.jobs import singular_job
-from zoo.spectral.per_graph import PerGraph
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import PerGraph, Placement
 from zoo.spectral.singular import FALLBACK_NOTE
 from zoo.utils.console import note
 from zoo.utils.errors import ZooError
@@ -42,7 +41,7 @@ class Factors(TensorContainer):
         return self.sums.project(self.right, x)
 
     def power(self, exponent: Tensor) -> Tensor:
-        """The values of L^α."""
+        """Return the values of L^α."""
         return self.values.sign() * self.values.abs().pow(exponent)
 
 
@@ -81,7 +80,7 @@ class DatasetFactors:
         if fell_back.any():
             note(FALLBACK_NOTE)
         if placement.cache is not None and explained.mean() < 0.9995:
-            rest = "Sparse products stand in for the rest" if keeps_residual else "The rest is dropped"
+            rest = "Sparse products approximate the residual operator" if keeps_residual else "The residual is dropped"
             note(f"This rank explains {explained.mean():.1%} of the operator's variance. {rest}.")
 
     def batch(self, ids: np.ndarray) -> Factors:
@@ -98,7 +97,7 @@ class DatasetFactors:
         return Factors(values, right, right, None, typical[0], typical[1])
 
     def rows(self, nodes: np.ndarray | slice) -> Factors:
-        """Some rows of the only graph's U and V."""
+        """Return some rows of the only graph's U and V."""
 
         def only(name: str) -> np.ndarray:
             return self._packed.get(name, np.zeros(1, np.int64))[0]

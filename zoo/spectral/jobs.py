@@ -10,7 +10,7 @@ from zoo.spectral.options import SpectrumOptions
 
 
 def _real_columns(matrix: np.ndarray, dtype: str) -> np.ndarray:
-    """A complex column becomes its real and its imaginary part, side by side."""
+    """Turn each complex column into its real and its imaginary part, side by side."""
     if np.iscomplexobj(matrix):
         matrix = np.stack([matrix.real, matrix.imag], axis=-1).reshape(len(matrix), 2 * matrix.shape[1])
     return matrix.astype(dtype)

@@ -30,7 +30,7 @@ class Laplacian:
         links, ones = symmetrised(matrix), pattern(matrix)
         if q == 0:
             return cls(links, None)
-        # Row u gathers: 1 marks v→u alone, 2 marks u→v alone, 3 both.
+        # In row u, 1 marks v→u alone, 2 marks u→v alone, 3 both.
         kinds = (ones + 2 * ones.T).tocsr().data.astype(np.int64)
         return cls(links, 2 * np.pi * q * np.array([0, -1, 1, 0])[kinds])
 
@@ -41,33 +41,33 @@ class Laplacian:
         return self.links.sum(axis=1)
 
     def coupling(self) -> sparse.csr_array:
-        """I − L."""
+        """Return I − L."""
         root = inverse_power(self.degrees())
         matrix = scaled(self.links, root, root)
         return matrix if self.angles is None else with_data(matrix, matrix.data * np.exp(1j * self.angles))
 
     def components(self) -> list[np.ndarray]:
-        """The nodes of each connected component, largest first."""
+        """Return the nodes of each connected component, largest first."""
         labels = csgraph.connected_components(self.links, connection="strong")[1]  # spares a transpose
         groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
         return sorted(groups, key=lambda nodes: (-len(nodes), nodes[0]))
 
     def restricted(self, nodes: np.ndarray) -> "Laplacian":
-        """The Laplacian of whole components, given by their ascending `nodes`."""
+        """Return the Laplacian of whole components, given by their ascending `nodes`."""
         if len(nodes) == len(self):
             return self
         angles = None if self.angles is None else induced(with_data(self.links, self.angles), nodes).data
         return Laplacian(induced(self.links, nodes), angles)
 
     def path_order(self) -> np.ndarray | None:
-        """The nodes from end to end, if this connected graph is a path with equal weights."""
+        """Return the nodes from end to end, if this connected graph is a path with equal weights."""
         counts = np.diff(self.links.indptr)
         if len(self) < 2 or self.links.nnz != 2 * (len(self) - 1) or counts.max() > 2 or np.ptp(self.links.data) > 0:
             return None
         return csgraph.breadth_first_order(self.links, int(counts.argmin()), return_predecessors=False)
 
     def angles_along(self, order: np.ndarray) -> np.ndarray:
-        """The sum of Θ from the first node of a path to each node, in the path's `order`."""
+        """Return the sum of Θ from the first node of a path to each node, in the path's `order`."""
         steps = np.zeros(len(self))
         if self.angles is not None:
             place = np.argsort(order)

@@ -23,15 +23,15 @@ class SpectrumOptions(Options):
     smallest_component: Probability = 0.0
     """Leave out the components with less than this share of the largest one's nodes, as each takes an eigenpair."""
     whole_eigenspaces: bool = True
-    """Drop a repeated eigenvalue that the k-th place would cut through, so node order cannot matter."""
+    """Drop a repeated eigenvalue that the first k would cut through, so that the nodes' order cannot matter."""
     solver: Solver = "auto"
     """The eigensolver; auto picks one per component."""
 
     @property
     def centre(self) -> float:
-        """The eigenvalue that the band gathers around."""
+        """The eigenvalue that the band is centred on."""
         return self.band if isinstance(self.band, float) else {"lowest": 0.0, "highest": 2.0}[self.band]
 
     def spectrum_options(self) -> "SpectrumOptions":
-        """These options alone, out of a larger group."""
+        """Return these options alone, out of a larger group."""
         return SpectrumOptions(**{key: getattr(self, key) for key in SpectrumOptions.model_fields})

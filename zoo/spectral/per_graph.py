@@ -1,18 +1,21 @@
 """Matrices computed once per distinct graph structure, packed and cached."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 import xxhash
+from torch import nn
 
 from zoo.graph.matrices import starts_of
 from zoo.graph.packed import PackedGraphs
 from zoo.spectral.solvers import DENSE_NODES
 from zoo.utils.cache import Arrays, cached, concatenate
-from zoo.utils.pool import parallel_map
+from zoo.utils.pool import FEWEST_ITEMS_FOR_WORKERS, parallel_map
 
 SPECTRA_FORMAT = 1
 
@@ -84,7 +87,7 @@ class PerGraph:
 
 
 def _distinct(graphs: PackedGraphs) -> tuple[list[int], np.ndarray]:
-    """The first graph of each structure, and each graph's structure."""
+    """Return the first graph of each structure, and each graph's structure."""
     if len(graphs) == 1:
         return [0], np.zeros(1, np.int64)
     numbers: dict[tuple[int, bytes], int] = {}
@@ -98,3 +101,20 @@ def _distinct(graphs: PackedGraphs) -> tuple[list[int], np.ndarray]:
         if len(numbers) > len(firsts):
             firsts.append(index)
     return firsts, structures
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    """The device that the results will be used on, and that the block solver computes on."""
+    dtype: str = "float32"
+    cache: Path | None = None
+
+    @classmethod
+    def of(cls, module: nn.Module, cache: Path | None = None) -> Self:
+        weight = next(module.parameters(), torch.zeros(0))
+        return cls(weight.device, "float64" if weight.dtype == torch.float64 else "float32", cache)
+
+    def solver_device(self, graphs: int) -> str:
+        """Name the device for so many graphs. Workers solve on the CPU, as each would open a CUDA context."""
+        return str(self.device) if self.device.type == "cuda" and graphs < FEWEST_ITEMS_FOR_WORKERS else "cpu"

@@ -83,7 +83,7 @@ def _typical_dropped_value(operator: sparse.csr_array, values: np.ndarray, right
 
 
 def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tuple[sparse.csr_array, bool]:
-    """Each component of senders and receivers has a singular value 1. Keep one if they are too many."""
+    """Limit the singular values 1, of which each component of senders and receivers has one, to one if too many."""
     size = operator.shape[0]
     if count >= size:
         return operator, False
@@ -96,8 +96,10 @@ def _within_rank(operator: sparse.csr_array, symmetric: bool, count: int) -> tup
 
 
 def _dense(operator: sparse.csr_array, symmetric: bool, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs by falling magnitude. The eigenvectors of LᵀL cost a third of an SVD and, in double precision, resolve
-    every singular value that is kept."""
+    """Return all singular pairs by falling magnitude.
+
+    The eigenvectors of LᵀL cost a third of an SVD. In double precision they resolve every singular value that is kept.
+    """
     size, counts = operator.shape[0], np.bincount(groups)
     twins = sparse.csr_array((counts[groups] ** -0.5, groups, np.arange(size + 1)), (size, len(counts)))
     fitting = min(size // 8, max(1, free_memory() // (60 * size))) if size > DENSE_NODES else size
@@ -111,7 +113,7 @@ def _dense(operator: sparse.csr_array, symmetric: bool, groups: np.ndarray) -> t
 
 
 def _twins(operator: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Groups of nodes whose columns of L are equal: each group's first node, ascending, and each node's group.
+    """Group the nodes whose columns of L are equal. Return each group's first node, ascending, and each node's group.
 
     Differences between such twins lie in L's null space, so the decomposition and the products can leave them out.
     """

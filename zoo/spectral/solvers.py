@@ -40,7 +40,7 @@ def solve(laplacian: Laplacian, count: int, options: SpectrumOptions, device: st
 
 
 def _is_thin(links: sparse.csr_array, count: int) -> bool:
-    """Whether a factorisation is cheap, and the graph long enough for the wanted eigenvalues to crowd."""
+    """Tell whether a factorisation is cheap, and the graph long enough for the wanted eigenvalues to crowd."""
     cycles = links.nnz // 2 - links.shape[0] + 1
     if min(cycles, links.shape[0]) <= THIN_WIDTH:
         return True
@@ -57,7 +57,7 @@ def _nearest(values: np.ndarray, count: int, centre: float) -> np.ndarray:
 
 
 def path_pairs(laplacian: Laplacian, order: np.ndarray, count: int, centre: float) -> Solution:
-    """The exact pairs of a path: λ_j = 1 − cos(πj/(n−1)) and V_uj ∝ √deg(u) · cos(πju/(n−1)) · exp(−iθ_u)."""
+    """Return the exact pairs of a path: λ_j = 1 − cos(πj/(n−1)) and V_uj ∝ √deg(u) · cos(πju/(n−1)) · exp(−iθ_u)."""
     size = len(order)
     require_memory(48 * size * min(count, size), f"{count:,} eigenpairs of a path of {size:,} nodes", "Lower model.k.")
     frequencies = np.pi * np.arange(size) / (size - 1)
@@ -81,7 +81,7 @@ def dense_pairs(laplacian: Laplacian, count: int, centre: float) -> Solution:
 
 
 def shift_invert_pairs(laplacian: Laplacian, count: int, centre: float) -> Solution:
-    """Lanczos on (L − σ)⁻¹, which separates the crowded eigenvalues of long, thin graphs.
+    """Run Lanczos on (L − σ)⁻¹, which separates the crowded eigenvalues of long, thin graphs.
 
     Lanczos can miss copies of a repeated eigenvalue without any sign of it. So it runs again on the complement of
     what it found, until that holds nothing nearer.

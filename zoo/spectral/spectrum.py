@@ -8,17 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.graph.adjacency import Adjacency
+from zoo.graph.adjacency import EXACT, Adjacency, NodeSums
 from zoo.graph.kernels.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.graph.kernels.containers import TensorContainer
 from zoo.graph.matrices import ranges
 from zoo.graph.packed import PackedGraphs
-from zoo.graph.sums import EXACT, NodeSums
 from zoo.spectral.eigen import FALLBACK_NOTE
 from zoo.spectral.jobs import laplacian_job
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.per_graph import PerGraph
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import PerGraph, Placement
 from zoo.spectral.stacked import laplacian_stack
 from zoo.utils.console import note
 
@@ -46,11 +44,11 @@ class Spectrum(TensorContainer):
     graphs: Adjacency
     """[graphs, eigenpairs]: sums over each graph's eigenpairs."""
     positions: Tensor
-    """[eigenpairs]: the place in a padded [graphs · k] layout."""
+    """[eigenpairs]: the index in a padded [graphs · k] layout."""
     sums: NodeSums = EXACT
 
     def transform(self, real: Tensor, imaginary: Tensor | None = None) -> Tensor:
-        """The graph Fourier transform Vᴴ Z of Z = real + i · imaginary, each [nodes, ..., channels]."""
+        """Return the graph Fourier transform Vᴴ Z of Z = real + i · imaginary, each [nodes, ..., channels]."""
         a, *others = (
             self.sums.project(self.basis, z).unflatten(0, (len(self.positions), self.parts))
             for z in (real, imaginary)
@@ -119,7 +117,7 @@ class DatasetSpectra:
         return self._assemble(ids, self._packed.get("vectors", ids))
 
     def rows(self, nodes: np.ndarray | slice, rescale: bool) -> Spectrum:
-        """Some rows of the only graph's eigenvectors. `rescale` gives each column unit length again."""
+        """Return some rows of the only graph's eigenvectors. `rescale` gives each column unit length again."""
         ids = np.zeros(1, np.int64)
         vectors = self._packed.get("vectors", ids)[0][nodes]
         if rescale:
@@ -134,7 +132,7 @@ class DatasetSpectra:
         return values, self._packed.get("vectors", ids)[0][:, : len(values) * self._parts]
 
     def flat(self) -> Spectrum:
-        """Of all graphs, with one dense [nodes, k · parts] block in which each graph has the first columns."""
+        """Return all spectra as one dense [nodes, k · parts] block, in which each graph fills the first columns."""
         ids, width = np.arange(len(self._sizes)), self._options.k * self._parts
         table, start = np.zeros((self._sizes.sum(), width), self._placement.dtype), 0
         values = self._values(ids)

@@ -34,7 +34,7 @@ def _blocks(links: np.ndarray) -> np.ndarray:
 
 
 def laplacian_stack(graphs: PackedGraphs, options: SpectrumOptions, encode: bool, dtype: str) -> list[Matrices | None]:
-    """For graphs with edges both ways, and the lowest band of the symmetric Laplacian.
+    """Solve for the lowest band of the symmetric Laplacian, on graphs with edges both ways.
 
     Each component's nodes must follow one another, as in a salt's SMILES, so that no eigenvector spans two.
     """

@@ -56,7 +56,7 @@ def product_with(matrix: sparse.csr_array, device: str) -> Product:
 
 
 def laplacian_pairs(laplacian: Laplacian, count: int, centre: float, device: str) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` eigenpairs nearest `centre`."""
+    """Return the `count` eigenpairs nearest `centre`."""
     if len(laplacian) <= CACHED_NODES:
         return _pairs_near(laplacian.coupling(), count, centre, device)
     _check_memory(len(laplacian), count, laplacian.angles is not None, device, "model.k")
@@ -68,7 +68,7 @@ def laplacian_pairs(laplacian: Laplacian, count: int, centre: float, device: str
 
 
 def _by_community(links: sparse.csr_array, device: str) -> np.ndarray:
-    """An order in which neighbours are close, so that a product finds most of its rows in the processor's cache.
+    """Return an order in which neighbours are close, so that a product finds most of its rows in the processor's cache.
 
     Noise that has diffused for a few steps is alike inside a community, and so are its largest channels.
     """
@@ -111,7 +111,7 @@ def _pairs_near(coupling: sparse.csr_array, count: int, centre: float, device: s
 def largest_pairs(
     product: Product, size: int, count: int, span: tuple[float, float], is_complex: bool, device: str, setting: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` largest eigenpairs, descending, of a Hermitian operator whose spectrum lies in `span`."""
+    """Return the `count` largest eigenpairs, descending, of a Hermitian operator whose spectrum lies in `span`."""
     width, needed = _width(size, count), _check_memory(size, count, is_complex, device, setting)
     if needed > 1e8:
         note(f"Solving for {count:,} vectors on {size:,} nodes takes about {gigabytes(needed)} on {device}.")
@@ -159,7 +159,7 @@ def _width(size: int, count: int) -> int:
 
 
 def _check_memory(size: int, count: int, is_complex: bool, device: str, setting: str) -> int:
-    """Returns the bytes that the blocks take."""
+    """Refuse blocks that do not fit in memory, and return their bytes."""
     per_column = BLOCKS_IN_MEMORY * size * (8 if is_complex else 4)
     needed, free = per_column * _width(size, count), free_on(torch.device(device))
     work = f"Solving for {count:,} vectors on {size:,} nodes"
@@ -183,7 +183,7 @@ def _residuals(values: Tensor, block: Tensor, image: Tensor) -> Tensor:
 
 
 def _ritz_rotation(block: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
-    """The descending Ritz values of the block's span, and the matrix that turns the block into their vectors."""
+    """Return the descending Ritz values of the block's span, and the matrix that turns the block into their vectors."""
     gram = _inner(block, block)
     scale = gram.diagonal().real.rsqrt()
     weights, axes = torch.linalg.eigh(gram * scale[:, None] * scale)
@@ -200,18 +200,18 @@ def _rayleigh_ritz(product: Product, block: Tensor) -> tuple[Tensor, Tensor, Ten
 
 
 def _polished(product: Product, block: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """One more projection, in double precision, which makes repeated eigenvalues agree to many digits."""
+    """Project once more in double precision, which makes repeated eigenvalues agree to many digits."""
     values, vectors, _ = _rayleigh_ritz(product, _doubled(block))
     return values.cpu().numpy(), vectors.cpu().numpy()
 
 
 def _rate(floor: float, edge: float, value: float) -> float:
-    """By how much of an e-fold each product lifts the pair at `value` over those in [floor, edge]."""
+    """Return the log of the factor by which a product amplifies the pair at `value` over those in [floor, edge]."""
     return math.acosh(max((2 * value - edge - floor) / (edge - floor), 1 + 1e-12))
 
 
 def _crowding(values: np.ndarray, seconds: float, setting: str) -> str:
-    """The time left, and a lower count that stops at a gap in the descending `values`, if they have one."""
+    """Return the time left, and a lower count that stops at a gap in the descending `values`, if they have one."""
     gaps = -np.diff(values)[1:]  # the first pair always stands apart
     remedy = f"No gap among them marks a smaller {setting}, but halving it saves about half."
     if len(gaps) > 2 and gaps.max() > 10 * np.median(gaps) and gaps.argmax() + 2 < len(values) / 2:
@@ -222,7 +222,7 @@ def _crowding(values: np.ndarray, seconds: float, setting: str) -> str:
 
 
 def _degree(floor: float, edge: float, last_wanted: float, top: float, reduction: float) -> int:
-    """Enough for the reduction that is left, but not so much that the top pair swamps the block in rounding."""
+    """Choose a degree that is enough for the reduction left, and at which the top pair does not swamp the block."""
     enough = math.log(4 * reduction) / _rate(floor, edge, last_wanted)
     return max(2, math.ceil(min(enough, math.log(1e4) / _rate(floor, edge, top), 200)))
 
@@ -230,7 +230,10 @@ def _degree(floor: float, edge: float, last_wanted: float, top: float, reduction
 def _filtered(
     product: Product, block: Tensor, image: Tensor, degree: int, floor: float, edge: float, ceiling: float
 ) -> Tensor:
-    """The Chebyshev polynomial that is small on [floor, edge], scaled to 1 at the ceiling. Overwrites its inputs."""
+    """Return the Chebyshev polynomial that is small on [floor, edge], scaled to 1 at the ceiling.
+
+    Overwrites its inputs.
+    """
     middle, radius = (edge + floor) / 2, (edge - floor) / 2
     first = ratio = radius / (ceiling - middle)
     previous, current = block, image.sub_(block, alpha=middle).mul_(first / radius)

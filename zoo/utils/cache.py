@@ -28,7 +28,7 @@ Value = TypeVar("Value")
 
 
 def digest(*parts: Any) -> str:
-    """A key for the content of arrays, files and JSON values."""
+    """Hash the content of arrays, files and JSON values."""
     state = xxhash.xxh3_128()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -99,7 +99,10 @@ class _MappedArrays(Arrays):
 
 @contextmanager
 def temporary_entries() -> Iterator[None]:
-    """Entries that are built meanwhile are gone afterwards. Those that the cache holds are still used."""
+    """Keep the entries that are built inside the block only until it ends.
+
+    Those that the cache holds are still used.
+    """
     with tempfile.TemporaryDirectory(prefix="dgl-zoo-", ignore_cleanup_errors=True) as folder:
         token = _TEMPORARY.set(Path(folder))
         try:
@@ -109,7 +112,10 @@ def temporary_entries() -> Iterator[None]:
 
 
 def cached(cache: Path, kind: str, key: Iterable[Any], build: Callable[[], Iterable[Arrays]]) -> Arrays:
-    """The arrays for `key`. If they are missing or damaged, the pieces that `build` yields are joined on disk."""
+    """Return the arrays for `key`.
+
+    If they are missing or damaged, the pieces that `build` yields are joined on disk.
+    """
     folder = cache / kind / digest(CACHE_FORMAT, *key)
     if (arrays := _open(folder)) is not None:
         return arrays

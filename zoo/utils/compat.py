@@ -25,7 +25,7 @@ class _EmptyLoader(Loader):
 
 
 def graphbolt_is_broken(folder: Path) -> bool:
-    """Whether the GraphBolt package in `folder` lacks a library for this PyTorch, or the data pipes that it needs."""
+    """Tell whether the GraphBolt in `folder` lacks a library for this PyTorch, or the data pipes that it needs."""
     import torch
 
     release = torch.__version__.split("+")[0]

@@ -31,7 +31,7 @@ def note(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that a user's text cannot steer the terminal."""
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 

@@ -39,7 +39,7 @@ def download(url: str, folder: Path, checksum: str | None) -> Path:
     path, sizes = folder / "download", [0]
 
     def fruitless(_: tenacity.RetryCallState) -> int:
-        """The attempts since the file was last longer than ever before."""
+        """Count the attempts since the file last grew."""
         return len(sizes) - 1 - sizes.index(max(sizes))
 
     def wait(state: tenacity.RetryCallState) -> float:

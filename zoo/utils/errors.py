@@ -35,7 +35,7 @@ class WriteError(ZooError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """Make the error for a name that does not exist, with the nearest one that does."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""

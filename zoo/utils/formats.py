@@ -98,7 +98,7 @@ def _settings_2(record: Record, *_: Any) -> None:
 
 
 def _data_settings_2(dataset: str, data: Record) -> None:
-    """Custom edges were taken as they were listed, and molecules were split at random."""
+    """Record that custom edges were taken as they were listed, and that molecules were split at random."""
     if dataset == "own-data":
         data.pop("rules", None)
         if "directed" not in data:
@@ -153,7 +153,7 @@ def _folder_3(record: Record, *_: Any) -> None:
 
 
 def _sweep_2(record: Record, _: Any, path: Path) -> None:
-    """The settings of the running trial were kept in its own folder."""
+    """Take in the running trial, whose settings were kept in its own folder."""
     running = path.with_name(f".trial{len(record['trials']) + 1}") / SETTINGS_FILE
     if running.exists():
         groups = json.loads(running.read_bytes())["settings"]
@@ -184,13 +184,13 @@ def _comparison_1(record: Record, *_: Any) -> None:
 
 
 def _member_1(member: Record) -> Record:
-    """A stored model was named by its kind, which for a baseline was its name."""
+    """Rename a stored model's kind, which for a baseline was its name."""
     kind = {"mean": "mean", "correct-and-smooth": "corrected"}.get(member["kind"], "file")
     return member | {"kind": kind, "model": member["kind"], "parts": list(map(_member_1, member.get("parts", ())))}
 
 
 def _comparison_2(record: Record, *_: Any) -> None:
-    """A row had no checkpoint of its own. What is needed to assemble one from its fits is set aside."""
+    """Set aside what is needed to assemble a row's checkpoint, which it did not have."""
     record["code"] = {name: digest and UNKNOWN_CODE for name, digest in record["code"].items()}
     if "chosen" in record:
         record["rows"] = list(record["members"])

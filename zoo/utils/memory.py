@@ -18,7 +18,7 @@ YOUNG_OBJECTS = 100_000
 
 
 def free_memory() -> int:
-    """Bytes that this process can still take, under the machine's, its container's and its own limits."""
+    """Count the bytes that this process can still take, under the machine's, its container's and its own limits."""
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]

@@ -45,12 +45,12 @@ class Options(BaseModel):
         return value
 
     def changed(self, *keys: str) -> list[str]:
-        """Those of `keys` that differ from their defaults."""
+        """List those of `keys` that differ from their defaults."""
         return [key for key in keys if getattr(self, key) != type(self).model_fields[key].default]
 
 
 def typed_value(text: str) -> Any:
-    """A TOML value, where a list may go without brackets and a word without quotes."""
+    """Parse a TOML value, where a list may go without brackets and a word without quotes."""
     for form in (text, f"[{text}]"):
         try:
             return tomllib.loads(f"value = {form}")["value"]

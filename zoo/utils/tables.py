@@ -58,7 +58,7 @@ def _csv(chunks: Iterable["pd.DataFrame"], path: Path) -> Iterator[bytes]:
 
 
 def _write_workbook(table: "pd.DataFrame", file: io.BytesIO) -> None:
-    """Text stays text, and so does an id with more digits than a workbook's numbers have."""
+    """Write a workbook. Text stays text, and so does an id with more digits than a workbook's numbers have."""
     import pandas as pd
 
     if len(table) > EXCEL_ROWS or table.shape[1] > EXCEL_COLUMNS:

@@ -88,7 +88,7 @@ def _entries(adjacency: Any) -> sparse.coo_array:
 
 
 def _in_order_of(names: pd.Index | None, values: Any, what: str) -> Any:
-    """Match the rows of a pandas object with the nodes' `names`. Where either is merely counted, places match."""
+    """Match the rows of a pandas object with the nodes' `names`, or by position if either only counts from 0."""
     if names is None or not isinstance(values, pd.DataFrame | pd.Series) or values.index.equals(names):
         return values
     own, wanted = values.index.astype(str), names.astype(str)

@@ -56,7 +56,7 @@ class Adapter:
             self.options = self.options.model_copy(update={"time": USUAL_NAME})
 
     def clock_for(self, columns: Sequence[TimeColumn]) -> Clock:
-        """Return the clock that reads these columns. In training, it remembers how they are written."""
+        """Return the `Clock` that parses these time columns. In training, it records their format."""
         if self.purpose.trains:
             self.clock = self.clock.remembering(columns)
         return self.clock

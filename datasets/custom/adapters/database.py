@@ -81,7 +81,7 @@ class DatabaseAdapter(TablesAdapter):
         return super().reading.model_copy(update={"emptied": self._emptied})
 
     def node_times(self, graphs: PackedGraphs, times: np.ndarray) -> np.ndarray:
-        """A row without a time is no earlier than the rows that it points to. A labelled table has all or none."""
+        """Return each node's time. A row without one is no earlier than the rows that it points to."""
         must_say = self.nodes.has_column(self.options.time or "") & self.nodes.predicted.in_table
         return inherited_times(graphs, times, np.isnan(times) & (~must_say | self.predicts_edges))
 
@@ -140,7 +140,7 @@ class DatabaseAdapter(TablesAdapter):
         return [name for name in dict.fromkeys([options.id, "id", *id_names(kind), *pointing]) if name not in own_keys]
 
     def _open_nodes(self, kind: str, source: Any) -> _Source:
-        """A table that nothing points to, such as the lines of an order, needs no ids."""
+        """Open a table of nodes. One that nothing points to, such as the lines of an order, needs no ids."""
         options, names = options_for(kind, self.options, self._owners), self._id_names(kind)
         is_pointed_to = any(kind == key[2] for key in self._keys) or any(kind in _ends_of(n) for n in self._owners)
         own_keys = [column for owner, column, _ in self._keys if owner == kind and not is_pointed_to]
@@ -185,7 +185,7 @@ class DatabaseAdapter(TablesAdapter):
         return _Source(table, options.model_copy(update=found), ends)
 
     def _key_edges(self, kind: str, column: str, target: str) -> _Source:
-        """A row whose key is empty has no edge."""
+        """Make the edges of a foreign key. A row whose key is empty has none."""
         table, options = self._types[kind].table, self._types[kind].options
         codes, cells = table.distinct(column)
         rows = np.flatnonzero(np.array([cell.lower() not in SURELY_MISSING for cell in cells], bool)[codes])

@@ -21,8 +21,7 @@ from zoo.datasets.custom.table import Table, lines_named
 from zoo.datasets.custom.times import ask_about_times
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.diagnostics import Diagnostics
-from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, users_molecule
-from zoo.datasets.scaffolds import scaffolds
+from zoo.datasets.molecules import VOCABULARIES, fault_of, is_smiles, scaffolds, users_molecule
 from zoo.datasets.tasks.base import Task
 from zoo.utils.cache import Arrays, cached
 from zoo.utils.console import listed

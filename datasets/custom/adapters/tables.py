@@ -215,7 +215,7 @@ class TablesAdapter(Adapter):
         return [self.options.id, *map(str, range(2, len(first_row) + 1))]
 
     def _edge_columns(self, first_row: list[str]) -> list[str] | None:
-        """Without a table of nodes, only whole numbers are sure to be ids."""
+        """Find the source and target columns. Without a table of nodes, only whole numbers are sure to be ids."""
         ids = self.nodes.names(self.options.id) if self.has_nodes else filter(str.isdigit, first_row)
         return headerless_edges(first_row, ids, self.options)
 

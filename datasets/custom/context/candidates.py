@@ -29,7 +29,7 @@ class Sampling(NamedTuple):
 
 class Drawn(NamedTuple):
     item_index: np.ndarray
-    """The place of each candidate's source."""
+    """The index of each candidate's source."""
     targets: np.ndarray
     stands_for: np.ndarray
     """One over its chance of being drawn. So a sum with these weights is right on average for all candidates."""
@@ -61,7 +61,7 @@ class Candidates:
         return (sources != targets) & (keys[np.searchsorted(keys, wanted)] != wanted)
 
     def all_of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """List every candidate of each source. Return the places of their sources, and the candidates."""
+        """List every candidate of each source. Return the indices of their sources, and the candidates."""
         pieces = [np.zeros((2, 0), np.int64)]
         for side in np.unique(self.sides[sources]):
             own, pool = np.flatnonzero(self.sides[sources] == side), self.pool(side)
@@ -79,7 +79,7 @@ class Candidates:
         return targets
 
     def random_pairs(self, sources: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw a pair of any node on each source's side and one of its candidates. Return the owners and the pairs."""
+        """Draw for each source a random node of its side and a candidate. Return the sources' indices and the pairs."""
         pairs, missing = np.zeros((len(sources), 2), np.int64), np.arange(len(sources))
         for _ in range(MOST_REDRAWS):
             for side in np.unique(self.sides[sources[missing]]):

@@ -1,4 +1,4 @@
-"""One graph whose rows are each described from a view of it."""
+"""One graph whose examples each read only a snapshot of it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class ContextDataset(Dataset):
     eigenpairs: int = 0
     """Of the spectrum that describes a pair."""
     observed: np.ndarray | None = None
-    """Marks the items that a model may be shown: their labels, or for links the edges themselves."""
+    """Marks the items that a model may observe: their labels, or for links the edges themselves."""
 
     has_context = True
 
@@ -90,7 +90,7 @@ class ContextDataset(Dataset):
         return self._masked_rows(*self.training_masks(split.train))
 
     def stand_in_features(self) -> np.ndarray:
-        """Degrees would count the edges that a row must not see."""
+        """Return a constant feature, as degrees would count edges that an example must not observe."""
         return np.ones((self.graphs.num_nodes, 1), np.float32)
 
     def observing(self, items: np.ndarray) -> Self:

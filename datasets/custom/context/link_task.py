@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from zoo.datasets.tasks import metrics
 from zoo.datasets.tasks.base import Level, Scores, Task, masked_mean
-from zoo.datasets.tasks.margins import margin_of_mean
+from zoo.datasets.tasks.metrics import margin_of_mean
 from zoo.utils.cache import Arrays
 
 IS_LINK, LOSS_WEIGHT, IS_RANKED = range(3)
@@ -46,7 +46,7 @@ class MissingLinks(Task):
         return outputs, targets[:, [IS_LINK]]
 
     def scores(self, collected: Arrays) -> Scores:
-        """A tie counts as half a loss. Each score has a 95% margin of error, as ``mrr-margin``."""
+        """Score the ranks, with a tie as half a loss. Each score has a 95% margin of error, such as ``mrr-margin``."""
         scores, labels = collected["outputs"][:, 0], collected["labels"]
         is_link, is_ranked = labels[:, IS_LINK] == 1, labels[:, IS_RANKED] == 1
         edges = np.cumsum(is_link) - 1

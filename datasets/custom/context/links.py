@@ -20,7 +20,7 @@ from zoo.utils.cache import digest
 from zoo.utils.errors import ZooError
 
 PASSES = 10
-"""Rows that may be shown are described in so many passes, each of which hides its own."""
+"""Observed items get their features in so many passes, each of which hides its own items."""
 # A held-out part ranks as many of its edges as have about this many candidates together, and no fewer than the fewest.
 RANKED_PAIRS, FEWEST_RANKED = 1_000_000, 10
 MOST_SCORED = 50_000
@@ -139,7 +139,7 @@ class MissingLinksDataset(ContextDataset):
         return replace(self, edge_times=edge_times)
 
     def candidates(self, sources: int, observed: np.ndarray, are_new: bool = False) -> Candidates:
-        """Return the negatives that the links `observed` leave, for so many `sources`; if they `are_new`, the proposals.
+        """Return the negatives that the `observed` links leave for so many `sources`, or the proposals that `are_new`.
 
         With times, a pair may be linked again. Without, a hidden link is gone in both directions and from all
         relations. So a pair that a visible edge joins in any such way could be told from it, and is no negative.
@@ -259,7 +259,7 @@ class MissingLinksDataset(ContextDataset):
         return edges[kept], ends[kept]
 
     def _existence(self, observed: np.ndarray) -> Exists:
-        """Say which nodes a model knows of, if it is shown these links.
+        """Say which nodes a model knows of, if it observes these links.
 
         Where the data lists few nodes that have no link, as a list of edges does, a node without a visible link must
         have a hidden one. That alone would mark the hidden links out. So such a node counts as not there yet.

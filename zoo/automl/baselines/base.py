@@ -44,7 +44,7 @@ class Baseline:
 
     @classmethod
     def reads_labels(cls, options: Any, dataset: Dataset) -> bool:
-        """Tell whether other nodes' labels are among its features. Then it predicts with those that it is `observed`."""
+        """Tell whether other nodes' labels are among its features. It then predicts from the `observed` ones."""
         return False
 
     @classmethod
@@ -57,7 +57,7 @@ class Baseline:
         return cls.search
 
     def observed(self, nodes: np.ndarray) -> Self:
-        """Return this model on data in which it is shown only these items."""
+        """Return this model on data in which it observes only these items."""
         return type(self)(self.dataset.observing(nodes))
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, options: Any, seed: int) -> Arrays:
@@ -90,7 +90,7 @@ def moments(truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def sample_rows(truth: np.ndarray, most: int, seed: int, favours_rare: bool = False) -> np.ndarray:
-    """Draw the places of at most `most` rows. With `favours_rare`, those with a rare class are the likeliest."""
+    """Draw the indices of at most `most` rows. With `favours_rare`, those with a rare class are the likeliest."""
     if len(truth) <= most:
         return np.arange(len(truth))
     draws = np.random.default_rng(seed).random(len(truth))

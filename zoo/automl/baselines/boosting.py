@@ -128,7 +128,7 @@ class WithoutEdges(BoostedTrees):
 
 
 def _needs_smoothness(dataset: Dataset) -> bool:
-    """Many such rows share a node, which sharp thresholds on its features would single out."""
+    """Tell whether many examples share a node, which sharp thresholds on its features would single out."""
     return isinstance(dataset, ContextDataset) and (dataset.task.finds_links or dataset.times is not None)
 
 

@@ -8,8 +8,7 @@ from rdkit import rdBase
 from scipy import sparse
 
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.fingerprints import FOLDED, fingerprints
-from zoo.datasets.molecules import VOCABULARIES
+from zoo.datasets.molecules import FOLDED, VOCABULARIES, fingerprints
 from zoo.graph.matrices import inverse_power, scaled
 from zoo.graph.packed import PackedGraphs
 from zoo.graph.relations import MOST_ONE_HOT, Incidence, Relations, one_hot, summary

@@ -15,7 +15,7 @@ from zoo.utils.options import Options
 
 Index = Literal["common-neighbors", "resource-allocation", "jaccard", "three-steps", "degrees", "repeats"]
 INDICES = get_args(Index)
-"""Stored models hold a place in this list."""
+"""Stored models hold an index into this list."""
 
 
 class HeuristicOptions(Options):

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from zoo.automl.baselines.base import Baseline, moments, sample_rows
 from zoo.automl.baselines.features import Fingerprints, conditions_of
 from zoo.datasets.dataset import Dataset
-from zoo.datasets.fingerprints import FOLDED
+from zoo.datasets.molecules import FOLDED
 from zoo.graph.kernels.dense import linear
 from zoo.graph.matrices import ranges
 from zoo.utils.cache import Arrays, digest

@@ -78,10 +78,7 @@ class Trees(ForestBaseline):
             deviation = np.ones_like(mean)
         sample = sample_rows(truth, MOST_ROWS, seed)
         table, columns = self._for_fitting(table[sample])
-        if self.task.has_classes:
-            targets = truth[sample]
-        else:
-            targets = np.nan_to_num((truth[sample] - mean) / deviation)
+        targets = truth[sample] if self.task.has_classes else np.nan_to_num((truth[sample] - mean) / deviation)
         forest = self._grow(table, targets, options, seed, trees)
         arrays = _as_arrays(forest)
         if self.task.has_classes:  # the forest knows only the classes that it has met

@@ -1,7 +1,7 @@
-"""Which edges and labels each row may see. No other module decides that.
+"""Which edges and labels each example may observe. No other module decides that.
 
-Without time, a row that may be shown to others is described in a pass that hides it, together with a tenth of the
-others. With time, a row sees the latest snapshot before it, and the history up to its own time.
+Without time, an example that others may observe gets its features in a pass that hides it, together with a tenth of the
+others. With time, an example observes the latest snapshot before it, and the history up to its own time.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Context:
     labelled: np.ndarray
     """The items whose labels may be read, once they are known."""
     last_time: float = 0.0
-    """Of the view's edges."""
+    """The time of the snapshot's latest edge."""
 
     @property
     def label_times(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class Context:
 
 
 def contexts(dataset: ContextDataset, rows: np.ndarray) -> Iterator[tuple[Context, np.ndarray]]:
-    """Yield each sight that some `rows` of the labels have, with the places of those rows."""
+    """Yield each context that some `rows` of the labels have, with the indices of those rows."""
     assert dataset.observed is not None
     items = dataset.item_index[rows]
     if dataset.times is None or dataset.edge_times is None:
@@ -68,7 +68,7 @@ def contexts(dataset: ContextDataset, rows: np.ndarray) -> Iterator[tuple[Contex
 
 
 def empty_context(dataset: ContextDataset) -> Context:
-    """Return the sight of no edge and no label."""
+    """Return a context without edges and labels, for counting the feature columns."""
     nothing = np.zeros(0, np.int64)
     return Context(dataset.observing(nothing), Snapshot(dataset.graphs, nothing, dataset.directed), nothing)
 

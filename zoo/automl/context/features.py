@@ -33,14 +33,14 @@ class Description(NamedTuple):
     """Named groups of columns. Stored models read them in this order."""
     left: sparse.csr_array
     right: sparse.csr_array
-    """[rows, the view's nodes]: the two means over nodes that a network reads. For a pair, they are its ends."""
+    """[examples, the snapshot's nodes]: the two averages over nodes that a network reads. A pair's pick its ends."""
 
     def table(self) -> np.ndarray:
         return np.concatenate([np.atleast_2d(group.T).T for group in self.features.values()], 1, dtype=np.float32)
 
 
 def describe(dataset: ContextDataset, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Description]]:
-    """Describe some rows of the labels in chunks. Yield each chunk's places among the `rows`, and its description."""
+    """Compute the features of some `rows` of the labels in chunks. Yield each chunk's indices and its features."""
     for context, positions in contexts(dataset, rows):
         describer = _describer(context)
         for chunk in np.array_split(positions, -(-len(positions) // CHUNK_ROWS)):
@@ -222,7 +222,7 @@ class _Nodes:
 
     @cached_property
     def _in_snapshot(self) -> np.ndarray:
-        """For each node of the view: its place in it, its neighbours' mean features, and the labels around it."""
+        """For each node of the snapshot: its structure, its neighbours' mean features, and the labels around it."""
         snapshot, is_known = self._snapshot, self._label_times <= self._context.last_time
         truth = np.where(snapshot.rows_of(is_known[:, None]), snapshot.rows_of(self._truth), np.nan)
         spread = spread_labels(snapshot.walk, truth, self._dataset.task.has_classes, LABEL_HOPS)
@@ -245,6 +245,6 @@ class _Nodes:
 
 
 def _picking(positions: np.ndarray, snapshot: Snapshot) -> sparse.csr_array:
-    """Return the matrix whose rows each pick one node of the view."""
+    """Return the matrix whose rows each pick one node of the snapshot."""
     entries = np.ones(len(positions), np.float32), positions, np.arange(len(positions) + 1)
     return sparse.csr_array(entries, shape=(len(positions), snapshot.graphs.num_nodes))

@@ -17,13 +17,13 @@ from zoo.datasets.custom.context.dataset import ContextDataset
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
 from zoo.nn.prepared.requirements import Requirements
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.utils.cache import Memo, digest
 
 
 @dataclass(frozen=True, eq=False)
 class ExampleBatch:
-    """Some rows that share a view."""
+    """Some examples that share a snapshot."""
 
     snapshot: Snapshot
     graph: PreparedGraph
@@ -48,7 +48,7 @@ class ExampleLoader:
         self._memo = Memo()
 
     def training_batches(self, train: np.ndarray, seed: int) -> list[ExampleBatch]:
-        """Return the rows to train on, with one sheet for each view."""
+        """Return the examples to train on, with one batch for each snapshot."""
 
         def build() -> list[ExampleBatch]:
             dataset = self._dataset.for_training(train, seed)

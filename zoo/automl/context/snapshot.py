@@ -18,12 +18,12 @@ from zoo.graph.spreading import random_walk
 from zoo.graph.structure import structure_of
 from zoo.spectral.eigen import whole_count
 from zoo.spectral.options import SpectrumOptions
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.spectral.spectrum import DatasetSpectra
 from zoo.utils.cache import Memo, digest
 from zoo.utils.paths import cache_folder
 
-# The views that are kept have about this many edges together.
+# The snapshots that are kept have about this many edges together.
 KEPT_EDGES, FEWEST_KEPT, MOST_KEPT = 5_000_000, 3, 40
 SMALLEST_COMPONENT = 0.2
 LEAST_RESISTANCE, LEAST_CHANCE = 1e-5, 1e-4

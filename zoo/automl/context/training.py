@@ -16,10 +16,9 @@ from zoo.datasets.splits import Split
 from zoo.datasets.tasks.base import Scores
 from zoo.nn.model import Model
 from zoo.runs.experiment import Experiment
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import score
-from zoo.trainers.source import RunContext, Source, Step
+from zoo.trainers.source import RunContext, Source, Step, score
 from zoo.utils.errors import ZooError
 from zoo.utils.paths import cache_folder
 
@@ -30,7 +29,7 @@ EXAMPLES_PER_STEP = 15_000
 
 
 class ExampleSource(Source):
-    """A step runs the network on one snapshot, and learns some of its examples. Evaluation observes the training part."""
+    """A step runs the network on one snapshot and learns some of its examples. Evaluation uses the training part."""
 
     assembles_on_host = False
 

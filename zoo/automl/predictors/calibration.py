@@ -43,7 +43,7 @@ class Calibration:
         return cls(arrays[ERRORS], under(SCALE_TREES, arrays)) if ERRORS in arrays else None
 
     def tensors(self, labels: bool = True) -> dict[str, Tensor]:
-        """Without `labels` the errors are sorted, as their order would tell of the labels."""
+        """Return its tensors. Without `labels` the errors are sorted, as their order would tell of the labels."""
         arrays = {ERRORS: self.errors if labels else np.sort(self.errors, 0), **prefixed(SCALE_TREES, self.scale_trees)}
         return {name: torch.tensor(array) for name, array in arrays.items()}
 

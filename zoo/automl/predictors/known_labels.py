@@ -1,4 +1,4 @@
-"""The labels that a model is shown when it predicts: those that it was fitted with, and those that the data adds."""
+"""The labels that a model observes when it predicts: those that it was fitted with, and those that the data adds."""
 
 import numpy as np
 

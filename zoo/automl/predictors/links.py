@@ -97,7 +97,7 @@ def top_tables(
 
 
 def _candidates_of(sources: np.ndarray, candidates: Candidates, searches: Mapping[int, Search]) -> np.ndarray:
-    """Return [2, pairs]: the places of the sources, and their targets. A side without a search gets all."""
+    """Return [2, pairs]: the indices of the sources, and their targets. A side without a search gets all."""
     pieces = []
     for side in np.unique(candidates.sides[sources]).tolist():
         positions = np.flatnonzero(candidates.sides[sources] == side)

@@ -67,7 +67,7 @@ class BaselinePredictor(Predictor):
         return "optional" if self.card.knows_rows else "ignored"
 
     def _with_new_labels(self, baseline: Baseline, split: Split) -> Arrays:
-        """Add the labels of the training part. A model that does not know its rows could be shown held-out ones."""
+        """Add the labels of the training part, unless the model cannot tell them from held-out ones."""
         dataset = baseline.dataset
         rows = dataset.label_rows(split.train)
         if not (self.card.knows_rows and baseline.spreads_labels and len(rows)):

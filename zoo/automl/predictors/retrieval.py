@@ -28,7 +28,7 @@ SIMILARITIES = 20_000_000
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The model's scores of some sources, each with one target."""
 Retriever = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
-"""Lists about so many targets for each of some sources. Returns the places of their sources, and the targets."""
+"""Lists about so many targets for each of some sources. Returns the indices of their sources, and the targets."""
 
 
 class Search(NamedTuple):

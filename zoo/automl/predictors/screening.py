@@ -33,7 +33,7 @@ from zoo.nn.prepared.requirements import Requirements
 from zoo.runs.predictors.card import Card
 from zoo.runs.predictors.network import NetworkPredictor
 from zoo.runs.predictors.predictor import Predictor, Query
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.trainers.source import Step
 from zoo.utils.cache import concatenate, hashes_of, temporary_entries
 from zoo.utils.console import SECONDS_BETWEEN_LOG_LINES, note

@@ -137,7 +137,7 @@ class SeenItems:
 
     @classmethod
     def _of_edges(cls, ids: np.ndarray, dataset: Dataset, parts: np.ndarray) -> Self:
-        """An edge's id is a hash of its ends' ids and its time. Its content adds its own features."""
+        """Record edges. An id is a hash of the ends' ids and the time, and the content adds the edge's features."""
         contents = ids if dataset.edge_values is None else mix(ids ^ hash_rows(dataset.edge_values))
         whole, surroundings = _whole(dataset), np.zeros(len(ids), np.int8)
         return cls(
@@ -145,7 +145,7 @@ class SeenItems:
         )
 
     def _shares_edges_with(self, new: "SeenItems") -> bool:
-        """Two graphs whose ids count from 0 share a few edges by chance."""
+        """Tell whether it is the same graph. Two graphs whose ids count from 0 share a few edges by chance."""
         return bool(np.isin(new.ids, self.ids).sum() >= LEAST_AGREEMENT * min(len(self.ids), len(new.ids)))
 
     @cached_property

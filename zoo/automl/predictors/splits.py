@@ -67,7 +67,7 @@ def other_folds(problem: CustomProblem, split: Split) -> tuple[Split, ...]:
 
 
 def split_for_predicting(card: Card, problem: CustomProblem) -> Split:
-    """Return the split whose training labels are shown to a model that reads labels. Held-out ones stay hidden."""
+    """Return the split whose training labels a model observes. Held-out ones stay hidden."""
     if not problem.dataset.is_custom:
         return _benchmarks_split(card, problem)
     known = known_parts(card, problem)
@@ -97,7 +97,7 @@ def has_seen_any(card: Card, problem: CustomProblem) -> bool:
 
 
 def _seen_by_start(card: Card, problem: CustomProblem) -> np.ndarray | None:
-    """As `known_parts`, for data whose columns may be others than the checkpoint's."""
+    """Return the `known_parts` for data whose columns may differ from the checkpoint's."""
     if not problem.dataset.is_custom:
         return known_parts(card, problem)
     if card.seen is not None:

@@ -1,20 +1,45 @@
-"""The candidates of a comparison: what each model predicted for held-out items, and how they rank."""
+"""The candidates of a comparison: their held-out predictions, their scores with intervals, and how they rank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from zoo.automl.predictors.loading import Member
-from zoo.automl.search.intervals import Estimate, blocks_of, jackknife
 from zoo.automl.search.protocol import EvaluationProtocol, Fold, RunKey
+from zoo.datasets.dataset import Dataset
 from zoo.datasets.tasks.base import Scores, Task
-from zoo.datasets.tasks.metrics import selection_score
+from zoo.datasets.tasks.metrics import CONFIDENCE, bounded_margin, selection_score, student_margin
 
 Predicted = tuple[np.ndarray, np.ndarray]
 """Some nodes or graphs, and the predictions for their labels."""
+BLOCKS = 20
+
+
+class Estimate(NamedTuple):
+    mean: float
+    samples: np.ndarray
+    """Their spread gives the standard error. They are the splits' scores, or the jackknife's pseudo-values."""
+    items: int | None = None
+    """For a score between 0 and 1, the number of items that it rests on."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Student's interval, if there are enough samples for one. That of a bounded score never has a width of 0."""
+        margin = student_margin(self.samples)
+        if margin is None or np.isnan(self.mean):
+            return None
+        if self.items is None:
+            return self.mean - margin, self.mean + margin
+        margin = bounded_margin(margin, self.mean, self.items)
+        return max(self.mean - margin, 0), min(self.mean + margin, 1)
+
+    def differs_from(self, other: "Estimate", tries: int = 1) -> bool:
+        """Make a paired t-test, with Bonferroni's correction for `tries`. Both must be of the same items or splits."""
+        margin = student_margin(self.samples - other.samples, 1 - (1 - CONFIDENCE) / tries)
+        return margin is not None and abs(self.mean - other.mean) > margin + 1e-12
 
 
 @dataclass(eq=False)
@@ -124,3 +149,23 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
         if other.selection_score() > best.selection_score(other.folds_shared_with(best)) + 1e-12:
             best = other
     return best
+
+
+def blocks_of(dataset: Dataset, items: np.ndarray) -> np.ndarray:
+    """Assign each label of these nodes or graphs a block of the jackknife. A graph or a group stays in one block."""
+    return dataset.assign_folds(dataset.label_rows(items), BLOCKS, np.random.default_rng(0))
+
+
+def jackknife(metric: str, runs: Sequence[tuple[Task, np.ndarray]], labels: np.ndarray, blocks: np.ndarray) -> Estimate:
+    """Estimate the mean score of several runs' predictions for the same items, leaving out one block at a time."""
+    from sklearn import config_context
+
+    def score(kept: np.ndarray | slice) -> float:
+        scores = [task.score_predictions(predictions[kept], labels[kept]).get(metric) for task, predictions in runs]
+        return np.array(scores, float).mean()
+
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        whole = score(slice(None))
+        without_each = np.array([score(blocks != block) for block in np.unique(blocks)])
+    count = len(without_each)
+    return Estimate(whole, count * whole - (count - 1) * without_each)

@@ -10,8 +10,7 @@ import numpy as np
 from zoo.automl.baselines.propagation import CLAMPS, LabelPropagation, PropagationOptions
 from zoo.automl.predictors.loading import Member
 from zoo.automl.predictors.models import ENSEMBLE
-from zoo.automl.search.candidates import Candidate, best_of
-from zoo.automl.search.intervals import blocks_of
+from zoo.automl.search.candidates import Candidate, best_of, blocks_of
 from zoo.automl.search.protocol import FOLDS, Fold
 from zoo.automl.search.study import Study
 from zoo.datasets.tasks.base import Task, is_labelled
@@ -134,7 +133,7 @@ def _blend(row: Candidate, members: Sequence[Candidate], folds: Sequence[Fold]) 
     labels = dataset.labels_of(items)
     blocks = blocks_of(dataset, items) % FOLDS
     is_sampled = np.arange(len(blocks)) % (1 + len(blocks) // MOST_ROWS) == 0
-    if dataset.task.finds_links:  # an edge's rivals come with it
+    if dataset.task.finds_links:  # an edge's negatives come with it
         is_sampled = np.ones(len(blocks), bool)
     blended = np.empty(predictions.shape[1:])
     selected = []

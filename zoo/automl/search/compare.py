@@ -223,8 +223,8 @@ def _check_start(asked: ComparisonRequest, problem: CustomProblem) -> None:
     start = asked.overrides.get("train.init_from", "none")
     if start not in (None, "none") and has_seen_any(load_network(str(start)).card, problem):
         raise ZooError(
-            f"{without_secrets(str(start))} was fitted on rows of this data, which would bias its score beside the other "
-            "models. Fine-tune it with zoo run --init-from."
+            f"{without_secrets(str(start))} was fitted on rows of this data, which would bias its score beside the "
+            "other models. Fine-tune it with zoo run --init-from."
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.datasets.tasks.base import Task
 from zoo.datasets.tasks.metrics import LOWER_IS_BETTER, OF_VALUES
 from zoo.models.registry import CONSTANT
-from zoo.report.pages import render
+from zoo.report.tables import render
 from zoo.report.text import link_scores, precision_and_recall
 from zoo.runs.result import Comparison, ComparisonRow
 from zoo.utils.console import aligned, format_score, listed, printable

@@ -138,7 +138,7 @@ class SearchSpace(Space):
         return {key: json.loads(distribution_to_json(values)) for key, values in self._distributions.items()}
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:
-        """Depend on the finished `trials` alone, so that a resumed search goes on as an unbroken one."""
+        """Propose from the finished `trials` alone, so that a resumed search goes on as an unbroken one."""
         import optuna
 
         if not trials:
@@ -166,7 +166,7 @@ class SearchSpace(Space):
         return self._request.plan(changes)
 
     def _coded(self, key: str, value: Any, code: Any) -> Any:
-        """Optuna gets choices as JSON, since they may be lists."""
+        """Apply `code` to a choice. Optuna gets choices as JSON, since they may be lists."""
         return code(value) if hasattr(self._distributions[key], "choices") else value
 
 

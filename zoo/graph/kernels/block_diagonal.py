@@ -31,7 +31,7 @@ class BlockDiagonal(TensorContainer):
 
     @staticmethod
     def of(blocks: Sequence[np.ndarray], device: torch.device) -> "BlockDiagonal":
-        """The layout that suits `device`: a product per block on the CPU, one padded product on a GPU."""
+        """Choose the layout for `device`: a product per block on the CPU, one padded product on a GPU."""
         if len(blocks) == 1:
             return _Single(torch.from_numpy(np.ascontiguousarray(blocks[0])))
         padded_size = max(len(block) for block in blocks) * max(block.shape[1] for block in blocks)
@@ -45,7 +45,7 @@ class BlockDiagonal(TensorContainer):
         return _product(self, x, True) if transforming() else _Product.apply(self, x, True)
 
     def dense(self) -> Tensor:
-        """The matrix, if it is one block."""
+        """Return the matrix, if it is one block."""
         raise NotImplementedError
 
     def multiply(self, x: Tensor, transposed: bool) -> Tensor:
@@ -57,12 +57,12 @@ def dense_matrix(block: Tensor) -> BlockDiagonal:
 
 
 def padded_matrix(blocks: Tensor, row_places: Tensor, column_places: Tensor) -> BlockDiagonal:
-    """`blocks` is [graphs, height, width], and the places are those of the real rows and columns in all its slabs."""
+    """Wrap `blocks`, [graphs, height, width], with the indices of the rows and columns that are no padding."""
     return _Padded((blocks,), row_places, column_places)
 
 
 def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], device: torch.device) -> BlockDiagonal:
-    """The matrix of the blocks `blocks[i][rows[i]]`, whose products work on each distinct row once."""
+    """Return the matrix of the blocks `blocks[i][rows[i]]`, whose products work on each distinct row once."""
     distinct, heights = BlockDiagonal.of(blocks, device), np.array([len(block) for block in blocks])
     positions = np.concatenate([own + start for own, start in zip(rows, starts_of(heights), strict=True)], axis=None)
     if np.array_equal(positions, np.arange(heights.sum())):

@@ -31,7 +31,7 @@ class TensorContainer:
     """A dataclass whose tensors, at any depth, move together."""
 
     def to(self, device: torch.device | str) -> Self:
-        """A copy on `device`. The host does not wait for transfers of pinned tensors."""
+        """Return a copy on `device`. The host does not wait for transfers of pinned tensors."""
         waits = torch.device(device).type == "cpu"
         return _map(self, lambda item: item.to(device, non_blocking=not waits), {})
 

@@ -34,7 +34,7 @@ def _convolves(rows: Tensor, other: Tensor, width: int) -> bool:
 
 
 def _image(rows: Tensor) -> Tensor:
-    """One line of pixels in the channels-last layout, which takes no copy."""
+    """View a matrix as one line of pixels in the channels-last layout, without a copy."""
     return rows.contiguous().view(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
 
 

@@ -19,7 +19,7 @@ def dropout_add(x: Tensor, rate: float, residual: Tensor | None) -> Tensor:
 
 
 def _draw_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
-    """Which entries stay, and the factor that keeps the mean. The bits follow from PyTorch's generator."""
+    """Draw the entries that stay, from PyTorch's generator. Return also the factor that keeps the mean."""
     dtype = np.dtype(np.uint8 if rate * 256 % 1 == 0 else np.uint16)
     levels = 256**dtype.itemsize
     dropped = min(round(rate * levels), levels - 1)

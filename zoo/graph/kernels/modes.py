@@ -8,7 +8,10 @@ from torch import Tensor
 
 
 def transforming() -> bool:
-    """Whether ``torch.func`` is transforming the caller. Kernels then run their plain formula, which it can trace."""
+    """Tell whether ``torch.func`` is transforming the caller.
+
+    Kernels then run their plain formula, which it can trace.
+    """
     return torch._C._are_functorch_transforms_active()
 
 
@@ -36,7 +39,7 @@ def product_dtype(constant: Tensor, x: Tensor) -> torch.dtype:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Products in their operands' own precision, whatever autocast or TF32 setting the caller has."""
+    """Multiply in the operands' own precision inside the block, whatever autocast or TF32 setting the caller has."""
     with torch.autocast(autocast_device(device), enabled=False):
         if device.type != "cuda":
             yield

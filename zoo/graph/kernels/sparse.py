@@ -36,7 +36,7 @@ class CSR(TensorContainer):
         return len(self.offsets) - 1
 
     def times(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        """The product with `x`, without gradients, optionally with other `weights` in the same entries."""
+        """Return the product with `x`, without gradients, optionally with other `weights` in the same entries."""
         weights = self.weights if weights is None else weights
         weights = weights.to(product_dtype(weights, x))
         if not (len(weights) and x.numel()):

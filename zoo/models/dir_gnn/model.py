@@ -4,8 +4,8 @@ With A_uv the weight of u→v, S = D_out^{-1/2} A D_in^{-1/2}, and X of the shap
 
     X ← α (S X W_→ + b_→) + (1 − α) (Sᵀ X W_← + b_←)
 
-followed by the activation, dropout and, optionally, scaling each node's state to length 1. S gathers from a node's
-successors and Sᵀ from its predecessors. The head reads all layers' outputs, joined as in jumping knowledge networks.
+followed by the activation, dropout and, optionally, scaling each node's state to length 1. S aggregates a node's
+successors and Sᵀ its predecessors. The head reads all layers' outputs, joined as in jumping knowledge networks.
 """
 
 import torch
@@ -47,7 +47,7 @@ class DirGNNBlock(Layer):
 
 
 class OneWay(Layer):
-    """S X W + b, or Sᵀ X W + b. Multiplying by W first spares gathering wide input features."""
+    """S X W + b, or Sᵀ X W + b. Multiplying by W first spares aggregating wide input features."""
 
     def __init__(self, in_dim: int, out_dim: int, from_successors: bool) -> None:
         super().__init__()

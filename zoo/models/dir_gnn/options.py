@@ -8,7 +8,7 @@ from zoo.utils.options import Probability
 
 class DirGNNOptions(GNNOptions):
     alpha: Probability = 0.5
-    """The share of the successors; that of the predecessors is the rest."""
+    """The weight of the successors; the predecessors have 1 − alpha."""
     join: Literal["max", "cat"] = "max"
     """The head reads the largest value of each channel over the layers, or all layers side by side."""
     normalize: bool = False

@@ -82,7 +82,7 @@ class FlodeSchrodinger(Flode):
 
 class FlodeModel(Model):
     def affine_encoder(self) -> nn.Linear | None:
-        """The one map from the scaled features to x(0), if Vᵀ x(0) is all that the model reads of other nodes."""
+        """Return the map from the scaled features to x(0), if Vᵀ x(0) is all that a node reads of the others."""
         ruled_out = self.options.changed(
             "encoder_layers", "input_dropout", "label_input", "structure", "row_norm", "ode"
         )
@@ -94,7 +94,7 @@ class FlodeModel(Model):
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
-        """The normalised Dirichlet energy of the node states on a DGL graph, at the start and after each step."""
+        """Return the normalised Dirichlet energy of the states on a DGL graph, at the start and after each step."""
         encoded, _ = self.encoder(self.encoder.prepare(graph), x)
         return self.body.ode.energies(graph, self.body.start(encoded))
 

@@ -25,7 +25,7 @@ from zoo.nn.layer import Layer
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.requirements import Requirements
 from zoo.spectral.fractional import Factorisation, Factors
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.spectral.singular import normalised_adjacency
 from zoo.utils.errors import ZooError, unknown
 
@@ -37,7 +37,7 @@ DEEP = 8
 class FractionalODE(Layer):
     """`steps` Euler steps x ← x − c·h·L^α x W, with c = 1 for heat and c = i for Schrödinger.
 
-    L = D_in^{-1/2} A D_out^{-1/2}, so a node gathers from the sources of its incoming edges, and L^α = U Σ^α Vᵀ.
+    L = D_in^{-1/2} A D_out^{-1/2}, so a node aggregates the sources of its incoming edges, and L^α = U Σ^α Vᵀ.
     The Schrödinger state is complex. `options` are FLODE's settings, such as ``rank`` and ``solver``. Below
     full rank, `SparsePower` stands in for the singular values that are not decomposed.
 
@@ -144,7 +144,7 @@ class FractionalODE(Layer):
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
-        """The normalised Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, before and after each step."""
+        """Return the Dirichlet energy ½ Re tr(xᴴ(I − L)x) / ‖x‖² on a DGL graph, at the start and after each step."""
         graphs, x = PackedGraphs.from_dgl(graph), self._as_state(x)
         matrix = graphs.matrix(Placement.of(self).dtype)
         operator = normalised_adjacency(matrix, graphs.symmetric, self.direction, self.options.self_loops)[0]
@@ -155,7 +155,7 @@ class FractionalODE(Layer):
 
     @torch.no_grad()
     def dominant_eigenvalue(self, factors: Any) -> float | None:
-        """The eigenvalue λ of L whose mode grows fastest, so that the energy tends to (1 − λ)/2.
+        """Return the eigenvalue λ of L whose mode grows fastest, so that the energy tends to (1 − λ)/2.
 
         None where there is no such rule: on a directed graph, or with row_norm, a full W, no ODE, or sparse products.
         """

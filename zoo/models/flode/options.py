@@ -13,10 +13,10 @@ class ODEOptions(Options):
     """Singular values that get their exact power: an integer is a count, a float a share of the nodes. 0 needs no
     decomposition."""
     rest: bool = True
-    """Below full rank, approximate the power of the other singular values by sparse products. False drops them."""
+    """Below full rank, keep the residual operator, of the other singular values, by sparse products. False drops it."""
     degree: Annotated[int, Field(ge=0, le=16)] | None = None
-    """Of the polynomial in LᵀL that approximates the rest, at 2 · degree + 1 products a step; none means 4 at rank 0,
-    and else 0."""
+    """The degree of the polynomial in LᵀL that approximates the residual operator, at 2 · degree + 1 products a
+    step; none means 4 at rank 0, and else 0."""
     self_loops: bool = False
     """Give every node a self-loop."""
     solver: Literal["euler", "exact"] = "euler"
@@ -45,9 +45,9 @@ class ODEOptions(Options):
         if self.solver == "exact" and self.keeps_residual:
             raise ValueError("The exact solver needs all singular values. Set rank=1.0, solver=euler or rest=false.")
         if self.rank == 0 and not self.rest:
-            raise ValueError("Rank 0 without the rest leaves no operator. Raise rank, or leave out rest=false.")
+            raise ValueError("Rank 0 without the residual operator leaves none. Raise rank, or leave out rest=false.")
         if self.degree is not None and not self.keeps_residual:
-            raise ValueError("degree is that of the rest, which needs a lower rank, such as rank=0.")
+            raise ValueError("degree is for the residual operator, which needs a lower rank, such as rank=0.")
         return self
 
     @property
@@ -65,7 +65,7 @@ class ODEOptions(Options):
 
 class FlodeOptions(ODEOptions, ModelOptions):
     direction: Literal["forward", "reverse", "undirected", "sum"] = "forward"
-    """A node gathers from its predecessors, from its successors, from both, or with A + Aᵀ."""
+    """A node aggregates its predecessors, its successors, both, or with A + Aᵀ."""
     encoder_layers: Count = 1
     """Affine maps before the ODE."""
     decoder_layers: Count = 2

@@ -32,7 +32,7 @@ GRID = (np.arange(200) + 1) / 200
 
 
 def times(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A real matrix times a complex state, through the state's real view."""
+    """Multiply a complex state by a real matrix, through the state's real view."""
     return torch.view_as_complex(product(torch.view_as_real(x))) if x.is_complex() else product(x)
 
 
@@ -76,7 +76,7 @@ class SparsePower(GraphModule):
         return self.rows(next(rounds), summed, x, work=last_product)
 
     def coefficients(self, exponent: Tensor) -> Tensor:
-        """The cⱼ of the least-squares fit, [degree + 1]."""
+        """Return the cⱼ of the least-squares fit, [degree + 1]."""
         fit, grid = _constants(self.degree, exponent.dtype, exponent.device)
         with full_precision(exponent.device):
             return fit @ grid.pow(exponent)

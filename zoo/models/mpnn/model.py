@@ -108,7 +108,7 @@ class SpatialLayer(Layer):
 
 
 def block_widths(options: MPNNOptions, dims: Dims) -> list[int]:
-    """The channels before the first block and after each. Without a head, the last block gives the scores."""
+    """Return the channels before the first block and after each. Without a head, the last block gives the scores."""
     if options.spatial == "none":
         return [dims.nodes] * (options.layers + 1)
     return [

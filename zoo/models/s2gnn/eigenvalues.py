@@ -33,7 +33,7 @@ def rescaled(frequencies: Tensor, sizes: Tensor, rescale: str) -> Tensor:
 
 
 def window(position: Tensor, kind: str) -> Tensor:
-    """The taper at `position` = frequency / (where the window closes)."""
+    """Return the taper at `position` = frequency / (where the window closes)."""
     if kind == "none":
         return torch.ones_like(position)
     if kind == "exp":

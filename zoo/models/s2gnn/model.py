@@ -8,7 +8,7 @@ eigenpairs of the normalised or the magnetic Laplacian, and H of the shape [node
 
     Spectral(H; V, λ) = V (ĝ(λ) ⊙ Vᴴ f(H))         Eq. 3, SpectralFilter in filter.py
 
-The models differ in Spatial alone, which is a block of the family mpnn. The encoder adds the positional encoding of Eq. 5.
+The models differ in Spatial alone, a block of the family mpnn. The encoder adds the positional encoding of Eq. 5.
 """
 
 from dataclasses import replace

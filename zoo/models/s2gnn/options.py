@@ -54,7 +54,7 @@ class SpectralOptions(SpectrumOptions):
         return self
 
     def useful_below(self) -> float:
-        """Eigenvalues from here on cannot reach the output: their window is 0, and no norm is taken before it."""
+        """Return the least eigenvalue that cannot reach the output: its window is 0, and no norm comes before it."""
         closes = self.window == "tukey" and self.band == "lowest" and self.rescale == "none"
         separate = self.filter == "gaussian" and not self.spectral_norm and self.spectral_net in ("none", "lin")
         return self.cutoff if closes and separate and self.cutoff else math.inf

@@ -1,6 +1,6 @@
 """Vᵀ x₀ for states x₀ = F Wᵀ + b that are affine in fixed features F, as FLODE's are by default.
 
-Then Vᵀ x₀ = (Vᵀ F) Wᵀ + (Vᵀ 1) b. With the two brackets remembered once, every step has the exact sum and gradient.
+Then Vᵀ x₀ = (Vᵀ F) Wᵀ + (Vᵀ 1) b. With the two brackets computed once, every step has the exact sum and gradient.
 """
 
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo.graph.adjacency import NodeSums
 from zoo.graph.kernels.block_diagonal import BlockDiagonal
 from zoo.graph.kernels.modes import full_precision
-from zoo.graph.sums import NodeSums
 from zoo.nn.prepared.chunks import CHUNK_NODES
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed

@@ -15,10 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.adjacency import Adjacency, NodeSums, aggregate
 from zoo.graph.kernels.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.graph.operators import EDGES, Normalisation
-from zoo.graph.sums import NodeSums
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed
 
@@ -104,7 +103,7 @@ class _Pass(NodeSums):
             )
 
     def tables_of(self, parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """The tables over all nodes that this chunk's `parts` are rows of."""
+        """Return the tables over all nodes that this chunk's `parts` are rows of."""
         if all(id(part) in self._origins for part in parts):
             return tuple(self._origins[id(part)] for part in parts)
         return self._read(lambda tables: tuple(map(self._stored, parts, tables or [None] * len(parts))))

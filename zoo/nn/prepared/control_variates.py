@@ -1,13 +1,15 @@
 """Sums over all nodes, such as C = Vᴴ Z, in a training step that has only the nodes S in hand.
 
-Each epoch begins with an exact pass, of which the sums C̄ and the weights are remembered. A step computes Z on S twice,
-with the same sample and the same dropout: Z̄_S with the remembered weights, and Z_S with the present ones. Then
+Each epoch begins with an exact pass, of which the sums C̄ and the weights are kept as a snapshot. A step computes Z on
+S twice, with the same sample and the same dropout: Z̄_S with the snapshot's weights, and Z_S with the present ones.
+Then
 
     C ≈ C̄ + Wᴴ (Z_S − Z̄_S)
 
-What sampling and dropout add to both cancels, as in SVRG (Johnson and Zhang 2013). W is V_S, calibrated so that it
-gives the known sums: Wᴴ X_S ≈ Vᴴ X for X = [Z̄, V, 1]. So whatever part of the change is linear in X counts for all
-nodes, in the value and in the gradient. This is the regression estimator of survey sampling (Deville and Särndal 1992).
+C̄ is a control variate, and the noise of sampling and dropout cancels, as in SVRG (Johnson and Zhang 2013). W is V_S,
+calibrated so that it gives the known sums: Wᴴ X_S ≈ Vᴴ X for X = [Z̄, V, 1]. So whatever part of the change is linear
+in X counts for all nodes, in the value and in the gradient. This is the regression estimator of survey sampling
+(Deville and Särndal 1992).
 """
 
 import copy
@@ -19,10 +21,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo.graph.adjacency import NodeSums
 from zoo.graph.kernels.block_diagonal import BlockDiagonal, dense_matrix
 from zoo.graph.kernels.dense import inner
 from zoo.graph.kernels.modes import full_precision
-from zoo.graph.sums import NodeSums
 from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.nn.prepared.graph import PreparedGraph
 
@@ -44,7 +46,7 @@ class ControlVariates:
         self.totals: list[Tensor] = []
 
     def recording(self, graph: PreparedGraph) -> tuple[PreparedGraph, list[Tensor]]:
-        """The whole `graph`, and the list that a pass over it fills with its sums.
+        """Return the whole `graph`, and the list that a pass over it fills with its sums.
 
         With `fits_norms` it sets the statistics of batch normalisation. Running means lag behind the weights, so sums
         that were made with those would not fit the steps that they serve.
@@ -61,7 +63,7 @@ class ControlVariates:
         self._earlier.load_state_dict(self._model.state_dict())
 
     def estimating(self, graph: PreparedGraph, inputs: Mapping[str, Any]) -> PreparedGraph:
-        """A step's `graph`, on which the next forward pass estimates its sums."""
+        """Return a step's `graph`, on which the next forward pass estimates its sums."""
         replay, device = _Replay(self.totals), graph.sizes.device
         with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []), suppress(_Replayed):
             self._earlier(graph.with_sums(replay), **inputs)
@@ -79,7 +81,7 @@ class ControlVariates:
 
 class _Projections(NodeSums):
     def total(self, z: Tensor, size: Tensor) -> Tensor:
-        """A plain sum is the projection on one column of ones."""
+        """Sum over all nodes, as the projection on one column of ones."""
         return self.project(dense_matrix(size.new_ones(len(z), 1)), z)
 
 
@@ -98,7 +100,7 @@ class _Recorder(_Projections):
 
 
 class _Replayed(Exception):
-    """Ends the pass with the remembered weights at its last sum."""
+    """Ends the pass with the snapshot's weights at its last sum."""
 
 
 class _Replay(_Projections):

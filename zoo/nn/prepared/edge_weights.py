@@ -14,7 +14,7 @@ from zoo.graph.packed import PackedGraphs
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import Preprocessed, summarised_values
 from zoo.nn.prepared.requirements import Requirements
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import Placement
 from zoo.utils.errors import ZooError
 
 
@@ -39,7 +39,7 @@ def prepare_with_gradient(graph: Any, needs: Requirements, placement: Placement)
     size = graphs.num_nodes
 
     def at(rows: Any, columns: Tensor, kind: Normalisation) -> Tensor:
-        """The operator's values in these entries."""
+        """Return the operator's values in these entries."""
         edges = _directed(targets, sources, weights, size, kind.direction or needs.direction)
         found_rows, found_columns, values = _normalised(*edges, size, kind)
         keys, order = (rows.long() * size + columns).sort()

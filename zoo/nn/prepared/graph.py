@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.graph.adjacency import Adjacency, aggregate
+from zoo.graph.adjacency import EXACT, Adjacency, NodeSums, aggregate
 from zoo.graph.kernels.containers import TensorContainer
 from zoo.graph.kernels.sparse import along
 from zoo.graph.matrices import starts_of
 from zoo.graph.operators import Normalisation
-from zoo.graph.sums import EXACT, NodeSums
 from zoo.spectral.fractional import Factors
 from zoo.spectral.spectrum import Spectrum
 from zoo.utils.devices import free_on
@@ -27,7 +26,7 @@ MOST_NODES = 50_000
 
 
 def first(rows: Tensor, count: int) -> Tensor:
-    """A slice's backward pass copies, so a whole tensor is left as it is."""
+    """Return the first `count` rows. If that is all of them it makes no slice, whose backward pass would copy."""
     return rows if len(rows) == count else rows[:count]
 
 
@@ -36,7 +35,7 @@ class Buckets(TensorContainer):
     nodes: tuple[Tensor, ...]
     """For each bucket, [graphs, its largest size]: the nodes, and −1 for padding."""
     positions: Tensor
-    """[nodes]: each node's place in all the buckets, flattened and joined."""
+    """[nodes]: each node's index in all the buckets, flattened and joined."""
 
     @classmethod
     def of(cls, sizes: np.ndarray) -> Self:
@@ -100,21 +99,21 @@ class PreparedGraph(TensorContainer):
     sums: NodeSums = EXACT
 
     def layer(self, index: int) -> "PreparedGraph":
-        """The graph for the round of message passing with this `index`, counted from 0."""
+        """Return the graph for the round of message passing with this `index`, counted from 0."""
         return self.blocks[index] if self.blocks else self
 
     def with_sums(self, sums: NodeSums) -> Self:
-        """Some or all nodes of one graph, with another way to take sums over all of them."""
+        """Return this graph with another way to take sums over all nodes."""
         spectrum, factors = (part and replace(part, sums=sums) for part in (self.spectrum, self.factors))
         parts: dict[str, Any] = {"spectrum": spectrum, "factors": factors}
         return replace(self, sums=sums, members=None, blocks=tuple(b.with_sums(sums) for b in self.blocks), **parts)
 
     def targets(self, x: Tensor) -> Tensor:
-        """The rows of `x` that get an output."""
+        """Return the rows of `x` that get an output."""
         return first(x, self.num_targets)
 
     def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
-        """Tables with a row per node, as the adjacency's columns index them."""
+        """Return tables with a row per node in the form that the adjacency's columns index."""
         if tables and len(tables[0]) != self.num_nodes and not self.blocks:
             raise ZooError(
                 f"A layer passes messages from {len(tables[0]):,} rows, and its graph has {self.num_nodes:,} nodes. In "
@@ -131,7 +130,7 @@ class PreparedGraph(TensorContainer):
         return self.adjacencies[kind]
 
     def on_entries(self, encode: Callable[[Tensor], Tensor], edge_features: Tensor) -> Tensor:
-        """The encoded features of the given edges, as a row per entry of the adjacency."""
+        """Return the encoded features of the given edges, as a row per entry of the adjacency."""
         assert self.edge_averaging is not None
         return aggregate(self.edge_averaging, encode(edge_features))
 
@@ -144,5 +143,5 @@ class PreparedGraph(TensorContainer):
         return sums / along(self.sizes.clamp_min(1), sums) if readout == "mean" else sums
 
     def broadcast(self, per_graph: Tensor) -> Tensor:
-        """Each graph's row for each of its nodes; for one graph, the single row."""
+        """Return each graph's row for each of its nodes; for one graph, the single row."""
         return per_graph if self.members is None else aggregate(self.members.transposed, per_graph)

@@ -21,8 +21,7 @@ from zoo.nn.prepared.graph import Buckets, PreparedGraph
 from zoo.nn.prepared.requirements import Requirements
 from zoo.spectral.fractional import DatasetFactors
 from zoo.spectral.jobs import walk_job
-from zoo.spectral.per_graph import PerGraph
-from zoo.spectral.placement import Placement
+from zoo.spectral.per_graph import PerGraph, Placement
 from zoo.spectral.spectrum import DatasetSpectra, Spectrum
 from zoo.spectral.stacked import walk_stack
 from zoo.utils.errors import ZooError
@@ -70,15 +69,15 @@ class Preprocessed:
             self._walks = PerGraph(graphs, job, "Random walks", key, placement.cache, of_stack)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker makes its own sampler, which holds DGL's objects."""
+        """Leave out the sampler, which holds DGL's objects. A spawned worker makes its own."""
         return {name: value for name, value in vars(self).items() if name != "_sampler"}
 
     def batch(self, ids: np.ndarray) -> PreparedGraph:
-        """The whole graphs `ids`."""
+        """Prepare a batch of the whole graphs `ids`."""
         return self._batch(ids, self._spectra.batch(ids) if self._spectra else None)
 
     def flat(self) -> PreparedGraph:
-        """All graphs, with their spectra as `DatasetSpectra.flat` has them. Batches are cut from it."""
+        """Return all graphs, with their spectra as `DatasetSpectra.flat` has them. Batches are cut from it."""
         return self._batch(np.arange(len(self.graphs)), self._spectra.flat() if self._spectra else None)
 
     def _batch(self, ids: np.ndarray, spectrum: Spectrum | None) -> PreparedGraph:
@@ -107,7 +106,7 @@ class Preprocessed:
         )
 
     def part(self, nodes: np.ndarray, whole_degrees: bool, rescale: bool = False) -> PreparedGraph:
-        """The subgraph that `nodes` of the only graph induce, with their rows of the whole graph's eigenvectors.
+        """Return the subgraph that `nodes` of the only graph induce, with their rows of the whole graph's eigenvectors.
 
         `whole_degrees` keeps the whole graph's normalisation, which a layer of DGL's cannot be given. `rescale` gives
         the eigenvectors length 1 on these nodes.
@@ -126,7 +125,7 @@ class Preprocessed:
     def sample(
         self, seeds: np.ndarray, fanouts: Sequence[int], seed: int, rescale: bool = False
     ) -> tuple[np.ndarray, PreparedGraph]:
-        """The input nodes, and the graph whose layers lead from them to `seeds`."""
+        """Sample neighbours. Return the input nodes, and the graph whose layers lead from them to `seeds`."""
         nodes, matrices, entries = self._sampler.sample(seeds, fanouts, seed)
         after, kinds = self.needs.spectrum_after, self.needs.normalisations
         bases: list[dict[str, Any]] = []
@@ -152,7 +151,7 @@ class Preprocessed:
         return nodes[0], PreparedGraph(size, size, self.sizes, blocks=blocks, **rows, **fields)
 
     def edges_of(self, entries: np.ndarray | slice) -> dict[str, Any]:
-        """The given edges that some entries of the only graph's adjacency stand for."""
+        """Return the given edges that some entries of the only graph's adjacency stand for."""
         rows = self._whole_averaging[entries]
         ids, columns = np.unique(rows.indices, return_inverse=True)
         averaging = sparse.csr_array((rows.data, columns, rows.indptr), shape=(rows.shape[0], len(ids)))
@@ -173,7 +172,7 @@ class Preprocessed:
         return torch.from_numpy(self._degrees[nodes]) if EDGES_AND_LOOPS in self.operators else None
 
     def decompositions(self, nodes: np.ndarray | slice, rescale: bool = False) -> dict[str, Any]:
-        """These nodes' rows of the only graph's eigenvectors and singular vectors."""
+        """Return these nodes' rows of the only graph's eigenvectors and singular vectors."""
         spectrum = self._spectra.rows(nodes, rescale) if self._spectra else None
         return {"spectrum": spectrum, "factors": self._factors.rows(nodes) if self._factors else None}
 
@@ -253,7 +252,10 @@ def _adjacencies(operators: Mapping[Normalisation, Operator]) -> dict[str, Any]:
 
 
 def _dgl_graph(matrix: sparse.csr_array, sizes: np.ndarray, self_loops: bool) -> Any:
-    """The DGL batch with this adjacency. Most ``dgl.nn`` layers need `self_loops` on nodes without neighbours."""
+    """Return the DGL batch with this adjacency.
+
+    Most ``dgl.nn`` layers need `self_loops` on nodes without neighbours.
+    """
     if self_loops:
         neighbours, loops = split_loops(matrix)
         matrix = (neighbours + sparse.diags_array(loops)).tocsr()

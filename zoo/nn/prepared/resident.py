@@ -27,7 +27,7 @@ ENTRY_BYTES = 24
 
 
 def resident_bytes(graphs: PackedGraphs, needs: Requirements) -> float:
-    """About what `ResidentGraphs` takes; infinite for what it cannot hold."""
+    """Estimate the bytes that `ResidentGraphs` takes; infinite for what it cannot hold."""
     if needs.dgl or needs.factors:
         return np.inf
     columns = sum(options.k * (2 if options.q else 1) for options in (needs.spectrum, needs.pe) if options)
@@ -52,18 +52,18 @@ class _Runs:
 
     @cached_property
     def stored(self) -> Tensor:
-        """Each item's place in the whole collection."""
+        """Each item's index in the whole collection."""
         return self._numbers - self.shifts[self.item_index]
 
     def padded(self, width: int) -> Tensor:
-        """Each item's place where each graph has `width` of them."""
+        """Return each item's index in a layout where each graph is padded to `width` items."""
         return self._numbers - self._starts[self.item_index] + width * self.item_index
 
     def of(self, table: Tensor | None) -> Any:
         return None if table is None else table.index_select(0, self.stored)
 
     def numbers_of(self, numbers: Tensor | None, items: "_Runs") -> Any:
-        """For each of these, its entry of `numbers`, which name `items`, as the batch numbers those."""
+        """Take these items' entries of `numbers`, which are indices of `items`, and renumber them for the batch."""
         return None if numbers is None else (self.of(numbers) + items.shifts[self.item_index]).to(numbers.dtype)
 
     @cached_property
@@ -136,7 +136,7 @@ class ResidentGraphs:
 
 
 def _cut(matrix: Adjacency, rows: _Runs, columns: _Runs, entries: _Runs) -> Adjacency:
-    """The batch's blocks of a block-diagonal matrix."""
+    """Return the batch's blocks of a block-diagonal matrix."""
 
     def cut(csr: CSR, rows: _Runs, columns: _Runs) -> CSR:
         offsets = torch.nn.functional.pad(rows.numbers_of(csr.offsets, entries), (0, 1), value=entries.total)

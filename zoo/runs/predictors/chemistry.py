@@ -19,8 +19,7 @@ PROBES = (
 @functools.cache
 def feature_digests() -> dict[str, str]:
     """Hash what today's RDKit gives for some fixed molecules: their ``graphs``, and their ``fingerprints``."""
-    from zoo.datasets.fingerprints import fingerprints
-    from zoo.datasets.molecules import users_molecule
+    from zoo.datasets.molecules import fingerprints, users_molecule
 
     graphs = concatenate(users_molecule(text, canonical=True) for text in PROBES)
     found = concatenate(map(fingerprints, PROBES))

@@ -10,7 +10,7 @@ from zoo.datasets.dataset import Dataset
 from zoo.datasets.splits import Split
 from zoo.datasets.tasks.base import Scores
 from zoo.datasets.tasks.metrics import oriented
-from zoo.trainers.scoring import diverged
+from zoo.trainers.source import diverged
 from zoo.utils.console import format_score, warn
 from zoo.utils.errors import ZooError
 

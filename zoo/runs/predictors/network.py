@@ -30,7 +30,7 @@ from zoo.runs.predictors.observed_labels import in_order, observed_by, passes
 from zoo.runs.predictors.predictor import Predictor, Query, Stored
 from zoo.trainers.options import TrainOptions
 from zoo.trainers.ranks import Ranks
-from zoo.trainers.scoring import score
+from zoo.trainers.source import score
 from zoo.utils import extensions
 from zoo.utils.cache import concatenate
 from zoo.utils.console import track
