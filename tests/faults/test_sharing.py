@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def test_arrays_outlive_the_cache_and_an_entry_removed_while_it_is_made_is_made_
     assert (arrays["values"].tolist(), len(builds)) == ([0, 1, 2, 3, 4], 2)
 
 
-@pytest.mark.skipif(not screening.FORKS, reason="only a forked worker has the patch")
+@pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker has the patch")
 def test_a_killed_screening_worker_ends_in_a_message_and_no_file(command, monkeypatch):
     parent = os.getpid()
     monkeypatch.setattr(screening, "CHUNK_ROWS", 2)

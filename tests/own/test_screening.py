@@ -1,6 +1,7 @@
 """Predicting a library in chunks, and the cache."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_an_ensemble_screens_in_chunks_as_it_predicts_whole_with_features_made_o
     pd.testing.assert_frame_equal(ensemble.predict(files), whole, atol=1e-5)
 
 
-@pytest.mark.skipif(not screening.FORKS, reason="only a forked worker has the patches")
+@pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker has the patches")
 def test_for_a_gpu_workers_solve_on_the_cpu_and_share_no_memory(monkeypatch):
     model, parent = zoo.load_pretrained(PEPTIDES), os.getpid()
     expected = zoo.predict(model, LIBRARY)
