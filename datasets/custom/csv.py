@@ -94,6 +94,8 @@ def _lines(path: Path, diagnostics: Diagnostics, memory_per_byte: int) -> list[s
     text = decoded.unicode_markup or ""
     if "\0" in text:
         raise ZooError(f"{path} is not a text file. {ENDINGS}")
+    if text.startswith("%%MatrixMarket"):  # its line of sizes would be read as an edge
+        raise ZooError(f"{path} is a Matrix Market file. {ENDINGS}")
     if decoded.original_encoding not in ("utf-8", None):
         diagnostics.note(f"{path} is read as {decoded.original_encoding}")
     return io.StringIO(text, newline=None).readlines()

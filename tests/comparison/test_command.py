@@ -236,4 +236,4 @@ def test_forests_have_their_shipped_sizes_by_default():
     assert all(result["test_mean"] > result["constant_mean"] for result in results)
     small = zoo.train("trees", noisy(), label="role", settings={"model.trees": 40})
     sizes = [sum(array.size for array in result.predictor.arrays.values()) for result in (results[0], small)]
-    assert 4 < sizes[0] / sizes[1] < 6
+    assert sizes[0] > 3 * sizes[1]

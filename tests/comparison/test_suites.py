@@ -18,7 +18,7 @@ from zoo.automl.search import suites as suite_files
 from zoo.automl.search.network_space import NetworkSpace, Tuning
 from zoo.automl.search.spaces import Trial
 from zoo.datasets.catalog import data_options, load_dataset
-from zoo.datasets.problem import Problem
+from zoo.datasets.custom.problem import CustomProblem
 from zoo.models.registry import list_models
 from zoo.report.boards import shipped_results
 from zoo.report.commands import command_of
@@ -76,7 +76,7 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
 )
 def test_every_model_of_a_suite_has_valid_settings(name, member):
     options = data_options(member["name"]).parse(member.get("data", {}))
-    stand_in = Problem(load_dataset("dsbm", cluster_nodes=30), member["name"], options)
+    stand_in = CustomProblem(load_dataset("dsbm", cluster_nodes=30), member["name"], options)
     tuning = Tuning(member.get("start", {}), (SUITES[name] | member).get("tried", ()))
     networks = [
         m for m in (*SUITES[name]["models"], *member.get("more_models", ())) if m.split("+")[0] in list_models()

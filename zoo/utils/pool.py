@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 import cloudpickle
+import psutil
 from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky.backend import get_context
 from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
@@ -153,7 +154,8 @@ class _Process:
     def close(self) -> None:
         if self._executor is not None:
             for process in filter(BaseProcess.is_alive, self._processes):
-                os.kill(process.pid or 0, getattr(signal, "SIGKILL", signal.SIGTERM))
+                with suppress(psutil.Error):
+                    psutil.Process(process.pid).kill()
             self._executor.shutdown()
             self._executor = None
 
