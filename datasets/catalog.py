@@ -223,18 +223,21 @@ def named(data: Any) -> Any:
     return extensions.Files(folder=data) if is_folder or isinstance(data, Path) else data
 
 
-def load_dataset(name: str, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
+def load_dataset(name: Any, *, data_dir: str | Path | None = None, **options: Any) -> "Dataset":
     """Read, download or generate a dataset.
 
     Args:
-        name: A name from `list_datasets`.
+        name: A name from `list_datasets`, or your own data as `train` takes it, such as `Files`. That is split and
+            encoded as for a run, and its rows are sorted; ``data.ids()`` names them.
         data_dir: The folder of the raw files, in place of ``ZOO_DATA_DIR``.
-        options: The dataset's settings without the prefix ``data.``, such as a generator's sizes.
+        options: The dataset's settings without the prefix ``data.``, such as a generator's sizes or a ``label``.
 
     Returns:
         The dataset, with ``graph``, ``x``, ``y``, ``edge_features``, ``splits`` and ``metric``. ``data[i]`` is graph i
-        with its labels, and ``data.batch(ids)`` joins several graphs.
+        with its labels, and ``data.batch(ids)`` joins several graphs. ``data.to_dgl()`` is a ``DGLDataset``.
     """
+    if not isinstance(name := named(name), str):
+        return extensions.read_encoded(name, options)
     entry = dataset_entry(name)
     settings = entry.options.parse(options, "data.")
     if not isinstance(entry.loader, str):

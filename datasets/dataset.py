@@ -1,6 +1,6 @@
 """Graphs, features, labels and splits as arrays, ready for a model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -230,6 +230,16 @@ class Dataset(torch.utils.data.Dataset):
         return GraphBatch(
             self.graphs.take(chosen).to_dgl(), inputs["x"], self.targets(chosen), inputs.get("edge_features")
         )
+
+    def to_dgl(self, transform: Callable[[Any], Any] | None = None) -> Any:
+        """Return it as a ``DGLDataset`` with DGL's usual fields. `transform` is applied to each graph that is taken."""
+        from zoo.datasets.dgl_dataset import ZooDataset  # imports DGL
+
+        if self.has_context:
+            raise ZooError(
+                "Links, labels of edges and nodes in time have no DGLDataset, as each reads its own snapshot."
+            )
+        return ZooDataset(self, transform)
 
     def ids(self) -> dict[str, np.ndarray]:
         """Return the columns that name each node or graph that gets a prediction."""

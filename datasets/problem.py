@@ -44,6 +44,10 @@ class Problem:
         """Tell whether a stored `custom_digest` is that of this data."""
         return stored == self.custom_digest
 
+    def node_names(self) -> np.ndarray | None:
+        """Return the user's own id of each node, if the nodes came in tables."""
+        return None
+
     def with_splits(self, splits: tuple[Split, ...]) -> Self:
         return self.with_dataset(splits=splits)
 
@@ -74,6 +78,10 @@ class Preprocessor(Options):
     def columns(self, side: str) -> Sequence[Any]:
         """List the fitted table columns of the ``nodes``, the ``edges`` or a molecule's ``conditions``."""
         return ()
+
+    def feature_sources(self, problem: Any) -> list[str]:
+        """Name for each encoded feature of the nodes the column that it comes from, if the columns have names."""
+        return []
 
     def reads_like(self, other: "Preprocessor", side: str) -> bool:
         """Tell whether the features of the ``nodes`` or the ``edges`` are known to mean what those of `other` do."""

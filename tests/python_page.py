@@ -23,8 +23,8 @@ table = zoo.load("teams.safetensors").predict(zoo.Files("nodes.csv", "edges.csv"
 """
 SECTIONS = {
     "Fitting": "train compare sweep Files Callback GraphClassifier GraphRegressor",
-    "Fitted models": "load Predictor Predictor.predict Predictor.evaluate Predictor.save predict plot",
-    "Modules": "create_model load_pretrained save batches",
+    "Fitted models": "load Predictor Predictor.predict Predictor.evaluate Predictor.save predict explain plot",
+    "Modules": "create_model load_pretrained save batches export export_inputs",
     "Models and datasets": "list_models list_datasets list_pretrained load_dataset",
     "Extending": "register_model register_spatial register_dataset check_model ModelOptions GNNOptions DataOptions",
     "Errors": "ZooError",

@@ -1,6 +1,7 @@
 from . import nn as nn
 from . import spectral as spectral
 from .api import compare as compare
+from .api import explain as explain
 from .api import plot as plot
 from .api import predict as predict
 from .api import sweep as sweep
@@ -20,6 +21,8 @@ from .nn.options import GNNOptions as GNNOptions
 from .nn.options import ModelOptions as ModelOptions
 from .runs.batches import batches as batches
 from .runs.contract import check_model as check_model
+from .runs.export import export as export
+from .runs.export import export_inputs as export_inputs
 from .runs.predictors.loading import load as load
 from .runs.predictors.loading import load_pretrained as load_pretrained
 from .runs.predictors.modules import save as save

@@ -288,6 +288,35 @@ def predict(
     )
 
 
+def explain(
+    checkpoint: str | Path | Predictor | Model,
+    dataset: Any = None,
+    *,
+    id: int | str,
+    target: int | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    data_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Tell which nodes, edges and columns one prediction rests on, by integrated gradients, as ``zoo explain`` does.
+
+    Args:
+        checkpoint: A checkpoint that holds one network, its `Predictor`, or a module.
+        dataset: The data, as in `Predictor.predict`.
+        id: The node or the graph, as the column ``id`` of `predict` names it. In a list of SMILES, a position too.
+        target: The class or the output to explain; by default the predicted class, or the largest output.
+        settings: Changes of ``data.*`` settings.
+        data_dir: The folder of a benchmark's raw files, in place of ``ZOO_DATA_DIR``.
+
+    Returns:
+        A table with the columns ``kind``, which is node, edge or column, ``name`` and ``attribution``. Its ``attrs``
+        have the ``target`` and its ``output``. The nodes add up to that minus ``without_features``, and so do the
+        columns. The edges add up to it minus ``without_edges``.
+    """
+    from zoo.report.explanations import explain_prediction
+
+    return explain_prediction(checkpoint, dataset, id, target, settings or {}, _path(data_dir)).table
+
+
 def plot(
     kind: str,
     checkpoint: str | Path,

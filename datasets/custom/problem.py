@@ -10,6 +10,7 @@ from scipy import sparse
 
 from zoo.datasets.catalog import CUSTOM_DATA, is_unnamed
 from zoo.datasets.custom.columns import Column
+from zoo.datasets.custom.joined import JoinedTable
 from zoo.datasets.custom.matrices import Block
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.table import Table
@@ -75,6 +76,12 @@ class CustomProblem(Problem):
     def of(cls, problem: Problem) -> Self:
         """Return a benchmark's problem in the form that the AutoML layer reads."""
         return problem if isinstance(problem, cls) else cls(problem.dataset, problem.name, problem.options)
+
+    def node_names(self) -> np.ndarray | None:
+        if self.nodes is None:
+            return None
+        table, column = self.nodes.table, self.custom_options.id
+        return table.as_given(column) if isinstance(table, JoinedTable) else table.names(column)
 
     def with_options(self, **changes: Any) -> Self:
         return replace(self, options=self.options.model_copy(update=changes))

@@ -115,6 +115,16 @@ def read_registered(data: Any, metric: str) -> Dataset:
     return dataset
 
 
+def read_encoded(data: Any, options: Mapping[str, Any]) -> Dataset:
+    """Read, split and encode a user's own data, as a run on it does."""
+    settings = CustomOptions.parse(options, "data.")
+    if isinstance(data, Files) and not (settings.label or settings.finds_links):
+        settings = settings.model_copy(update={"label": ("label",)})
+    dataset = encode(read_problem(data, settings))[1]
+    dataset.diagnostics.print()
+    return dataset
+
+
 def paths_of(data: Any) -> dict[str, str]:
     return data.given() if isinstance(data, Files) else {}
 

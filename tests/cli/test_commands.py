@@ -52,7 +52,7 @@ def test_a_run_on_tables_imports_nothing_heavy_that_it_does_not_need():
     ]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "torch" in imported and not imported & {"torch._dynamo", "dgl", "rdkit", "sklearn", "lightgbm"}
+    assert "torch" in imported and not imported & {"dgl", "rdkit", "sklearn", "lightgbm"}
 
 
 def test_dgl_and_ogb_import_quietly_and_stay_off_the_network(tmp_path, monkeypatch):

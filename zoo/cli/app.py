@@ -21,6 +21,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "eval": checkpoints.evaluate,
     "predict": checkpoints.predict,
+    "explain": checkpoints.explain,
+    "export": checkpoints.export,
     "sweep": training.sweep,
     "plot": checkpoints.plot,
     "card": checkpoints.card,

@@ -1,8 +1,8 @@
-"""zoo eval, zoo predict, zoo plot and zoo card"""
+"""zoo eval, zoo predict, zoo explain, zoo export, zoo plot and zoo card"""
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,10 +108,7 @@ def predict(
     from zoo.runs.predictors.loading import load
 
     predictor = load(checkpoint, device)
-    inputs = predictor.card.files if data is None else {} if isinstance(data, str) else data.given()
-    existing = [path for path in (*inputs.values(), pairs, sources) if path and Path(path).exists()]
-    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
-        raise ZooError(f"The predictions would overwrite {out}. Choose another --out.")
+    _refuse_overwriting(out, predictor.card.files, data, pairs, sources)
     counts: list[int] = []
 
     def chunks() -> Iterator[Any]:
@@ -121,6 +118,77 @@ def predict(
 
     write_table(out, chunks())
     note(f"Wrote {sum(counts):,} rows to {out}")
+
+
+def _refuse_overwriting(out: Path, training_files: Mapping[str, str], data: Any, *others: Path | None) -> None:
+    inputs = training_files if data is None else {} if isinstance(data, str) else data.given()
+    existing = [path for path in (*inputs.values(), *others) if path and Path(path).exists()]
+    if out.exists() and (out.suffix == ".safetensors" or any(map(out.samefile, existing))):
+        raise ZooError(f"The output would overwrite {out}. Choose another --out.")
+
+
+def _write_figure(out: Path, figure: Any) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=out.suffix[1:].lower())
+    write_bytes(out, picture.getvalue())
+
+
+def explain(
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    item: Annotated[str, typer.Option("--id", metavar="ID", help="The node or graph, as zoo predict names it.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="A table such as .csv, or a .png, .svg or .pdf.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The class or output; by default the top one.")
+    ] = None,
+    dataset: arguments.Dataset = None,
+    nodes: arguments.Nodes = None,
+    edges: arguments.Edges = None,
+    keys: arguments.Keys = None,
+    features: arguments.Features = None,
+    smiles: arguments.Smiles = None,
+    columns: arguments.Columns = None,
+    directed: arguments.Directed = None,
+    sets: arguments.Sets = None,
+    plugins: arguments.Plugins = None,
+    data_dir: arguments.DataDir = None,
+) -> None:
+    """Tell which nodes, edges and columns one prediction of a network rests on."""
+    data = arguments.parse_data(dataset, nodes, edges, features, smiles)
+    overrides = arguments.parse_sets(sets) | arguments.parse_reading(columns, directed, keys)
+    arguments.load_plugins(plugins)
+
+    from zoo.report.explanation_figures import draw_explanation
+    from zoo.report.explanations import explain_prediction, explanation_text
+    from zoo.runs.predictors.loading import only_network
+
+    predictor = only_network(checkpoint, "An explanation")
+    if out:
+        _refuse_overwriting(out, predictor.card.files, data)
+    explanation = explain_prediction(predictor, data, item, target, overrides, data_dir)
+    print(explanation_text(explanation))
+    if out is None:
+        return
+    if out.suffix.lower() in SUFFIXES:
+        _write_figure(out, draw_explanation(explanation))
+    else:
+        write_table(out, iter([explanation.table]))
+    note(f"Wrote {out}")
+
+
+def export(
+    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to write: .onnx or .pt2.")],
+    plugins: arguments.Plugins = None,
+) -> None:
+    """Write a network as ONNX or as a torch.export program, for graphs of any size."""
+    arguments.load_plugins(plugins)
+
+    from zoo.runs import export as exporting
+
+    exporting.export(checkpoint, out)
+    note(f"Wrote {out}. It gives the network's scores on a graph of another size. zoo.export_inputs makes its inputs.")
 
 
 def plot(
@@ -152,9 +220,7 @@ def plot(
 
     from zoo.report.figures import draw
 
-    picture = io.BytesIO()
-    draw(kind, checkpoint, data, overrides, data_dir, graph, node).savefig(picture, format=out.suffix[1:])
-    write_bytes(out, picture.getvalue())
+    _write_figure(out, draw(kind, checkpoint, data, overrides, data_dir, graph, node))
     note(f"Wrote {out}")
 
 

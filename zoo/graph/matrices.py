@@ -71,16 +71,21 @@ def induced(matrix: sparse.csr_array, nodes: np.ndarray) -> sparse.csr_array:
     return matrix[nodes][:, nodes]
 
 
-def edge_averaging(matrix: sparse.csr_array, sources: np.ndarray, targets: np.ndarray) -> sparse.csr_array:
-    """[entries, given edges]: each entry takes the mean of the edges that it stands for, or else of their reverses."""
-    size, count = matrix.shape[0], len(sources)
+def edge_averaging(
+    matrix: sparse.csr_array, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+) -> sparse.csr_array:
+    """[entries, given edges]: each entry takes the mean of the edges that it stands for, or else of their reverses.
+
+    The mean has the edges' `weights`. The row of an entry without any edge, such as an added self-loop, is empty.
+    """
+    size, count = max(matrix.shape), len(sources)
     wanted = entry_rows(matrix).astype(np.int64) * size + matrix.indices
     keys, key_of_edge = np.unique(targets.astype(np.int64) * size + sources, return_inverse=True)
     wanted = np.where(np.isin(wanted, keys), wanted, wanted % size * size + wanted // size)
-    members = sparse.csr_array(
-        (np.ones(count, matrix.dtype), (key_of_edge, np.arange(count))), shape=(len(keys), count)
-    )
-    return scaled(members, inverse_power(members.sum(axis=1), 1))[np.searchsorted(keys, wanted)]
+    weights = np.ones(count, matrix.dtype) if weights is None else weights.astype(matrix.dtype)
+    members = sparse.csr_array((weights, (key_of_edge, np.arange(count))), shape=(len(keys) + 1, count))
+    rows = np.where(np.isin(wanted, keys), np.searchsorted(keys, wanted), len(keys))
+    return scaled(members, inverse_power(members.sum(axis=1), 1))[rows]
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:

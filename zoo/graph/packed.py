@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from scipy import sparse
 
 from zoo.graph.matrices import is_symmetric, ranges, starts_of
@@ -43,8 +44,7 @@ class PackedGraphs:
     @classmethod
     def from_dgl(cls, graph: Any, weighted: bool = True) -> Self:
         """Read a DGL graph or batch, with ``edata["weight"]`` and ``ndata["marked"]`` if it has them."""
-        if not getattr(graph, "is_homogeneous", False) or graph.is_block:
-            raise ZooError(f"Expected a DGL graph with one type of node and edge, not {type(graph).__name__}.")
+        check_homogeneous(graph)
         sizes, counts = (
             part.cpu().numpy().astype(np.int64) for part in (graph.batch_num_nodes(), graph.batch_num_edges())
         )
@@ -140,9 +140,23 @@ class PackedGraphs:
             matrix.eliminate_zeros()
         return matrix
 
+    def hashes(self) -> list[bytes]:
+        """Hash each graph's size, edges and weights into 16 bytes."""
+        columns = [column for column in (self.sources, self.targets, self.weights) if column is not None]
+        graphs = zip(self.sizes.tolist(), self.edge_starts.tolist(), self.edge_counts.tolist(), strict=True)
+        return [
+            xxhash.xxh3_128_digest(b"".join([column[start : start + count].tobytes() for column in columns]), size)
+            for size, start, count in graphs
+        ]
+
     def content(self) -> tuple[np.ndarray | None, ...]:
         """Return all that decides the structure, for cache keys."""
         return self.sizes, self.edge_starts, self.edge_counts, self.sources, self.targets, self.weights
+
+
+def check_homogeneous(graph: Any) -> None:
+    if not getattr(graph, "is_homogeneous", False) or graph.is_block:
+        raise ZooError(f"Expected a DGL graph with one type of node and edge, not {type(graph).__name__}.")
 
 
 def _rows(starts: np.ndarray, counts: np.ndarray) -> np.ndarray | slice:

@@ -91,13 +91,21 @@ def _sampled_rows(
 ) -> sparse.csr_array:
     whole = operator.neighbours
     degrees = whole.indptr[targets + 1] - whole.indptr[targets]
-    boost = (degrees / np.bincount(rows, minlength=len(targets)).clip(1)).astype(whole.dtype)
-    weights = whole.data[entries] * boost[rows]
-    if operator.loops is not None:
-        own = np.arange(len(targets), dtype=rows.dtype)
+    loops = None if operator.loops is None else operator.loops[targets]
+    return sampled_matrix(rows, columns, whole.data[entries], degrees, loops, width)
+
+
+def sampled_matrix(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, degrees: np.ndarray, loops: np.ndarray | None, width: int
+) -> sparse.csr_array:
+    """Return [targets, `width`] from sampled entries. Each target has its whole degree, and perhaps a self-loop."""
+    boost = (degrees / np.bincount(rows, minlength=len(degrees)).clip(1)).astype(values.dtype)
+    values = values * boost[rows]
+    if loops is not None:
+        own = np.arange(len(degrees), dtype=rows.dtype)
         rows, columns = np.concatenate([rows, own]), np.concatenate([columns, own])
-        weights = np.concatenate([weights, operator.loops[targets]])
-    return sparse.csr_array((weights, (rows, columns)), shape=(len(targets), width))
+        values = np.concatenate([values, loops])
+    return sparse.csr_array((values, (rows, columns)), shape=(len(degrees), width))
 
 
 def metis_parts(matrix: sparse.csr_array, parts: int) -> np.ndarray:

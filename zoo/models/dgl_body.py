@@ -24,7 +24,7 @@ class DGLBodyModel(Model):
     def require(self, needs: Requirements) -> Requirements:
         return replace(super().require(needs), dgl="plain")
 
-    def requirements(self) -> Requirements:
+    def requirements(self, scales_edges: bool = False) -> Requirements:
         return self.encoder.require(self.require(Requirements()))  # layers inside the body prepare the graph themselves
 
     def _run_body(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:

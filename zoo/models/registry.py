@@ -179,7 +179,7 @@ def build_model(name: str, options: ModelOptions, signature: Signature) -> "Mode
     body = import_object(body) if isinstance(body, str) else body
     build = partial(getattr(body, "make_model", partial(DGLBodyModel, body=body)), options)
     model = extensions.with_example_head(build, options, signature) if signature.row_dim else build(signature)
-    model.name = name
+    model.name, model.build = name, partial(build_model, name)
     return model
 
 

@@ -31,7 +31,7 @@ class BatchNorm(nn.BatchNorm1d):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2)
-        if len(rows) > 1 and self.weight.requires_grad:
+        if (self.training or self.running_mean is None) and self.weight.requires_grad and len(rows) > 1:
             return super().forward(rows).view(x.shape)
         # A frozen layer keeps its statistics, and a single row has none: an epoch's last batch can be one node.
         statistics = self.running_mean, self.running_var

@@ -143,7 +143,7 @@ class GatedGCN(AdjacencyReader, Layer):
         adjacency, x = graph.adjacency(EDGES), graph.targets(x)
         scores = at_targets(adjacency, self.target_gate(x)) + at_sources(adjacency, as_source)
         if self.edge_gate is not None and edges is not None:
-            scores = scores + self.edge_gate(edges := first(edges, len(scores)))
+            scores = scores + self.edge_gate(edges := first(edges, scores.shape[0]))
         gates = scores.sigmoid() * along(adjacency.rows.weights, scores)
         gathered = sum_incoming(adjacency, gates * at_sources(adjacency, values))
         out = self.own(x) + gathered / (sum_incoming(adjacency, gates) + 1e-6)

@@ -109,7 +109,10 @@ class FeatureEncoder(nn.Module):
             return SparseFeatures.of(self.scaler(x.to(self.get_buffer("precision"))).cpu())
         return x
 
-    def forward(self, x: Tensor | SparseFeatures, appended: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor | SparseFeatures, appended: Tensor | None = None, gates: Tensor | None = None
+    ) -> Tensor:
+        """`gates`, in the shape of `x`, fade each entry in: from a scaled value of 0, or the commonest category."""
         if isinstance(x, SparseFeatures):
             assert self.linear is not None
             kept = self.dropout(x.matrix.rows.weights) if self.training and self.dropout.p else None
@@ -120,13 +123,17 @@ class FeatureEncoder(nn.Module):
         dtype = self.get_buffer("precision").dtype
         numeric = self.scaler(x[:, self.categorical :].to(torch.float64 if self.double_input else dtype))
         numeric = self.dropout(numeric.to(dtype))
+        numeric = numeric if gates is None else numeric * gates[:, self.categorical :]
         if appended is not None:
             numeric = torch.cat([numeric, appended], 1)
         if self.table is None:
             return numeric if self.linear is None else self.linear(numeric)
         table = self.table if self.emphasis is None else self.emphasis * at_most_unit(self.table)
         rows = x[:, : self.categorical].long() + self.offsets
-        if len(table) <= SMALL_TABLE:
+        if gates is not None:
+            commonest, own = table[rows.mode(0).values], table[rows]
+            embedded = torch.lerp(commonest, own, gates[:, : self.categorical, None]).sum(1)
+        elif len(table) <= SMALL_TABLE and not transforming():
             embedded = linear(numeric.new_zeros(len(x), len(table)).scatter(1, rows, 1.0), table.T)
         else:
             embedded = functional.embedding(rows, table).sum(1)

@@ -1,61 +1,25 @@
-"""The base of modules that read a graph, and the two ways to pass messages."""
+"""The base of layers, and the two ways to pass messages."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
-from zoo.graph.foreign import as_dgl
-from zoo.graph.kernels.modes import as_activation, untransformed
+from zoo.graph.foreign import is_foreign
+from zoo.graph.kernels.modes import as_activation
 from zoo.graph.kernels.sparse import along
 from zoo.graph.operators import EDGES, Loops, Norm, Normalisation
-from zoo.graph.packed import PackedGraphs
+from zoo.nn.half_precision import with_half_weights
+from zoo.nn.layer_calls import layer_call
+from zoo.nn.module import GraphModule
 from zoo.nn.prepared.chunks import ChunkedGraph
-from zoo.nn.prepared.edge_weights import prepare_with_gradient
-from zoo.nn.prepared.graph import PreparedGraph, check_pairs_fit, first
-from zoo.nn.prepared.preprocessing import Preprocessed, summarised_values
+from zoo.nn.prepared.graph import PreparedGraph, first
 from zoo.nn.prepared.requirements import Requirements
-from zoo.spectral.per_graph import Placement
 from zoo.utils.errors import unknown
-
-
-class GraphModule(nn.Module):
-    """A module that says what it needs of a graph."""
-
-    def require(self, needs: Requirements) -> Requirements:
-        """`needs` with this module's own added. Its children add theirs."""
-        return needs
-
-    def requirements(self) -> Requirements:
-        needs = Requirements()
-        for module in self.modules():
-            needs = module.require(needs) if isinstance(module, GraphModule) else needs
-        return needs
-
-    def prepare(self, graph: Any, num_nodes: int | None = None, batch: Tensor | None = None) -> Any:
-        """Make the operators and spectra of a graph on this module's device, once for any number of calls.
-
-        It is a DGL graph or batch, a PyG ``Data`` or ``Batch``, or an ``edge_index``. That last one may come with the
-        `num_nodes`, and if it holds several graphs, needs each node's graph in `batch`.
-        """
-        needs, placement = self.requirements(), Placement.of(self)
-        graph = as_dgl(graph, num_nodes, batch, may_sort=not needs.edge_features)
-        weights = getattr(graph, "edata", {}).get("weight")
-        if isinstance(weights, Tensor) and weights.requires_grad and torch.is_grad_enabled():
-            return prepare_with_gradient(graph, needs, placement)
-        with untransformed():
-            graphs = PackedGraphs.from_dgl(graph)
-            if needs.all_pairs:
-                check_pairs_fit(graphs.sizes, len(graphs), needs.pair_bytes * self.training, placement.device)
-            edge_values = summarised_values(graph, needs)
-            return (
-                Preprocessed(graphs, needs, placement, edge_values).batch(np.arange(len(graphs))).to(placement.device)
-            )
 
 
 class Layer(GraphModule):
@@ -64,6 +28,9 @@ class Layer(GraphModule):
     On a large graph, evaluation runs each outermost layer in chunks of nodes. For that, a tensor that is passed by
     position has a row per node, one named ``edges`` a row per edge, and other keywords reach every chunk unchanged.
     A layer returns node states, or a pair of node and edge states.
+
+    It can also be called as DGL's layers are: on a DGL graph, a block or a bipartite graph, with a pair of source and
+    destination features, and with ``edge_weight``. Its `forward` then gets the prepared graph.
     """
 
     reads_edges = False
@@ -74,6 +41,27 @@ class Layer(GraphModule):
     """Whether its outputs stay as they are under autocast. Otherwise they are rounded to bfloat16."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        is_plain = len(arguments) > 1 and not isinstance(arguments[1], tuple) and "edge_weight" not in keywords
+        if is_plain and (isinstance(arguments[0], PreparedGraph) or not is_foreign(arguments[0])):
+            return self._call_prepared(*arguments, **keywords)
+        return self._call_as_in_dgl(*arguments, **keywords)
+
+    @with_half_weights
+    def _call_as_in_dgl(self, graph: Any, *others: Any, edge_weight: Tensor | None = None, **keywords: Any) -> Any:
+        named = [keywords.pop(name) for name in ("x", "feat") if name in keywords]
+        if not (named or others):
+            return self._call_prepared(graph, **keywords)
+        x, *others = *named, *others  # type: ignore[assignment]
+        edges = keywords.pop("edges", None)
+        if self.reads_edges and others:
+            edges, *others = others  # type: ignore[assignment]
+        needs = replace(self.requirements(edge_weight is not None), edge_features=edges is not None)
+        call = layer_call(self, needs, graph, x, edge_weight)
+        if edges is not None:
+            keywords["edges"] = call.to_entries(edges)
+        return call.finish(self._call_prepared(call.graph, call.x, *others, **keywords))
+
+    def _call_prepared(self, *arguments: Any, **keywords: Any) -> Any:
         if self.delegates or not (arguments and isinstance(arguments[0], ChunkedGraph)):
             outputs = super().__call__(*arguments, **keywords)
             return outputs if self.keeps_precision else _as_activations(outputs)
@@ -176,7 +164,7 @@ class Edges(AdjacencyReader):
 
     def states(self, graph: PreparedGraph, edges: Tensor) -> Tensor:
         """Return the rows of the edge states that this layer's graph has."""
-        return first(edges, len(graph.adjacency(EDGES).rows.columns))
+        return first(edges, graph.adjacency(EDGES).rows.columns.shape[0])
 
     def sum(self, graph: PreparedGraph, messages: Tensor) -> Tensor:
         """[targets, ..., channels]: the sum of each target's incoming messages, each times its edge's weight."""

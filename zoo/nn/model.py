@@ -9,14 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zoo.graph.foreign import as_dgl, is_dgl
+from zoo.graph.spreading import LabelWalks
 from zoo.nn.encoders import Dims, Encoder, GNNEncoder, SparseFeatures
 from zoo.nn.extra_features import LabelFeatures, label_width
 from zoo.nn.global_layers import VirtualNode
+from zoo.nn.half_precision import with_half_weights
 from zoo.nn.heads import Head, make_head
-from zoo.nn.layer import GraphModule
+from zoo.nn.model_calls import ExactPass, features_of, model_call
+from zoo.nn.module import GraphModule, graph_key, preprocess
 from zoo.nn.options import GNNOptions, ModelOptions
+from zoo.nn.prepared.chunks import ChunkedGraph
+from zoo.nn.prepared.control_variates import ControlVariates
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.requirements import Requirements
+from zoo.spectral.per_graph import Placement
+from zoo.utils.cache import Same
 from zoo.utils.errors import ZooError
 from zoo.utils.signature import Signature
 
@@ -59,6 +67,8 @@ class Model(GraphModule):
     """Its name in the registry."""
     given_digest = ""
     """A hash of its weights when the zoo handed it to the user."""
+    build: Callable[..., "Model"] | None = None
+    """Builds another of its kind from options and a signature."""
     card: Any = None
     """For a model from `zoo.load_pretrained`, the record of its checkpoint, with which it reads new data."""
 
@@ -81,39 +91,88 @@ class Model(GraphModule):
         spreads_labels = options.label_input and options.label_hops > 0
         return replace(needs, direction=options.direction, marked=self.signature.marked, walk=spreads_labels)
 
+    @with_half_weights
     def forward(
         self,
         graph: Any,
-        x: Tensor | SparseFeatures,
-        edge_features: Tensor | None = None,
+        x: Any = None,
+        edge_features: Any = None,
         *,
+        feat: Any = None,
+        eweight: Any = None,
+        edge_weight: Any = None,
+        embed: bool = False,
         configs: Tensor | None = None,
         known_labels: Tensor | None = None,
         label_features: Tensor | None = None,
-    ) -> Tensor:
-        """`graph` is anything that `prepare` takes, or its result.
+    ) -> Any:
+        """`graph` is anything that `prepare` takes, its result, a heterograph, or the blocks of a DGL sampler.
+
+        `x`, or `feat`, is [nodes, in_dim]. `eweight`, or `edge_weight`, has a factor for each edge's message. `embed`
+        asks for the `forward_features`. On a heterograph the inputs and the outputs are dictionaries by type.
 
         `configs` is [marked nodes, configurations, features] for models that rank configurations. A model with label
         input takes `known_labels`: each node's class or −1, or [nodes, targets] with NaN for none. A sampled step has
         too few nodes to spread them, and passes its rows of `label_features` instead.
         """
-        graph = self._prepared(graph, x, edge_features)
+        x, eweight = feat if x is None else x, edge_weight if eweight is None else eweight
+        call = model_call(self, graph, x, edge_features, eweight, known_labels)
+        graph = self._checked(call.graph, call.x, call.edge_features, was_prepared=call.graph is graph)
         if label_features is None:
-            label_features = self._features_of(graph, known_labels)
-        return self.head(graph, self._embeddings(graph, x, edge_features, configs, label_features))
+            label_features = self._features_of(graph, call.known_labels)
+        inputs = call.x, call.edge_features, configs, label_features
+        if embed:
+            return call.finish(self._states(graph, *inputs)[0])
+        scores = self.head(graph, self._embeddings(graph, *inputs))
+        return scores if self.signature.level == "graph" else call.finish(scores)
 
-    def forward_features(
-        self,
-        graph: Any,
-        x: Tensor,
-        edge_features: Tensor | None = None,
-        *,
-        configs: Tensor | None = None,
-        known_labels: Tensor | None = None,
-    ) -> Tensor:
+    def forward_features(self, *arguments: Any, **keywords: Any) -> Any:
         """Return the final states, a row per node, before any pooling and the head. It takes what `forward` takes."""
-        graph = self._prepared(graph, x, edge_features)
-        return self._states(graph, x, edge_features, configs, self._features_of(graph, known_labels))[0]
+        return self.forward(*arguments, **keywords, embed=True)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    @with_half_weights
+    def inference(
+        self, graph: Any, feat: Any = None, edge_features: Any = None, *, known_labels: Tensor | None = None
+    ) -> Any:
+        """Return the exact outputs of all nodes, in evaluation mode, a layer and a chunk of nodes at a time.
+
+        The graph and the features may stay on the host. The sums over all nodes that this pass finds serve as control
+        variates in the calls on blocks that follow, so call it before each epoch.
+        """
+        needs, was_training = self.requirements(), self.training
+        is_one_graph = is_dgl(graph) and graph.is_homogeneous and graph.batch_size == 1
+        try:
+            if is_one_graph and self.signature.level != "graph" and not (needs.dgl or needs.all_pairs):
+                return self.eval()._in_chunks(as_dgl(graph), needs, feat, edge_features, known_labels)
+            return self.eval()(graph, feat, edge_features, known_labels=known_labels)
+        finally:
+            self.train(was_training)
+
+    def _in_chunks(
+        self, graph: Any, needs: Requirements, x: Tensor | None, edges: Tensor | None, known_labels: Tensor | None
+    ) -> Tensor:
+        placement, x = Placement.of(self), features_of(x, graph.ndata)
+        edges = graph.edata.get("feat") if edges is None and needs.edge_features else edges
+
+        def build() -> ChunkedGraph:
+            chunked = ChunkedGraph.of(preprocess(graph, needs, placement), placement.device, self.options.hidden)
+            return replace(chunked, walk=LabelWalks(chunked.data.graphs) if needs.walk else None)
+
+        chunked = self._memo.get("chunks", graph_key(graph, needs, placement), build)
+        labels = self._features_of(chunked, known_labels)
+        inputs = {"x": x} | ({} if labels is None else {"label_features": labels})
+        if not needs.sums:
+            return self(chunked, edge_features=edges, **inputs).to(x.device)
+        sums = ControlVariates(self, fits_norms=False)
+        recording, totals = sums.recording(chunked)
+        outputs = self(recording, edge_features=edges, **inputs)
+        sums.set_exact_sums(totals)
+        copies = {name: table.clone() for name, table in inputs.items()}  # embeddings change while they are trained
+        exact = ExactPass(chunked.data.graphs.hashes()[0], placement, sums, copies)
+        self._memo.get("exact pass", Same(exact), lambda: exact)
+        return outputs.to(x.device)
 
     def label_features(self, labels: np.ndarray, walk: Any) -> LabelFeatures:
         """Prepare `labels`, given as `forward` takes them, for the graph whose `LabelWalks` are `walk`."""
@@ -140,14 +199,22 @@ class Model(GraphModule):
         for parameter in self.parameters():  # buffers keep their precision
             parameter.data = parameter.data.to(like.dtype)
         self.to(like.device)
+        self._memo.clear()
 
     def affine_encoder(self) -> nn.Linear | None:
         """Return the one linear map of the scaled features, if its sums over all nodes are all that the body reads."""
         return None
 
-    def _prepared(self, graph: Any, x: Tensor | SparseFeatures, edge_features: Tensor | None) -> PreparedGraph:
-        was_prepared = isinstance(graph, PreparedGraph)
-        graph = graph if was_prepared else self.prepare(graph, len(x) if isinstance(x, Tensor) else None)
+    def _rebuilt(self) -> nn.Module:
+        return super()._rebuilt() if self.build is None else self.build(self.options, self.signature)
+
+    def _takes_blocks(self) -> bool:
+        return self.signature.level != "graph"
+
+    def _checked(
+        self, graph: PreparedGraph, x: Tensor | SparseFeatures, edge_features: Tensor | None, was_prepared: bool = True
+    ) -> PreparedGraph:
+        """Refuse features that do not fit, and give the graph the nodes' types if a layer reads them."""
         if isinstance(x, Tensor):
             self.encoder.features.check(x, "x", graph.num_nodes, x.is_cpu or not was_prepared)
         if self.encoder.edges is not None:
@@ -203,7 +270,7 @@ def cached_forward(model: Model) -> tuple[Callable[..., Tensor], Callable[[Prepa
         return model, lambda _, outputs: outputs
 
     def up_to_head(graph: PreparedGraph, x: Any, edge_features: Tensor | None = None) -> Tensor:
-        return model._embeddings(model._prepared(graph, x, edge_features), x, edge_features, None, None)
+        return model._embeddings(model._checked(graph, x, edge_features), x, edge_features, None, None)
 
     return up_to_head, model.head
 

@@ -1,11 +1,13 @@
 """Feature scaling that travels in the checkpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zoo.nn.half_precision import HALF
 from zoo.nn.options import Scaling
 
 # Robust scaling is about linear up to this many deviations from the median.
@@ -25,7 +27,18 @@ def _asinh(x: Tensor) -> Tensor:
     return signs * torch.addcmul(torch.hypot(x, x.new_ones(())), signs, x).log()
 
 
-class Scaler(nn.Module):
+class _Statistics(nn.Module):
+    """Keeps its buffers out of half precision, where a large mean would lose its digits or overflow."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def convert(buffer: Tensor) -> Tensor:
+            converted = fn(buffer)
+            return buffer.to(converted.device) if converted.dtype in HALF else converted
+
+        return super()._apply(convert, recurse)
+
+
+class Scaler(_Statistics):
     """Until it is fitted, a scaler shifts by 0 and multiplies by 1."""
 
     shift: Tensor
@@ -104,7 +117,7 @@ class Scaler(nn.Module):
         self.factor.copy_(torch.from_numpy(1 / np.where(is_scaled, deviation, 1)))
 
 
-class TargetScale(nn.Module):
+class TargetScale(_Statistics):
     """Turns outputs of about size 1 into the targets' own units."""
 
     mean: Tensor

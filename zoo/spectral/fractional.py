@@ -74,10 +74,10 @@ class DatasetFactors:
             device=placement.solver_device(len(graphs)),
         )
         key = FACTORS_FORMAT, direction, self_loops, rank, placement.dtype, graphs.symmetric
-        self._packed = PerGraph(graphs, job, "Singular values", key, placement.cache)
+        self._packed = PerGraph(graphs, job, "Singular values", key, placement)
         explained, fell_back, self._typical = self._packed.table("facts").T
         self._sizes = graphs.sizes
-        if fell_back.any():
+        if fell_back.any() and self._packed.is_new:
             note(FALLBACK_NOTE)
         if placement.cache is not None and explained.mean() < 0.9995:
             rest = "Sparse products approximate the residual operator" if keeps_residual else "The residual is dropped"

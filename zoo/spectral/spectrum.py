@@ -50,7 +50,7 @@ class Spectrum(TensorContainer):
     def transform(self, real: Tensor, imaginary: Tensor | None = None) -> Tensor:
         """Return the graph Fourier transform Vᴴ Z of Z = real + i · imaginary, each [nodes, ..., channels]."""
         a, *others = (
-            self.sums.project(self.basis, z).unflatten(0, (len(self.positions), self.parts))
+            self.sums.project(self.basis, z).unflatten(0, (self.positions.shape[0], self.parts))
             for z in (real, imaginary)
             if z is not None
         )
@@ -93,15 +93,13 @@ class DatasetSpectra:
             encode,
             placement.dtype,
         )
-        self._packed = PerGraph(
-            graphs,
-            job,
-            "Spectra",
-            key,
-            placement.cache,
-            partial(laplacian_stack, options=options, encode=encode, dtype=placement.dtype),
-        )
+        of_stack = partial(laplacian_stack, options=options, encode=encode, dtype=placement.dtype)
+        columns = options.k * self._parts
+        widths = {"values": options.k, "facts": 3, "vectors": columns} | ({"encoding": columns} if encode else {})
+        self._packed = PerGraph(graphs, job, "Spectra", key, placement, of_stack, widths)
         self._bounds, fell_back, counts = self._packed.table("facts").T
+        if not self._packed.is_new:
+            return
         if fell_back.any():
             note(FALLBACK_NOTE + (f" This concerns {int(fell_back.sum()):,} graphs." if len(graphs) > 1 else ""))
         zeros = int((self._packed.get("values", np.zeros(1, np.int64))[0] == 0).sum()) if len(graphs) == 1 else 0

@@ -208,6 +208,10 @@ class Memo:
         entries.insert(0, entry)
         return entry[1]
 
+    def peek(self, name: str) -> Any:
+        """Return the latest value under `name`, or None."""
+        return next((value for _, value in self._entries.get(name, ())), None)
+
     def clear(self) -> None:
         self._entries.clear()
 

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from zoo.datasets.custom.files import GraphTables
+from zoo.graph.foreign import FIELD_PREFIX
 from zoo.utils.console import listed, note
 from zoo.utils.errors import ZooError
 
@@ -67,6 +68,7 @@ def usual_fields(fields: Fields, owner: str, rows: int) -> dict[str, Any]:
     for name, values in known.items():
         if len(values) != rows:
             raise ZooError(f"{owner} has {rows:,} rows, but its {name} has {len(values):,}.")
+    found = {name: values for name, values in found.items() if not name.startswith(FIELD_PREFIX)}
     if unread := [name for name, values in found.items() if torch.is_tensor(values) and values.is_floating_point()]:
         note(f"{owner}: no model reads {listed(unread)}. Features are read from feat, or PyG's x and edge_attr.")
     return known

@@ -46,6 +46,13 @@ def read_for_card(card: Card, data: Any, query: Query, labels: LabelUse) -> Cust
     return read_for_model(data, options, card.make_task(), CustomPreprocessor.of(card.encoder), labels)
 
 
+def read_with_known_labels(predictor: Predictor, data: Any, query: Query) -> tuple[CustomProblem, Split]:
+    """Read data, with the labels that the model holds filled in. Return also the split whose labels it observes."""
+    card = predictor.card
+    problem = read_for_card(card, data, query, predictor.label_use)
+    return with_stored_labels(card, problem, split_for_predicting(card, problem), predictor.reads_labels)
+
+
 def evaluate(predictor: Predictor, data: Any, query: Query) -> dict[str, Any]:
     """Score a model on the labelled items that it has not seen, as `Predictor.evaluate` describes."""
     card = predictor.card

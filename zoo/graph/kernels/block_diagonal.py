@@ -73,7 +73,7 @@ def with_shared_rows(blocks: Sequence[np.ndarray], rows: Sequence[np.ndarray], d
 def _product(matrix: BlockDiagonal, x: Tensor, transposed: bool) -> Tensor:
     with full_precision(x.device):
         product = matrix.multiply(x.flatten(1), transposed)
-    return product.view(len(product), *x.shape[1:])
+    return product.view(product.shape[0], *x.shape[1:])
 
 
 class _Product(torch.autograd.Function):

@@ -28,9 +28,9 @@ def convolutions_are_faster() -> bool:
 
 
 def _convolves(rows: Tensor, other: Tensor, width: int) -> bool:
-    large = rows.is_cpu and rows.numel() * width >= FEWEST_MULTIPLICATIONS
+    large = not transforming() and rows.is_cpu and rows.numel() * width >= FEWEST_MULTIPLICATIONS
     single = large and rows.dtype == other.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return single and not transforming() and convolutions_are_faster()
+    return single and convolutions_are_faster()
 
 
 def _image(rows: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class _Convolved(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x · weightᵀ + bias."""
-    convolves = _convolves(x, weight, len(weight))
+    convolves = _convolves(x, weight, weight.shape[0])
     return _Convolved.apply(x, weight, bias) if convolves else functional.linear(x, weight, bias)
 
 

@@ -32,11 +32,12 @@ def _plain(
 ) -> Tensor:
     rows, targets = matrix.rows, matrix.targets
     assert targets is not None
-    of_sources = gather(
-        s, rows.columns, matrix.transpose.offsets if matrix.transpose else None, matrix.transposed_order
-    )
+    offsets = None if matrix.transpose is None else matrix.transpose.offsets
+    of_sources = gather(s, rows.columns, offsets, matrix.transposed_order)
     scores = functional.leaky_relu(of_sources + gather(t, targets, rows.offsets), SLOPE)
-    peaks = scores.new_zeros(len(matrix)).scatter_reduce(0, targets.long(), scores.detach(), "amax", include_self=False)
+    peaks = torch.full_like(t, -torch.inf, dtype=scores.dtype).scatter_reduce(
+        0, targets.long(), scores.detach(), "amax"
+    )
     shares = (scores - peaks.index_select(0, targets.long())).exp() * rows.weights
     return (
         product(matrix, x, dropout(shares) if dropout else shares) / segment_sum(shares, targets, rows.offsets)[:, None]

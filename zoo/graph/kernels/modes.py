@@ -8,11 +8,11 @@ from torch import Tensor
 
 
 def transforming() -> bool:
-    """Tell whether ``torch.func`` is transforming the caller.
+    """Tell whether ``torch.func``, ``torch.compile`` or ``torch.export`` is tracing the caller.
 
-    Kernels then run their plain formula, which it can trace.
+    Kernels then run their plain formula, which those can trace.
     """
-    return torch._C._are_functorch_transforms_active()
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
 def untransformed() -> AbstractContextManager[object]:

@@ -66,7 +66,7 @@ class SparseMatrix(TensorContainer):
 def along(values: Tensor, like: Tensor) -> Tensor:
     """Reshape [rows] or [rows, channels] to broadcast against [rows, ..., channels], and keep bfloat16 states so."""
     values = values.to(product_dtype(values, like))
-    return values.view(len(values), *[1] * (like.dim() - values.dim()), *values.shape[1:])
+    return values.view(values.shape[0], *[1] * (like.dim() - values.dim()), *values.shape[1:])
 
 
 def product(matrix: SparseMatrix, x: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -74,7 +74,9 @@ def product(matrix: SparseMatrix, x: Tensor, weights: Tensor | None = None) -> T
     if not transforming():
         return _Product.apply(matrix, x, weights, False)
     rows, weights = matrix.rows, matrix.rows.weights if weights is None else weights
-    targets = torch.repeat_interleave(rows.offsets.diff(), output_size=len(rows.columns))
+    targets = matrix.targets
+    if targets is None:
+        targets = torch.repeat_interleave(rows.offsets.diff(), output_size=len(rows.columns))
     return segment_sum(along(weights, x) * gather(x, rows.columns, None), targets, rows.offsets)
 
 
@@ -129,7 +131,9 @@ def gather(x: Tensor, index: Tensor, offsets: Tensor | None, order: Tensor | Non
 def segment_sum(values: Tensor, index: Tensor, offsets: Tensor, order: Tensor | None = None) -> Tensor:
     """y_v = Σ values[index == v], the adjoint of `gather`. Unlike scattering, it is parallel and repeatable."""
     if transforming():
-        return values.new_zeros(len(offsets) - 1, *values.shape[1:]).index_add(0, index.long(), values)
+        rows = index.long().view(-1, *[1] * (values.dim() - 1)).expand_as(values)
+        # Unlike index_add, this adds up repeated rows in ONNX too.
+        return values.new_zeros(offsets.shape[0] - 1, *values.shape[1:]).scatter_add(0, rows, values)
     return _SegmentSum.apply(values, index, offsets, order)
 
 

@@ -85,7 +85,18 @@ class FractionalODE(Layer):
             raise ZooError(
                 "A model has one factorisation: give all of its ODEs the same direction, rank and self_loops."
             )
-        return replace(needs, factors=wanted, sums=True)
+        needs = replace(needs, factors=wanted, sums=True)
+        return self._for_scaled_edges().require(needs) if needs.scales_edges else needs
+
+    def _for_scaled_edges(self) -> SparsePower:
+        """Return the operator under ``eweight``. At full rank it is L^α plus the change that the weights make in L."""
+        if self.sparse_power:
+            return self.sparse_power
+        if self.options.solver == "exact" or not self.options.is_full_rank:
+            raise ZooError(
+                "With solver=exact or rest=false, FLODE passes no messages along edges for eweight to scale."
+            )
+        return SparsePower(self.options, self.direction)
 
     def prepare(self, graph: Any, num_nodes: int | None = None, batch: Tensor | None = None) -> Any:
         """Decompose any graph that `Layer.prepare` takes, once for any number of calls."""
@@ -94,9 +105,7 @@ class FractionalODE(Layer):
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
         """Return the state after all steps, in the shape of `x`, [nodes, ..., channels]."""
-        if not isinstance(graph, PreparedGraph | Factors):
-            graph = self.prepare(graph, len(x))
-        if self.sparse_power:
+        if self.sparse_power or getattr(graph, "has_scaled_edges", False):
             return deque(self.states(graph, x), maxlen=1)[0]
         if isinstance(graph, PreparedGraph):
             graph, x = graph.factors, graph.targets(x)
@@ -111,12 +120,13 @@ class FractionalODE(Layer):
         x ← x − c · h · L^α x W
         """
         x, learned = self._as_state(x), self.coefficients()
-        rounds = map(graph.layer, itertools.count()) if self.sparse_power else iter(())
+        sparse_power = self._for_scaled_edges() if getattr(graph, "has_scaled_edges", False) else self.sparse_power
+        rounds = map(graph.layer, itertools.count()) if sparse_power else iter(())
         yield x
         for number, step in enumerate(learned * (self.steps // len(learned)), 1):
             euler_step = partial(self._euler_step, step, number)
-            if self.sparse_power:
-                x = self.sparse_power(rounds, x, step.exponent, euler_step)
+            if sparse_power:
+                x = sparse_power(rounds, x, step.exponent, euler_step)
             elif self.options.solver == "exact":
                 x = SingularBasis(graph, [step], 1, is_exact=True).final_state(x)
             else:
@@ -165,8 +175,29 @@ class FractionalODE(Layer):
             return None
         return float(factors.values[(1 + self._in_singular_basis(factors).growth()).abs().amax(1).argmax()])
 
+    @torch.no_grad()
+    def in_real_numbers(self) -> "FractionalODE":
+        """Return the same ODE on real states with each number's two parts side by side, which ONNX can hold.
+
+        L^α is real, so only c·h·W changes: it becomes a real matrix of twice the size, in a heat equation.
+        """
+        if not self.is_complex:
+            return self
+        if self.options.solver == "exact":
+            raise ZooError("ONNX has no complex numbers, which the exact solver needs. Export it as .pt2.")
+        mixing = torch.stack(
+            [-s.speed * (s.weight if s.weight.dim() > 1 else s.weight.diag()) for s in self.coefficients()]
+        )
+        of_real, of_imaginary = torch.view_as_real(mixing), torch.view_as_real(1j * mixing)
+        weight = torch.stack([of_real, of_imaginary], 2).flatten(3).flatten(1, 2)
+        options = self.options.model_dump() | {"mixing": "full", "step": 1.0}
+        real = FractionalODE(weight.shape[-1], self.steps, "heat", self.direction, **options)
+        real.weight.copy_(weight)
+        real.exponent.copy_(self.exponent)
+        return real.train(self.training).requires_grad_(False)
+
     def _as_state(self, x: Tensor) -> Tensor:
-        return x.to(self.weight.dtype.to_complex() if self.is_complex else self.weight.dtype)
+        return x.to(torch.promote_types(self.weight.dtype, torch.complex64) if self.is_complex else self.weight.dtype)
 
 
 def fractional_power(factors: Factors, x: Tensor, exponent: Tensor) -> Tensor:

@@ -51,10 +51,13 @@ class ODEOptions(Options):
         return self
 
     @property
+    def is_full_rank(self) -> bool:
+        return isinstance(self.rank, float) and self.rank == 1
+
+    @property
     def keeps_residual(self) -> bool:
         """Whether a step has sparse products."""
-        is_full_rank = isinstance(self.rank, float) and self.rank == 1
-        return self.rest and not is_full_rank
+        return self.rest and not self.is_full_rank
 
     @property
     def residual_degree(self) -> int:

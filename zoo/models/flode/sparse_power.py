@@ -23,7 +23,8 @@ from zoo.graph.kernels.sparse import along
 from zoo.graph.matrices import Direction
 from zoo.graph.operators import Normalisation
 from zoo.models.flode.options import ODEOptions
-from zoo.nn.layer import GraphModule, Rows
+from zoo.nn.layer import Rows
+from zoo.nn.module import GraphModule
 from zoo.nn.prepared.graph import PreparedGraph, first
 from zoo.nn.prepared.requirements import Requirements
 from zoo.spectral.fractional import Factors

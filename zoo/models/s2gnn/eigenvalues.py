@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.graph.adjacency import aggregate
 from zoo.models.s2gnn.options import SpectralOptions
-from zoo.nn.layer import GraphModule
+from zoo.nn.module import GraphModule
 from zoo.nn.prepared.requirements import Requirements
 from zoo.spectral.spectrum import Spectrum
 from zoo.utils.errors import ZooError

@@ -14,7 +14,6 @@ from zoo.models.s2gnn.eigenvalues import EigenvalueEncoder, EncodedEigenvalues
 from zoo.models.s2gnn.options import SpectralOptions
 from zoo.nn.basics import Dropout, Linear, at_most_unit, bottleneck
 from zoo.nn.layer import Layer
-from zoo.nn.prepared.graph import PreparedGraph
 from zoo.spectral.spectrum import Spectrum
 from zoo.utils.errors import ZooError
 
@@ -194,7 +193,6 @@ class SpectralLayer(Layer):
         self.dropout = Dropout(dropout)
 
     def forward(self, graph: Any, x: Tensor) -> Tensor:
-        graph = graph if isinstance(graph, PreparedGraph) else self.prepare(graph, len(x))
         if len(x) not in (graph.num_nodes, graph.num_targets):
             raise ZooError(
                 f"x has {len(x):,} rows, and the graph {graph.num_nodes:,} nodes. Give prepare their num_nodes."

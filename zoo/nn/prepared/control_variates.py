@@ -65,6 +65,8 @@ class ControlVariates:
     def estimating(self, graph: PreparedGraph, inputs: Mapping[str, Any]) -> PreparedGraph:
         """Return a step's `graph`, on which the next forward pass estimates its sums."""
         replay, device = _Replay(self.totals), graph.sizes.device
+        if self._earlier.training != self._model.training:
+            self._earlier.train(self._model.training)
         with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []), suppress(_Replayed):
             self._earlier(graph.with_sums(replay), **inputs)
         return graph.with_sums(_Estimator(self.totals, replay.states))

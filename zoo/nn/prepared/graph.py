@@ -27,7 +27,7 @@ MOST_NODES = 50_000
 
 def first(rows: Tensor, count: int) -> Tensor:
     """Return the first `count` rows. If that is all of them it makes no slice, whose backward pass would copy."""
-    return rows if len(rows) == count else rows[:count]
+    return rows if rows.shape[0] == count else rows[:count]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,8 @@ class PreparedGraph(TensorContainer):
     blocks: tuple["PreparedGraph", ...] = ()
     """A neighbor sample's graph for each layer."""
     sums: NodeSums = EXACT
+    has_scaled_edges: bool = False
+    """Whether its adjacencies have been multiplied by a call's ``eweight``."""
 
     def layer(self, index: int) -> "PreparedGraph":
         """Return the graph for the round of message passing with this `index`, counted from 0."""
@@ -114,11 +116,11 @@ class PreparedGraph(TensorContainer):
 
     def sources(self, *tables: Tensor) -> tuple[Tensor, ...]:
         """Return tables with a row per node in the form that the adjacency's columns index."""
-        if tables and len(tables[0]) != self.num_nodes and not self.blocks:
+        if tables and tables[0].shape[0] != self.num_nodes and not self.blocks:
             raise ZooError(
-                f"A layer passes messages from {len(tables[0]):,} rows, and its graph has {self.num_nodes:,} nodes. In "
-                "a neighbor sample, graph.layer(i) serves one hop and leaves the rows of its targets. Give each hop a "
-                "graph.layer of its own, and count it in model.layers."
+                f"A layer passes messages from {len(tables[0]):,} rows, and its graph has {self.num_nodes:,} nodes. "
+                "In a neighbor sample, graph.layer(i) serves one hop and leaves the rows of its targets. Give each hop "
+                "a graph.layer of its own, and count it in model.layers."
             )
         return tables
 

@@ -66,7 +66,7 @@ class Preprocessed:
                 partial(walk_job, steps=steps, probes=probes, dtype=dtype),
                 partial(walk_stack, steps=steps, dtype=dtype),
             )
-            self._walks = PerGraph(graphs, job, "Random walks", key, placement.cache, of_stack)
+            self._walks = PerGraph(graphs, job, "Random walks", key, placement, of_stack, {"returns": steps})
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the sampler, which holds DGL's objects. A spawned worker makes its own."""

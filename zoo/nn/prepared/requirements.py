@@ -20,6 +20,8 @@ class Requirements:
     products_per_layer: int = 1
     """The rounds of message passing in each of the model's layers."""
     edge_features: bool = False
+    scales_edges: bool = False
+    """Whether the call brings ``eweight``, a factor for each edge's message."""
     marked: bool = False
     spectrum: SpectrumOptions | None = None
     below: float = np.inf

@@ -1,6 +1,7 @@
 """Opening stored models. No code runs from a file."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -8,6 +9,7 @@ from zoo.nn.model import Model
 from zoo.nn.weights import weights_digest
 from zoo.runs.predictors.card import Card
 from zoo.runs.predictors.chemistry import warn_of_changes
+from zoo.runs.predictors.modules import predictor_of
 from zoo.runs.predictors.network import NetworkPredictor
 from zoo.runs.predictors.predictor import Predictor
 from zoo.runs.predictors.sources import comparison_of, locate_checkpoint
@@ -61,6 +63,19 @@ def load_network(checkpoint: str | Path, device: str = "cpu") -> NetworkPredicto
             "predict and zoo eval read it. In a comparison, each network has a folder of its own."
         )
     return network
+
+
+def only_network(checkpoint: Any, purpose: str) -> NetworkPredictor:
+    """Open a checkpoint, a predictor or a module for a `purpose` that no baseline or ensemble can serve."""
+    if isinstance(checkpoint, Model):
+        return predictor_of(checkpoint)
+    if not isinstance(checkpoint, str | Path | Predictor):
+        raise ZooError(f"{purpose} takes a checkpoint or a model of the zoo, not {type(checkpoint).__name__}.")
+    predictor = checkpoint if isinstance(checkpoint, Predictor) else load(checkpoint, "cpu")
+    if not isinstance(predictor, NetworkPredictor):
+        kind = "a baseline" if predictor.card.kind == "baseline" else "an ensemble"
+        raise ZooError(f"{purpose} needs one network, and {predictor.name} is {kind}. Train one with zoo run.")
+    return predictor
 
 
 def load_pretrained(name: str | Path, device: str = "cpu") -> Model:

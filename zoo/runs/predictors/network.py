@@ -152,6 +152,13 @@ class NetworkPredictor(Predictor):
         problem.dataset.diagnostics.print()
         return problem
 
+    def read_with_known_labels(self, data: Any, query: Query) -> tuple[Problem, Split]:
+        """Read data as `predict` does. Return it with the split whose labels the network observes."""
+        if not self._is_plain_benchmark(data):
+            return extensions.read_with_known_labels(self, data, query)
+        problem = self.read(data, query)
+        return problem, problem.dataset.split(self.card.split_number(problem.dataset))
+
     def benchmark_table(self, problem: Problem, embeddings: bool) -> pd.DataFrame:
         """Predict every item of a benchmark. For TPUGraphs, the table is a submission."""
         experiment = self._experiment(problem)
