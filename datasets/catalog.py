@@ -114,9 +114,9 @@ _DATASETS = {
     "citeseer": _citation("Citations, 3,327 papers"),
     "pubmed": _citation("Citations, 19,717 papers"),
     "arxiv-year": DatasetEntry(
-        "benchmarks.ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed"
+        "benchmarks.ogb_nodes:arxiv_year", "nodes", "accuracy", "arXiv citations, by year, directed", kinds.ArxivOptions
     ),
-    "ogbn-arxiv": _ogbn("arXiv citations, by subject, directed"),
+    "ogbn-arxiv": replace(_ogbn("arXiv citations, by subject, directed"), options=kinds.ArxivOptions),
     "ogbn-products": _ogbn("2.4 million products bought together"),
     "city-networks": DatasetEntry(
         "benchmarks.nodes:city_networks",

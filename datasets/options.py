@@ -28,6 +28,11 @@ class CitationOptions(DataOptions):
     """Keep the largest connected component alone, as FLODE's paper does. Scores are then a protocol of their own."""
 
 
+class ArxivOptions(DataOptions):
+    features: bool = True
+    """False reads no word vectors, and gives each paper its two degrees instead. That is a protocol of its own."""
+
+
 class CityOptions(DataOptions):
     city: Literal["paris", "shanghai", "la", "london", "huangpu"] = "paris"
     """One of the benchmark's four cities, or huangpu, a small district in an older export."""

@@ -319,20 +319,22 @@ def explain(
 
 def plot(
     kind: str,
-    checkpoint: str | Path,
+    checkpoint: str | Path | Sequence[str | Path],
     dataset: Any = None,
     *,
+    by: str | None = None,
     graph: int = 0,
     node: int | str | None = None,
     settings: Mapping[str, Any] | None = None,
     data_dir: str | Path | None = None,
 ) -> "Figure":
-    """Draw a run's learning curves, or what a trained network does on a graph, as ``zoo plot`` does.
+    """Draw the curves or the scores of runs, or what a trained network does on a graph, as ``zoo plot`` does.
 
     Args:
-        kind: ``curves``, ``filters``, ``spectrum``, ``energy``, ``variance`` or ``influence``.
-        checkpoint: A network's checkpoint; for ``curves``, a run's folder.
+        kind: ``curves``, ``scores``, ``filters``, ``spectrum``, ``energy``, ``variance`` or ``influence``.
+        checkpoint: A network's checkpoint; for ``curves`` and ``scores``, a folder of runs or a list of them.
         dataset: The data to show it on; by default its training data.
+        by: For ``scores``, the setting to draw them against, such as ``model.k``.
         graph: The number of the graph, in a collection.
         node: For ``influence``, the id of the node; by default a remote one.
         settings: Changes of ``data.*`` settings.
@@ -343,7 +345,8 @@ def plot(
     """
     from zoo.report.figures import draw
 
-    return draw(kind, checkpoint, dataset, settings or {}, _path(data_dir), graph, None if node is None else str(node))
+    sources = [checkpoint] if isinstance(checkpoint, str | Path) else checkpoint
+    return draw(kind, sources, dataset, settings or {}, _path(data_dir), graph, None if node is None else str(node), by)
 
 
 def _path(path: str | Path | None) -> Path | None:

@@ -22,7 +22,7 @@ from zoo.datasets.custom.problem import CustomProblem
 from zoo.models.registry import list_models
 from zoo.report.boards import shipped_results
 from zoo.report.commands import command_of
-from zoo.report.suites import _is_within_noise, suite_tables
+from zoo.report.suites import suite_tables
 from zoo.runs.result import results_under
 
 SUITES = tomllib.loads(suite_files.SUITES.read_text(encoding="utf-8"))

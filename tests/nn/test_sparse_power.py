@@ -11,6 +11,7 @@ from tests.models.test_sampled import setup
 from tests.nn.test_ode import EQUATIONS, plain_euler
 from tests.runs import MODES, SMALL
 from zoo.nn import FractionalODE
+from zoo.nn.prepared import stored
 from zoo.nn.prepared.chunks import ChunkedGraph
 from zoo.spectral import singular
 
@@ -97,6 +98,7 @@ def test_probes_estimate_the_typical_dropped_value(monkeypatch):
     exact = FractionalODE(1, 1, rank=20).prepare(graph).factors.typical_by_node
     monkeypatch.setattr(singular, "MOST_GRAM_ENTRIES", 0)
     monkeypatch.setattr(singular, "DENSE_NODES", 299)
+    stored.RECENT.__init__()
     estimate = FractionalODE(1, 1, rank=20).prepare(graph).factors.typical_by_node
     assert 0 < abs(estimate / exact - 1) < 0.03
 
@@ -131,7 +133,7 @@ def test_a_label_that_the_neighbours_decide_is_learned_only_with_the_rest(mode):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rank": 0, "rest": False}, "no operator"),
+        ({"rank": 0, "rest": False}, "leaves none"),
         ({"degree": 2}, "lower rank"),
         ({"rank": 4, "solver": "exact"}, "rest=false"),
     ],

@@ -34,7 +34,9 @@ def test_equal_structures_are_solved_once_and_never_again(tmp_path):
         return {"size": np.array([[graph.num_nodes]])}
 
     for _ in range(2):
-        assert PerGraph(graphs, compute, "Sizes", "key", tmp_path).table("size").tolist() == [[3], [4], [3]]
+        assert PerGraph(graphs, compute, "Sizes", "key", Placement(torch.device("cpu"), cache=tmp_path)).table(
+            "size"
+        ).tolist() == [[3], [4], [3]]
     assert solved == [3, 4]
 
 

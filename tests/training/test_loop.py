@@ -104,8 +104,8 @@ def test_spawned_workers(monkeypatch):
     ids=str,
 )
 def test_sharing_a_pass_between_validation_and_training_changes_nothing(model, settings, passes, monkeypatch):
-    check, calls = Model._prepared, []
-    monkeypatch.setattr(Model, "_prepared", lambda *arguments: calls.append(1) or check(*arguments))
+    check, calls = Model._checked, []
+    monkeypatch.setattr(Model, "_checked", lambda *given, **named: calls.append(1) or check(*given, **named))
     shared = train("full", "shared", model, **settings)
     assert len(calls) == passes + 2  # one more for each half of the validation part
     monkeypatch.setattr("zoo.runs.experiment.cached_forward", lambda model: None)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import zoo
-from zoo.cli import checkpoints, compare, listing, machine, training
+from zoo.cli import checkpoints, compare, listing, machine, reproduce, training
 from zoo.utils.console import printable
 from zoo.utils.errors import ZooError, plain_faults
 from zoo.utils.memory import YOUNG_OBJECTS, keep_freed_memory
@@ -18,6 +18,7 @@ from zoo.utils.memory import YOUNG_OBJECTS, keep_freed_memory
 ONCE = ("--model", "--dataset", "--smiles", "--predictions")
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": training.run,
+    "reproduce": reproduce.reproduce,
     "compare": compare.compare,
     "eval": checkpoints.evaluate,
     "predict": checkpoints.predict,

@@ -28,8 +28,11 @@ def evaluate(
     label: arguments.Labels = None,
     columns: arguments.Columns = None,
     directed: arguments.Directed = None,
-    predictions: Annotated[Path | None, typer.Option(metavar="FILE", help="Score this file, not a checkpoint.")] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score this table or .npy or .npz array.")
+    ] = None,
     split: Annotated[int | None, typer.Option(metavar="N", help="The predictions' split; 0 by default.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="The predictions' seed; 0 by default.")] = None,
     name: Annotated[str | None, typer.Option(help="The predictions' model; by default named after --out.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record the predictions' score there.")] = None,
     sets: arguments.Sets = None,
@@ -48,7 +51,7 @@ def evaluate(
         | arguments.parse_reading(columns, directed, keys)
         | ({"data.label": label} if label else {})
     )
-    if checkpoint and (predictions, split, name, out) == (None,) * 4:
+    if checkpoint and (predictions, split, seed, name, out) == (None,) * 5:
         from zoo.runs.predictors.loading import load
 
         report = load(checkpoint, device).evaluate(data, settings=overrides, data_dir=data_dir)
@@ -56,10 +59,10 @@ def evaluate(
         from zoo.automl.outside import evaluate_predictions
 
         model = name or (out.name if out else predictions.stem)
-        report = evaluate_predictions(predictions, model, dataset, split or 0, overrides, data_dir, out)
+        report = evaluate_predictions(predictions, model, dataset, split or 0, seed or 0, overrides, data_dir, out)
     else:
         raise ZooError(
-            "Give a checkpoint, or else --predictions CSV --dataset NAME with any of --split, --name, --out."
+            "Give a checkpoint, or else --predictions FILE --dataset NAME with any of --split, --seed, --name, --out."
         )
     print(json.dumps(report, indent=2) if as_json else evaluation_text(report))
 
@@ -127,7 +130,7 @@ def _refuse_overwriting(out: Path, training_files: Mapping[str, str], data: Any,
         raise ZooError(f"The output would overwrite {out}. Choose another --out.")
 
 
-def _write_figure(out: Path, figure: Any) -> None:
+def write_figure(out: Path, figure: Any) -> None:
     picture = io.BytesIO()
     figure.savefig(picture, format=out.suffix[1:].lower())
     write_bytes(out, picture.getvalue())
@@ -171,7 +174,7 @@ def explain(
     if out is None:
         return
     if out.suffix.lower() in SUFFIXES:
-        _write_figure(out, draw_explanation(explanation))
+        write_figure(out, draw_explanation(explanation))
     else:
         write_table(out, iter([explanation.table]))
     note(f"Wrote {out}")
@@ -192,8 +195,9 @@ def export(
 
 
 def plot(
-    kind: Annotated[str, typer.Argument(help="curves, filters, spectrum, energy, variance or influence.")],
-    checkpoint: Annotated[str, typer.Argument(help=arguments.CHECKPOINT_HELP)],
+    kind: Annotated[str, typer.Argument(help="curves, scores, filters, spectrum, energy, variance or influence.")],
+    sources: Annotated[list[str], typer.Argument(help="A checkpoint; for curves and scores, folders of runs.")],
+    by: Annotated[str | None, typer.Option(metavar="KEY", help="For scores: a setting, such as model.k.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="A PNG, SVG or PDF file; KIND.png by default.")
     ] = None,
@@ -210,7 +214,7 @@ def plot(
     plugins: arguments.Plugins = None,
     data_dir: arguments.DataDir = None,
 ) -> None:
-    """Draw a run's learning curves, or what a trained model does on a graph."""
+    """Draw the learning curves or the scores of runs, or what a trained model does on a graph."""
     out = out or Path(f"{kind}.png")
     if out.suffix.lower() not in SUFFIXES:
         raise ZooError(f"--out must end in {', '.join(SUFFIXES)}.")
@@ -220,7 +224,7 @@ def plot(
 
     from zoo.report.figures import draw
 
-    _write_figure(out, draw(kind, checkpoint, data, overrides, data_dir, graph, node))
+    write_figure(out, draw(kind, sources, data, overrides, data_dir, graph, node, by))
     note(f"Wrote {out}")
 
 

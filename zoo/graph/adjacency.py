@@ -3,7 +3,8 @@
 Features have the shape [nodes, ..., channels].
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,19 @@ class Adjacency(SparseMatrix):
     def transposed(self) -> "Adjacency":
         assert self.transpose is not None
         return Adjacency(self.transpose, self.rows)
+
+    @cached_property
+    def without_empty_rows(self) -> tuple[Tensor, "Adjacency"]:
+        """The numbers of the rows that have entries, and the matrix of those rows alone."""
+        offsets = self.rows.offsets
+        is_filled = offsets.diff() > 0
+        numbers, kept = (is_filled.cumsum(0) - 1).to(offsets.dtype), is_filled.nonzero()[:, 0]
+        rows = replace(self.rows, offsets=torch.cat([offsets[kept], offsets[-1:]]))
+        transpose = self.transpose
+        if transpose is not None:
+            transpose = replace(transpose, columns=numbers[transpose.columns])
+        targets = None if self.targets is None else numbers[self.targets]
+        return kept, Adjacency(rows, transpose, targets, self.transposed_order)
 
 
 def aggregate(adjacency: Adjacency, x: Tensor, weights: Tensor | None = None) -> Tensor:

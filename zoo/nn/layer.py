@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from zoo.graph.adjacency import aggregate, at_sources, at_targets, sum_incoming
 from zoo.graph.foreign import is_foreign
@@ -144,7 +145,13 @@ class ByRelation(Layer):
 
     def forward(self, graph: PreparedGraph, x: Tensor) -> Tensor:
         (x,) = graph.sources(x)
-        return self.linear(torch.cat([aggregate(graph.adjacency(kind), x) for kind in self.kinds], -1))
+        rows, messages = [], []
+        for kind, weight in zip(self.kinds, self.linear.weight.chunk(len(self.kinds), 1), strict=True):
+            targets, adjacency = graph.adjacency(kind).without_empty_rows  # most nodes have few of the relations
+            rows.append(targets)
+            messages.append(functional.linear(aggregate(adjacency, x), weight))
+        joined = torch.cat(messages)
+        return joined.new_zeros(graph.num_targets, *joined.shape[1:]).index_add(0, torch.cat(rows), joined)
 
 
 class Edges(AdjacencyReader):

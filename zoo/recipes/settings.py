@@ -188,10 +188,12 @@ def make_plan(
     seeds: Sequence[int] | int | None = None,
     default_recipe: str | None = None,
     inherited: Mapping[str, Any] | None = None,
+    nodes: int | None = None,
 ) -> Plan:
     """Lay `overrides` over a recipe, and that over the defaults.
 
     `inherited` are a checkpoint's model settings. They replace a default recipe's, and lie under those of a named one.
+    `nodes` is the size of the data, if that is one graph which has been read.
     """
     quick_start = learner_entry(model).quick_start
     from_file = read_recipe(Path(recipe)) if recipe is not None and is_file(recipe) else None
@@ -199,6 +201,8 @@ def make_plan(
     entry = None if is_unnamed(dataset) else dataset_entry(dataset)
     chosen = from_file or _shipped_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
     changes = grouped(overrides or {})
+    if nodes and inherited is None:
+        chosen = chosen.for_graph(nodes, changes["model"])
     stages = _stages(model, dataset, chosen, changes["train"].get("init_from", "none") not in (None, "none"))
     if inherited is not None:
         layers = [(stage.model, inherited) if recipe is None else (inherited, stage.model) for stage in stages]

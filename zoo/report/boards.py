@@ -1,6 +1,7 @@
 """One board per dataset and protocol. Scores are never ranked across boards."""
 
 import functools
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ SHIPPED = Path(__file__).with_name("results")
 PUBLISHED = Path(__file__).with_name("published.toml")
 # These data settings steer training and leave what is scored alone.
 NOT_PROTOCOL = ("max_configs", "step_configs")
+SOME_SPLITS = re.compile(r"splits? [\d, ]+ of \d+")
 SAMPLED_MODES = ("neighbor", "partition")
 
 
@@ -33,6 +35,9 @@ class Published(NamedTuple):
     recipe: str | None = None
     """With `model`, what reproduces it here."""
     protocol: str = ""
+    splits: str = ""
+    """Those that it is the mean of, as a board's title names them, if they are not all."""
+    note: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,14 +113,19 @@ def make_boards(shipped: Iterable[Result], own: Iterable[Result], dataset: str |
             group = groups.setdefault((result.dataset, protocol_of(result)), {})
             group[result.model_dump_json()] = result, is_yours  # a copy of a result counts once
     published = published_scores()
+    on_boards = {(name, _without_splits(protocol)) for name, protocol in groups}
     for score in published:
-        if score.dataset == dataset:
+        if score.dataset == dataset and (score.dataset, score.protocol) not in on_boards:
             groups.setdefault((score.dataset, score.protocol), {})
     boards = []
-    for key in sorted(key for key in groups if dataset in (None, key[0])):
-        scores = [score for score in published if (score.dataset, score.protocol) == key]
-        boards.append(_board(*key, list(groups[key].values()), scores))
+    for name, protocol in sorted(key for key in groups if dataset in (None, key[0])):
+        scores = [score for score in published if (score.dataset, score.protocol) == (name, _without_splits(protocol))]
+        boards.append(_board(name, protocol, list(groups[name, protocol].values()), scores))
     return boards
+
+
+def _without_splits(protocol: str) -> str:
+    return "; ".join(part for part in protocol.split("; ") if not SOME_SPLITS.fullmatch(part))
 
 
 def _is_comparable(result: Result) -> bool:
@@ -195,18 +205,20 @@ def _board(dataset: str, protocol: str, results: list[tuple[Result, bool]], publ
     scores = [oriented(board.metric, row["mean"]) for row in ranked]
     for row, score in zip(ranked, scores, strict=True):
         row["rank"] = 1 + len([other for other in scores if other > score])
-    unmatched = []
+    unmatched, splits = [], "".join(SOME_SPLITS.findall(protocol))
     for entry in published:
-        same = [
-            row for row in rows if (row["model"], row["recipe"]) == (entry.model, entry.recipe) and not row["modified"]
-        ]
+        same = [row for row in rows if (row["model"], row["recipe"]) == (entry.model, entry.recipe)]
+        same = [row for row in same if not row["modified"] and entry.splits == splits]
         for row in same:
             row |= _published_columns(entry)
         if not same:
             unmatched.append(entry)
     unmatched.sort(key=lambda entry: -oriented(board.metric, entry.mean))
     board.rows = [Row(**row) for row in sorted(rows, key=lambda row: row.get("rank", len(rows) + 1))]
-    board.rows += [Row(model=entry.name, **_published_columns(entry)) for entry in unmatched]
+    for entry in unmatched:
+        remarks = [entry.splits or "all splits"] * (entry.splits != splits) + [entry.note] * bool(entry.note)
+        name = f"{entry.name} ({'; '.join(remarks)})" if remarks else entry.name
+        board.rows.append(Row(model=name, **_published_columns(entry)))
     return board
 
 

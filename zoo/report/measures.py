@@ -12,9 +12,10 @@ from torch import Tensor
 from zoo.datasets.dataset import Dataset
 from zoo.graph.packed import PackedGraphs
 from zoo.models.flode.model import FlodeModel
-from zoo.models.s2gnn.eigenvalues import rescaled
+from zoo.models.s2gnn.eigenvalues import EigenvalueEncoder, rescaled
+from zoo.models.s2gnn.filter import GatedFilter, SpectralLayer
 from zoo.models.s2gnn.model import S2GNN
-from zoo.models.s2gnn.options import S2Options
+from zoo.models.s2gnn.options import SpectralOptions
 from zoo.nn.model import Model
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
@@ -29,6 +30,7 @@ from zoo.utils.paths import cache_folder
 GRID_POINTS = 400
 # The norm of a Jacobian is estimated from its products with this many random vectors.
 PROBES = 16
+NO_FILTERS = "This picture needs a model with spectral layers, such as s2gcn."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +67,15 @@ class Subject:
             return [str(number) for number in range(self.graphs.num_nodes)]
         return list(ids[self.dataset.graphs.node_rows(np.array([self.number]))])
 
-    def spectral(self) -> tuple[S2GNN, S2Options, Spectrum]:
-        if not isinstance(self.model.body, S2GNN) or self.prepared.spectrum is None:
-            raise ZooError("This picture needs a model with spectral layers, such as s2gcn.")
-        return self.model.body, self.model.body.options, self.prepared.spectrum
+    @property
+    def spectrum(self) -> Spectrum:
+        if self.prepared.spectrum is None:
+            raise ZooError(NO_FILTERS)
+        return self.prepared.spectrum
+
+    @property
+    def spectral_options(self) -> SpectralOptions:
+        return filter_banks(self.model)[0].encoder.options
 
     @property
     def factors(self) -> Factors:
@@ -82,41 +89,68 @@ class Subject:
         return self.model
 
 
+class FilterBank(NamedTuple):
+    name: str
+    encoder: EigenvalueEncoder
+    layer: GatedFilter
+
+
+def filter_banks(model: Model) -> list[FilterBank]:
+    """List the spectral layers of an S²GNN, and the `SpectralLayer`s of any other network."""
+    banks = [
+        FilterBank(name, m.eigenvalues, m.core)
+        for name, m in model.body.named_modules()
+        if isinstance(m, SpectralLayer)
+    ]
+    if isinstance(model.body, S2GNN):
+        layers: list[Any] = [block.spectral for block in model.body.blocks]
+        banks += [FilterBank(f"block {n}", model.body.eigenvalues, layer) for n, layer in enumerate(layers, 1) if layer]
+    if not banks:
+        raise ZooError(NO_FILTERS)
+    return banks
+
+
+@torch.no_grad()
+def gains(bank: FilterBank, spectrum: Spectrum) -> np.ndarray:
+    """Return [eigenpairs, channels]: the filters' values, window included."""
+    encoded = bank.encoder(spectrum)
+    return (bank.layer.response(encoded.features) * encoded.window[:, None]).numpy()
+
+
 class Filters(NamedTuple):
     frequencies: np.ndarray
-    gains: dict[int, np.ndarray]
-    """For each spectral block, [frequencies, channels], window included."""
+    gains: np.ndarray
+    """[frequencies, channels], window included."""
     present: np.ndarray
     """The graph's own frequencies."""
 
 
-@torch.no_grad()
-def filters(subject: Subject) -> Filters:
-    """Evaluate the filters. A Gaussian one is defined between the eigenvalues too, and an attention filter is not."""
-    body, options, spectrum = subject.spectral()
-    if not len(spectrum.eigenvalues):
+def filters(subject: Subject) -> dict[str, Filters]:
+    """Evaluate each spectral layer's filters."""
+    banks = filter_banks(subject.model)
+    if not len(subject.spectrum.eigenvalues):
         raise ZooError("This graph keeps no eigenpair. Choose another --graph.")
-    present = rescaled(spectrum.eigenvalues, spectrum.sizes, options.rescale)
+    return {bank.name: _evaluated(bank, subject.spectrum) for bank in banks}
+
+
+def _evaluated(bank: FilterBank, spectrum: Spectrum) -> Filters:
+    """A Gaussian filter is defined between the eigenvalues too, and an attention filter is not."""
+    options = bank.encoder.options
+    present = rescaled(spectrum.eigenvalues, spectrum.sizes, spectrum.bounds, options.rescale)
     if options.filter == "gaussian":
         end = min(float(spectrum.bounds[0]), 2.0, 1.05 * options.useful_below())
         start = -end if isinstance(options.band, float) else 0.0
-        # Rescaling stretches the low end, where squares set the points closer.
-        grid = start + (end - start) * torch.linspace(0, 1, GRID_POINTS) ** (1 + (options.rescale != "none"))
+        # An arccos stretches the low end, where squares set the points closer.
+        grid = start + (end - start) * torch.linspace(0, 1, GRID_POINTS) ** (1 + options.rescale.endswith("acos"))
         alike = {name: getattr(spectrum, name)[:1].expand(GRID_POINTS) for name in ("bounds", "sizes")}
         spectrum = replace(spectrum, eigenvalues=grid, **alike)
-    encoded = body.eigenvalues(spectrum)
-    blocks: Any = body.blocks
-    gains = {
-        number: (block.spectral.response(encoded.features) * encoded.window[:, None]).numpy()
-        for number, block in enumerate(blocks, 1)
-        if block.spectral is not None
-    }
-    return Filters(rescaled(spectrum.eigenvalues, spectrum.sizes, options.rescale).numpy(), gains, present.numpy())
+    frequencies = rescaled(spectrum.eigenvalues, spectrum.sizes, spectrum.bounds, options.rescale)
+    return Filters(frequencies.numpy(), gains(bank, spectrum), present.numpy())
 
 
 def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
     """Return how far 2k eigenvalues are from the band's centre, on the filter's axis, and how many are kept."""
-    options, graphs = subject.spectral()[1], subject.graphs
+    options, graphs = subject.spectral_options, subject.graphs
     kept = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options())
     wider = {
         "k": 2 * options.k,
@@ -125,7 +159,9 @@ def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
     }
     values = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options().model_copy(update=wider)).values
     distances = torch.from_numpy(np.sort(np.abs(values - options.centre)))
-    return rescaled(distances, torch.tensor(graphs.num_nodes), options.rescale).numpy(), len(kept.values)
+    return rescaled(distances, torch.tensor(graphs.num_nodes), torch.tensor(kept.bound), options.rescale).numpy(), len(
+        kept.values
+    )
 
 
 def explained_variance(subject: Subject) -> np.ndarray:

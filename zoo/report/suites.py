@@ -1,5 +1,6 @@
 """One table per suite: models against datasets, with mean ranks."""
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -8,26 +9,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.datasets.tasks.metrics import oriented, student_margin
+from zoo.datasets.tasks.metrics import CONFIDENCE, oriented, student_margin
+from zoo.models.registry import CONSTANT
 from zoo.runs.result import Result
 from zoo.utils.console import printable
 
 CAPTION = (
-    "Test scores, as mean and sample deviation, with equal parameters and trials. * marks the best and those within "
-    "its noise, by a paired t-test at 5% over the splits or seeds. A mean rank needs a score on every dataset."
+    "Test scores, as mean and sample deviation, with equal parameters and trials. In brackets is how far each is "
+    "behind the best, with a 95% interval that is paired over the splits or seeds, and has Bonferroni's correction "
+    "for the number of rows. * marks the best, and those whose interval holds 0 and rules out the constant's distance. "
+    "A mean rank needs a score on every dataset."
 )
 
 
 @dataclass(frozen=True)
 class Cell:
-    mean: float
+    mean: float | None
+    """None for a model that has failed."""
     std: float | None
     rank: float
     near_best: bool
+    behind: float | None = None
+    margin: float | None = None
+    """How far the mean is behind the best, and half the width of that distance's interval."""
 
     def __str__(self) -> str:
+        if self.mean is None:
+            return "failed"
         spread = "" if self.std is None else f" ± {self.std:.3f}"
-        return f"{self.mean:z.3f}{spread}{'*' if self.near_best else ''}"
+        margin = "" if self.margin is None else f" ± {self.margin:.3f}"
+        distance = "" if self.behind is None else f" ({self.behind:.3f}{margin})"
+        return f"{self.mean:z.3f}{spread}{'*' if self.near_best else ''}{distance}"
 
 
 @dataclass(frozen=True)
@@ -54,30 +66,34 @@ class SuiteTable:
 
 
 def _column(results: dict[str, Result]) -> dict[str, Cell]:
-    """Rank the models on one dataset. Tied ones share the mean of their ranks."""
-    tests = {model: [run.test or 0.0 for run in result.runs] for model, result in results.items()}
-    means = {model: statistics.fmean(scores) for model, scores in tests.items()}
-    scores = {model: oriented(results[model].metric, mean) for model, mean in means.items()}
-    best = tests[max(scores, key=scores.__getitem__)]
-    order = sorted(scores.values(), reverse=True)
+    """Rank the models on one dataset. Tied ones share the mean of their ranks, and failed ones come last."""
+    tests = {
+        model: np.array([oriented(result.metric, run.test or 0.0) for run in result.runs])
+        for model, result in results.items()
+        if len(result.finished) == len(result.runs)
+    }
+    means = {model: statistics.fmean(tests[model]) if model in tests else -math.inf for model in results}
+    best, order = max(means, key=means.__getitem__), sorted(means.values(), reverse=True)
+    confidence = 1 - (1 - CONFIDENCE) / max(1, len(tests) - 1)
+    lead = means[best] - means[CONSTANT] if CONSTANT in tests else math.inf
     cells = {}
-    for model, score in scores.items():
-        rank = order.index(score) + (order.count(score) + 1) / 2
-        cells[model] = Cell(means[model], results[model].test_std, rank, _is_within_noise(tests[model], best))
+    for model, mean in means.items():
+        rank, result = order.index(mean) + (order.count(mean) + 1) / 2, results[model]
+        if model not in tests:
+            cells[model] = Cell(None, None, rank, False)
+        elif model == best:
+            cells[model] = Cell(result.test_mean, result.test_std, rank, True)
+        else:
+            behind, margin = means[best] - mean, student_margin(tests[best] - tests[model], confidence)
+            is_near = behind == 0 or (margin is not None and behind <= margin and behind + margin < lead)
+            cells[model] = Cell(result.test_mean, result.test_std, rank, is_near, behind, margin)
     return cells
-
-
-def _is_within_noise(scores: list[float], best: list[float]) -> bool:
-    differences = [own - other for own, other in zip(scores, best, strict=True)]
-    if max(differences) - min(differences) < 1e-12:  # one run, or no spread to test by
-        return len(differences) < 2 or not any(differences)
-    return abs(statistics.fmean(differences)) <= (student_margin(np.array(differences)) or 0)
 
 
 def suite_tables(results: Iterable[Result]) -> Iterator[SuiteTable]:
     suites: dict[str, dict[str, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
-        if result.suite and result.summary("test")[0] is not None:
+        if result.suite and (result.test_mean is not None or not result.finished):
             suites[result.suite][result.suite_column or result.dataset][result.model] = result
     for title, datasets in sorted(suites.items()):
         columns = {name: _column(found) for name, found in datasets.items()}

@@ -187,9 +187,7 @@ class Experiment:
         """Return each node's METIS cluster."""
         graphs = self.dataset.graphs
         per_part, size = CLUSTERS_PER_PART, CLUSTER_NODES
-        if (
-            self._uses_control_variates
-        ):  # the smaller a part, the more clusters it needs to resemble the whole graph in its sums
+        if self._uses_control_variates:  # a small part needs many clusters to resemble the whole graph in its sums
             per_part = min(max(per_part, 4 * self.parts), 2 * per_part)
             size //= 8
         count = self.parts * min(per_part, max(1, graphs.num_nodes // (self.parts * size)))

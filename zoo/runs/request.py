@@ -102,7 +102,10 @@ class Request:
         recipe: str | None = None,
     ) -> Plan:
         """Lay `overrides` over the recipe, by default the named `recipe`. A `problem` is data that has been read."""
-        resolve = partial(make_plan, self.model, dataset, self.recipe, overrides, self.splits, self.seeds, recipe)
+        nodes = problem.dataset.graphs.num_nodes if problem and problem.dataset.is_one_graph else None
+        resolve = partial(
+            make_plan, self.model, dataset, self.recipe, overrides, self.splits, self.seeds, recipe, nodes=nodes
+        )
         start = self.given("train").get("init_from") or resolve().settings.train.init_from
         if start is None:
             return replace(resolve(), plugins=self.plugins, user_code=self.user_code, data_dir=self.data_dir)

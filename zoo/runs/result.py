@@ -175,9 +175,10 @@ def mean_and_deviation(scores: Iterable[float | None]) -> tuple[float | None, fl
 
 
 def results_under(paths: Iterable[Path]) -> Iterator[Result]:
-    """Read result files, or those at any depth in folders. Within a folder the newest comes last."""
+    """Read result files, or those at any depth in visible folders. Within a folder the newest comes last."""
     for path in paths:
-        files = [path] if path.is_file() else sorted(path.rglob(RESULT_FILE), key=lambda file: file.stat().st_mtime_ns)
+        visible = (file for file in path.rglob(RESULT_FILE) if "/." not in f"/{file.relative_to(path).as_posix()}")
+        files = [path] if path.is_file() else sorted(visible, key=lambda file: file.stat().st_mtime_ns)
         if not files:
             raise ZooError(f"There is no {RESULT_FILE} in {path}. Give a run's folder, or one that holds several.")
         yield from map(Result.read, files)

@@ -22,8 +22,8 @@ class Eigenpairs(NamedTuple):
 def eigenpairs(graph: Any, k: int, q: float = 0.0, *, device: str = "cpu", **options: Any) -> Eigenpairs:
     """Compute eigenpairs of the normalised (magnetic) Laplacian of one graph, on the CPU.
 
-    `options` are ``laplacian``, ``band``, ``largest_component``, ``smallest_component``, ``whole_eigenspaces`` and
-    ``solver``, as in a model's settings. The block solver for large graphs computes on `device`.
+    `options` are the settings of a model's spectrum, such as ``laplacian``, ``regularisation`` and ``solver``. The
+    block solver for large graphs computes on `device`.
     """
     settings = SpectrumOptions.parse({"k": k, "q": q, **options})
     graphs = PackedGraphs.from_dgl(graph)

@@ -60,8 +60,14 @@ def decompose(matrix: sparse.csr_array, symmetric: bool, options: SpectrumOption
 
 def _band(laplacian: Laplacian, components: list[np.ndarray], options: SpectrumOptions, device: str) -> Pairs:
     wanted = options.k + options.whole_eigenspaces
-    groups = _grouped(components) if options.solver == "auto" else components
-    solved = [solve(laplacian.restricted(nodes), wanted, options, device, nodes is components[0]) for nodes in groups]
+    groups = _grouped(components) if options.solver == "auto" and not options.regularisation else components
+    solved, degrees = [], np.zeros(len(laplacian))
+    for nodes in groups:
+        part = laplacian.restricted(nodes).regularised(options.regularisation)
+        part_values, part_vectors = solve(part, wanted, options, device, nodes is components[0])
+        lowest = part_values.min() if part.added_degree else 0  # so that each component has a 0, as without it
+        solved.append((part_values - lowest, part_vectors))
+        degrees[nodes] = part.degrees()
     values = np.concatenate([np.zeros(0), *(part[0] for part in solved)]).clip(0, 2)
     values[values < NULL] = 0
     values[values > 2 - NULL] = 2
@@ -81,7 +87,7 @@ def _band(laplacian: Laplacian, components: list[np.ndarray], options: SpectrumO
         vectors[np.ix_(nodes, columns)] = part_vectors[:, kept[columns] - first]
         first += len(part_values)
     if options.laplacian == "rw":
-        _to_random_walk(vectors, values[kept], laplacian.degrees())
+        _to_random_walk(vectors, values[kept], degrees)
     return Pairs(values[kept], vectors, float(bound), laplacian.links)
 
 

@@ -1,6 +1,6 @@
-"""The normalised and the magnetic Laplacian."""
+"""The normalised and the magnetic Laplacian, plain or regularised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ class Laplacian:
     """S."""
     angles: np.ndarray | None
     """Θ for each entry of S, or None where it is 0 throughout."""
+    added_degree: float = 0.0
+    """What regularisation adds to each entry of D."""
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, symmetric: bool, q: float) -> Self:
@@ -38,7 +40,11 @@ class Laplacian:
         return self.links.shape[0]
 
     def degrees(self) -> np.ndarray:
-        return self.links.sum(axis=1)
+        return self.links.sum(axis=1) + self.added_degree
+
+    def regularised(self, tau: float) -> "Laplacian":
+        """Add `tau` times the mean degree to each degree."""
+        return replace(self, added_degree=tau * self.links.sum() / len(self)) if tau else self
 
     def coupling(self) -> sparse.csr_array:
         """Return I − L."""
@@ -62,6 +68,8 @@ class Laplacian:
     def path_order(self) -> np.ndarray | None:
         """Return the nodes from end to end, if this connected graph is a path with equal weights."""
         counts = np.diff(self.links.indptr)
+        if self.added_degree:  # which the closed form of a path's eigenpairs does not allow
+            return None
         if len(self) < 2 or self.links.nnz != 2 * (len(self) - 1) or counts.max() > 2 or np.ptp(self.links.data) > 0:
             return None
         return csgraph.breadth_first_order(self.links, int(counts.argmin()), return_predecessors=False)

@@ -1,10 +1,10 @@
 """Which part of which spectrum to compute."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from zoo.utils.options import Count, Options, Probability
+from zoo.utils.options import Count, NonNegative, Options, Probability
 
 Solver = Literal["auto", "dense", "shift-invert", "block"]
 
@@ -16,6 +16,9 @@ class SpectrumOptions(Options):
     """Potential of the magnetic Laplacian; 0 ignores direction. Choose it below 1 / (nodes of the largest graph)."""
     laplacian: Literal["sym", "rw"] = "sym"
     """Symmetric or random-walk normalisation."""
+    regularisation: NonNegative = 0.0
+    """τ: add τ times its component's mean degree to each degree (Zhang and Rohe 2018). That keeps the lowest
+    eigenvectors of social and citation graphs off small dangling trees. Eigenvalues then count from the lowest."""
     band: Literal["lowest", "highest"] | Annotated[float, Field(gt=0, lt=2)] = "lowest"
     """Keep the lowest k eigenvalues, the highest k, or the k nearest this number."""
     largest_component: bool = False
@@ -26,6 +29,14 @@ class SpectrumOptions(Options):
     """Drop a repeated eigenvalue that the first k would cut through, so that the nodes' order cannot matter."""
     solver: Solver = "auto"
     """The eigensolver; auto picks one per component."""
+    tolerance: Annotated[float, Field(ge=1e-6, le=0.1)] = 1e-5
+    """The residual ‖L v − λ v‖ at which the block solver, for large graphs, stops."""
+
+    @model_validator(mode="after")
+    def _check_band(self) -> Self:
+        if self.regularisation and self.band != "lowest":
+            raise ValueError("regularisation is for the lowest band. Set it to 0, or leave out band.")
+        return self
 
     @property
     def centre(self) -> float:

@@ -36,7 +36,7 @@ def solve(laplacian: Laplacian, count: int, options: SpectrumOptions, device: st
         return shift_invert_pairs(laplacian, count, options.centre)
     from zoo.spectral.subspace import laplacian_pairs  # imports PyTorch, which workers on small graphs do without
 
-    return laplacian_pairs(laplacian, count, options.centre, device)
+    return laplacian_pairs(laplacian, count, options, device)
 
 
 def _is_thin(links: sparse.csr_array, count: int) -> bool:
@@ -80,6 +80,13 @@ def dense_pairs(laplacian: Laplacian, count: int, centre: float) -> Solution:
     return 1 - couplings[chosen], vectors[:, chosen]
 
 
+def _just_below_lowest(matrix: sparse.csr_array, degrees: np.ndarray) -> float:
+    """Return a number a little below the lowest eigenvalue of a regularised Laplacian, which is well above 0."""
+    start = np.sqrt(degrees).astype(matrix.dtype)
+    (value,), vector = sparse_linalg.eigsh(matrix, 1, sigma=0, v0=start, tol=1e-4)
+    return float(value - 2 * np.linalg.norm(matrix @ vector - value * vector) - 1e-9)
+
+
 def shift_invert_pairs(laplacian: Laplacian, count: int, centre: float) -> Solution:
     """Run Lanczos on (L − σ)⁻¹, which separates the crowded eigenvalues of long, thin graphs.
 
@@ -93,6 +100,8 @@ def shift_invert_pairs(laplacian: Laplacian, count: int, centre: float) -> Solut
     require_memory(6 * size * count * matrix.dtype.itemsize, f"{count:,} eigenpairs of {size:,} nodes", remedy)
     # Just outside the spectrum at its ends, and off any exact eigenvalue inside it.
     shift = centre + np.clip(size**-2.0, 1e-11, 1e-7) * (1 if centre > 1 else -1)
+    if laplacian.added_degree:
+        shift = _just_below_lowest(matrix, laplacian.degrees())
     definite = {"diag_pivot_thresh": 0, "permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
     factors = sparse_linalg.splu((matrix - shift * identity).tocsc(), **(definite if centre in (0, 2) else {}))
     rng = np.random.default_rng(0)

@@ -88,11 +88,11 @@ class DatasetSpectra:
             dtype=placement.dtype,
             device=placement.solver_device(len(graphs)),
         )
-        key = (
-            options.model_dump(exclude=None if options.smallest_component else {"smallest_component"}),
-            encode,
-            placement.dtype,
-        )
+        # Settings of later releases stay out of the key at their defaults, so that cached spectra are found.
+        unchanged = {
+            name for name in ("smallest_component", "regularisation", "tolerance") if not options.changed(name)
+        }
+        key = options.model_dump(exclude=unchanged), encode, placement.dtype
         of_stack = partial(laplacian_stack, options=options, encode=encode, dtype=placement.dtype)
         columns = options.k * self._parts
         widths = {"values": options.k, "facts": 3, "vectors": columns} | ({"encoding": columns} if encode else {})

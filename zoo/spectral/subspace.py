@@ -17,6 +17,7 @@ from zoo.graph.kernels.modes import full_precision
 from zoo.graph.kernels.sparse import CSR
 from zoo.graph.matrices import with_data
 from zoo.spectral.laplacian import Laplacian
+from zoo.spectral.options import SpectrumOptions
 from zoo.utils.console import Progress, note
 from zoo.utils.deadline import check_deadline
 from zoo.utils.devices import free_on
@@ -55,15 +56,19 @@ def product_with(matrix: sparse.csr_array, device: str) -> Product:
     return product
 
 
-def laplacian_pairs(laplacian: Laplacian, count: int, centre: float, device: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `count` eigenpairs nearest `centre`."""
-    if len(laplacian) <= CACHED_NODES:
-        return _pairs_near(laplacian.coupling(), count, centre, device)
-    _check_memory(len(laplacian), count, laplacian.angles is not None, device, "model.k")
-    order = _by_community(laplacian.links, device)
-    positions, coupling = np.argsort(order), laplacian.coupling()[order]
-    coupling.indices = positions.astype(coupling.indices.dtype)[coupling.indices]
-    values, vectors = _pairs_near(coupling, count, centre, device)
+def laplacian_pairs(
+    laplacian: Laplacian, count: int, options: SpectrumOptions, device: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` eigenpairs nearest the band's centre."""
+    coupling, positions = laplacian.coupling(), np.arange(len(laplacian))
+    if len(laplacian) > CACHED_NODES:
+        _check_memory(len(laplacian), count, laplacian.angles is not None, device, "model.k")
+        order = _by_community(laplacian.links, device)
+        positions, coupling = np.argsort(order), coupling[order]
+        coupling.indices = positions.astype(coupling.indices.dtype)[coupling.indices]
+    values, vectors = _pairs_near(coupling, count, options.centre, device, options.tolerance)
+    if options.centre == 0 and laplacian.angles is None and not laplacian.added_degree:
+        values[0] = 0  # a connected graph's, known exactly
     return values, vectors[positions]
 
 
@@ -80,7 +85,9 @@ def _by_community(links: sparse.csr_array, device: str) -> np.ndarray:
     return np.lexsort(noise.sub_(noise.mean(0)).topk(3).indices.cpu().numpy().T[::-1])
 
 
-def _pairs_near(coupling: sparse.csr_array, count: int, centre: float, device: str) -> tuple[np.ndarray, np.ndarray]:
+def _pairs_near(
+    coupling: sparse.csr_array, count: int, centre: float, device: str, residual: float
+) -> tuple[np.ndarray, np.ndarray]:
     times, size, is_complex = product_with(coupling, device), coupling.shape[0], np.iscomplexobj(coupling.data)
 
     def folded(x: Tensor) -> Tensor:
@@ -91,13 +98,10 @@ def _pairs_near(coupling: sparse.csr_array, count: int, centre: float, device: s
     if centre in (0, 2):
         sign = 1 - centre
         product = times if centre == 0 else lambda x: times(x).neg_()
-        values, vectors = largest_pairs(product, size, count, (-1, 1), is_complex, device, "model.k")
-        values = 1 - sign * values
-        if centre == 0 and not is_complex:
-            values[0] = 0  # a connected graph's, known exactly
-        return values, vectors
+        values, vectors = largest_pairs(product, size, count, (-1, 1), is_complex, device, "model.k", residual)
+        return 1 - sign * values, vectors
     floor = -(max(centre, 2 - centre) ** 2)
-    folded_values, basis = largest_pairs(folded, size, count, (floor, 0), is_complex, device, "model.k")
+    folded_values, basis = largest_pairs(folded, size, count, (floor, 0), is_complex, device, "model.k", residual)
     # The last folded eigenspace may be cut short, and then mixes pairs from both sides of the centre. It only ever
     # marks where the band ends, so it keeps its distance and the others are rotated into eigenvectors of L.
     distances = np.sqrt(np.abs(folded_values))
@@ -109,7 +113,14 @@ def _pairs_near(coupling: sparse.csr_array, count: int, centre: float, device: s
 
 
 def largest_pairs(
-    product: Product, size: int, count: int, span: tuple[float, float], is_complex: bool, device: str, setting: str
+    product: Product,
+    size: int,
+    count: int,
+    span: tuple[float, float],
+    is_complex: bool,
+    device: str,
+    setting: str,
+    residual: float = RESIDUAL,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` largest eigenpairs, descending, of a Hermitian operator whose spectrum lies in `span`."""
     width, needed = _width(size, count), _check_memory(size, count, is_complex, device, setting)
@@ -121,14 +132,14 @@ def largest_pairs(
     )
     floor, ceiling = span
     products, digits, started, foretold = 0, 0, time.monotonic(), LONG_SECONDS / 3
-    with full_precision(block.device), Progress("Eigenpairs, digits", round(-math.log10(RESIDUAL))) as progress:
+    with full_precision(block.device), Progress("Eigenpairs, digits", round(-math.log10(residual))) as progress:
         while products < MOST_PRODUCTS:
             values, block, image = _rayleigh_ritz(product, block)
             residuals = _residuals(values.to(block.dtype), block, image)
             worst = float(residuals[:count].max())
             top, last_wanted, edge = (float(values[index]) for index in (0, count - 1, -1))
             spread = ceiling - last_wanted
-            tolerance = min(RESIDUAL, max(1e-3 * spread, 1e-10))
+            tolerance = min(residual, max(100 * residual * spread, 1e-10))
             if worst <= tolerance:
                 return _polished(product, block[:, :count].contiguous())
             if 10 * spread < CROWDED or (spread < CROWDED and worst < RESIDUAL):

@@ -16,7 +16,7 @@ from zoo.utils.paths import SETTINGS_FILE, without_secrets
 Record = dict[str, Any]
 
 FORMATS = {
-    "checkpoint": 3,
+    "checkpoint": 4,
     "training state": 4,
     "run folder": 4,
     "run record": 2,
@@ -95,6 +95,17 @@ def _settings_2(record: Record, *_: Any) -> None:
         if train["epochs"] < 16 or has_batch_norm:
             train.setdefault("exact_passes", 0)
     _data_settings_2(record["dataset"], record["settings"]["data"])
+
+
+def _settings_3(record: Record, *_: Any) -> None:
+    """Add the settings that the fourth release brought, with the values that do what the third one did."""
+    model = record["settings"].get("model", {})
+    if {"rank", "learn_exponent"} <= model.keys() and "learn_rest" not in model:
+        is_truncated = model["rank"] != 0 and (isinstance(model["rank"], int) or model["rank"] < 1)
+        model["learn_rest"] = not (is_truncated and model.get("rest", True))  # elsewhere it has no effect
+        model["relations"] = record["dataset"] != "own-data"
+    for member in record.get("members", ()):
+        _settings_3(member)
 
 
 def _data_settings_2(dataset: str, data: Record) -> None:
@@ -198,12 +209,12 @@ def _comparison_2(record: Record, *_: Any) -> None:
 
 
 STEPS: dict[str, list[tuple[int, Callable[..., None]]]] = {
-    "checkpoint": [(1, _weights_1), (1, _settings_1), (2, _checkpoint_2), (2, _settings_2)],
+    "checkpoint": [(1, _weights_1), (1, _settings_1), (2, _checkpoint_2), (2, _settings_2), (3, _settings_3)],
     "training state": [(1, _weights_1), (3, _state_3)],
-    "run folder": [(1, _settings_1), (2, _settings_2), (2, _folder_2), (3, _folder_3)],
-    "sweep": [(1, _settings_1), (2, _settings_2), (2, _folder_2), (2, _sweep_2), (3, _folder_3)],
+    "run folder": [(1, _settings_1), (2, _settings_2), (2, _folder_2), (3, _folder_3), (3, _settings_3)],
+    "sweep": [(1, _settings_1), (2, _settings_2), (2, _folder_2), (2, _sweep_2), (3, _folder_3), (3, _settings_3)],
     "comparison": [(1, _comparison_1), (2, _comparison_2)],
-    "result": [(1, _settings_1), (1, _settings_2)],
+    "result": [(1, _settings_1), (1, _settings_2), (1, _settings_3)],
     "recipe": [(1, _recipe_1)],
 }
 """For each kind, the steps in order, each with the last format that needs it."""

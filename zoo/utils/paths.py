@@ -12,6 +12,7 @@ SPLIT_FILE = "split.csv"
 
 # In the subfolder of each split and seed.
 RUN_FILE = "run.json"
+HISTORY_ENDING = "-history.json"
 CHECKPOINT_FILE = "model.safetensors"
 STATE_FILE = "state.safetensors"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from zoo.automl.predictors.splits import known_parts, other_folds, split_for_pre
 from zoo.automl.predictors.tables import marks_of, prediction_table
 from zoo.datasets.catalog import CUSTOM_DATA, is_unnamed
 from zoo.datasets.custom.checks import check_parts
+from zoo.datasets.custom.context.dataset import ContextDataset
 from zoo.datasets.custom.files import Files
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.preprocessor import CustomPreprocessor
@@ -22,12 +24,12 @@ from zoo.datasets.custom.read import read_for_model, read_problem, standard_form
 from zoo.datasets.custom.splitters import make_splits
 from zoo.datasets.dataset import Dataset
 from zoo.datasets.problem import LabelUse
-from zoo.datasets.splits import Split
+from zoo.datasets.splits import Split, parts_of
 from zoo.runs.predictors.card import Card
 from zoo.runs.predictors.evaluation import make_report
 from zoo.runs.predictors.observed_labels import in_order
 from zoo.runs.predictors.predictor import Predictor, Query
-from zoo.utils.cache import temporary_entries
+from zoo.utils.cache import digest, temporary_entries
 from zoo.utils.errors import ZooError
 
 
@@ -133,9 +135,30 @@ def _all_predictions(predictor: Predictor, problem: CustomProblem, split: Split)
     is_new = (known < 0) & (dataset.times > dataset.times[split.test].min())
     is_new[split.test] = False
     observed = Split(split.train, np.concatenate([split.val, split.test]), split.test[:0])
-    parts = (split, np.flatnonzero(~is_new)), (observed, np.flatnonzero(is_new))
-    found = [(items, predictor.predictions(problem, own, items)) for own, items in parts if len(items)]
+    old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
+    predict_old = partial(predictor.predictions, problem, split, old)
+    if dataset.task.level == "edge":  # a service is asked about new edges again and again, beside the same old ones
+        found = [
+            (old, predictor.memo.get("old edges", _past_of(predictor.card.encode(problem), split, old), predict_old))
+        ]
+    else:
+        found = [(old, predict_old())]
+    found += [(new, predictor.predictions(problem, observed, new))] if len(new) else []
     return in_order(found, dataset.task.out_dim)
+
+
+def _past_of(dataset: Dataset, split: Split, items: np.ndarray) -> str:
+    """Hash all that the predictions for some timed edges can depend on: the nodes, and the edges up to their time."""
+    assert isinstance(dataset, ContextDataset) and dataset.times is not None and dataset.edge_times is not None
+    graphs, end = dataset.graphs, dataset.times[items].max()
+    is_past = ~(dataset.edge_times > end) | ~(dataset.times > end)
+    of_edges = [*graphs.edges(), graphs.weights, dataset.edge_values, dataset.edge_times, dataset.times, dataset.known]
+    of_edges += [dataset.labels, parts_of(split, len(is_past)), graphs.types and graphs.types.of_edges]
+    of_nodes = dataset.node_values, graphs.types and graphs.types.of_nodes
+    past = (column if column is None else column[is_past] for column in of_edges)
+    return digest(
+        np.searchsorted(np.flatnonzero(is_past), items), dataset.directed, dataset.eigenpairs, *of_nodes, *past
+    )
 
 
 def _check_query(predictor: Predictor, query: Query) -> None:

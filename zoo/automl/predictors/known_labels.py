@@ -58,7 +58,8 @@ def with_stored_labels(
     parts = parts_of(split, len(positions))
     added = stored[(parts[stored] < 0) & is_labelled(labels[stored])]
     parts[added] = rows.parts[positions[added]]
-    order = np.lexsort((hashes_of(problem.keys), np.where(positions < 0, len(rows.ids), positions)))
+    ties = dataset.items if dataset.has_context else hashes_of(problem.keys)  # a context has no passes
+    order = np.lexsort((ties, np.where(positions < 0, len(rows.ids), positions)))
     train, val = (order[parts[order] == part] for part in range(TEST))
     split = Split(train, val, split.test)
     _say_how_many(len(split.train) + len(split.val), int((is_labelled(held) if len(held) else rows.parts < TEST).sum()))

@@ -1,6 +1,7 @@
 """``zoo compare``: a study of several models, from what the user asks for to its folder."""
 
 import math
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -135,6 +136,9 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
     portfolio = Portfolio.of(problem)
     names = list(dict.fromkeys(asked.models or [*portfolio.order, *COMBINATIONS]))
     spaces = _spaces(names, asked, problem, asked.suite.tuning if asked.suite else portfolio.tuning)
+    for space in spaces:
+        if isinstance(space, NetworkSpace):
+            space.take_as_it_is(protocol)
     code = {space.name: space.plan({}).code_digest for space in spaces}
     code |= {name: digest(code[name], variant.model_dump()) for name, variant in asked.variants.items() if name in code}
     users_code = sorted(filter(None, code.values()))
@@ -146,6 +150,8 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
         stack.callback(problem.dataset.memo.clear)
         if record is not new:
             note(f"Resuming after {record['seconds']:,.0f} s.")
+        for name in _redefined(code, record["code"]):  # only a suite's folder is not refused for that
+            _set_aside(name, record, folder)
         record["code"], trials = record["code"] | code, STORED_TRIALS.validate_python(record["trials"])
         started -= record["seconds"]
 
@@ -258,10 +264,24 @@ def _differences(new: Record, stored: Record) -> list[str]:
     design, code = stored["design"], stored["code"]
     keys = [key for key, value in new["design"].items() if key in design and digest(design[key]) != digest(value)]
     changed = [DESIGN_WORDS.get(key, key) for key in keys]
-    changed += [
-        f"definition of {name}" for name, own in new["code"].items() if code.get(name, own) not in (own, UNKNOWN_CODE)
-    ]
+    if not design.get("suite"):
+        changed += [f"definition of {name}" for name in _redefined(new["code"], code)]
     return [f"it differs in its {words}" for words in changed[:1]]
+
+
+def _redefined(new: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
+    """List the rows whose code or variant has changed."""
+    return [name for name, own in new.items() if stored.get(name, own) not in (own, UNKNOWN_CODE)]
+
+
+def _set_aside(name: str, record: Record, folder: Path) -> None:
+    """Start a row anew. Its earlier files move to a hidden folder."""
+    record["trials"].pop(name, None)
+    record.pop("finished", None)
+    if (folder / name).exists():
+        kept = Path(tempfile.mkdtemp(prefix=f".{name}-", dir=folder))
+        (folder / name).rename(kept / name)
+        note(f"{name} has changed, so it is trained again. Its earlier runs are in {kept}.")
 
 
 def _spaces(

@@ -16,10 +16,12 @@ from zoo.automl.search.importance import has_columns
 from zoo.automl.search.protocol import EvaluationProtocol, Fold
 from zoo.datasets.problem import Problem, encode
 from zoo.datasets.splits import Split
+from zoo.nn.model import count_parameters
 from zoo.recipes.settings import Plan
 from zoo.runs.experiment import Devices
 from zoo.runs.fit import Fitting
 from zoo.runs.learners import NetworkLearner
+from zoo.runs.predictors.loading import load_network
 from zoo.runs.predictors.network import NetworkPredictor
 from zoo.runs.predictors.observed_labels import observed_by
 from zoo.runs.predictors.predictor import Predictor
@@ -28,6 +30,8 @@ from zoo.trainers.source import feed
 from zoo.utils.deadline import OutOfTime, check_deadline, time_limit
 from zoo.utils.devices import memory_advice
 from zoo.utils.errors import WriteError, ZooError
+from zoo.utils.files import write_record
+from zoo.utils.paths import HISTORY_ENDING
 from zoo.utils.tensors import write_arrays
 
 OUT_OF_TIME = "ran out of time"
@@ -113,12 +117,26 @@ def fit_and_store(
     if not all(np.isfinite(predictions).all() for predictions in arrays.values()):
         raise ZooError("Its predictions are not finite.")
     write_arrays(predictions_file(file), arrays)
+    if fitted.position.history and fold.number is not None:
+        curves = {"history": fitted.position.history, "best_epoch": fitted.position.best_epoch}
+        write_record(file.with_name(f"{fold}{HISTORY_ENDING}"), "run record", curves)
     is_explained = fold == protocol.folds[0] and has_columns(problem)
     if is_explained or (is_tested and fold.run == protocol.runs[0]):
         fitted.predictor.store(file)
     shutil.rmtree(folder, ignore_errors=True)
     score = dataset.task.score_predictions(arrays["val"], dataset.labels_of(split.val)).get(dataset.metric)
     return FitSummary(score, fitted.parameters, fitted.position.best_epoch)
+
+
+def predict_and_store(protocol: EvaluationProtocol, devices: Devices, plan: Plan, fold: Fold, file: Path) -> FitSummary:
+    """Store the predictions of the checkpoint that `plan` starts from, which was fitted to this very split."""
+    predictor, split = load_network(str(plan.settings.train.init_from), str(devices.device)), protocol.parts(fold)
+    arrays = _predictions(predictor, protocol.problem, split, split, is_tested=True)
+    write_arrays(predictions_file(file), arrays)
+    predictor.store(file)
+    dataset = protocol.dataset
+    score = dataset.task.score_predictions(arrays["val"], dataset.labels_of(split.val)).get(dataset.metric)
+    return FitSummary(score, count_parameters(predictor.model), predictor.card.best_epoch)
 
 
 def predictions_file(model_file: Path) -> Path:

@@ -110,8 +110,18 @@ class NetworkSpace(Space):
         self.is_bagged = problem.is_one_custom_graph
         self.reads_edges = problem.dataset.has_context or _reads_edges(self.plan({}).settings.model)
 
-    def propose(self, trials: Sequence[Trial]) -> dict[str, Any]:
+    def take_as_it_is(self, protocol: EvaluationProtocol) -> None:
+        """Leave a checkpoint untrained if it was fitted to the very split in hand, and the user sets no training."""
+        card = self._start and self._start.card
+        if card and not (self._fixed or protocol.refits or card.cross_validated):
+            is_same_split = {run.split for run in protocol.runs} == {card.split}
+            self.is_fitted = is_same_split and card.benchmark_parts(self._problem) is not None
+            self.is_paced = not self.is_fitted
+
+    def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:
         """Propose the listed trials, or else the recipe. Later trials draw the same changes for every network."""
+        if self.is_fitted:
+            return None if trials else {}
         number, tried = len(trials), self._tuning.tried
         changes = {}
         if number < len(tried):
@@ -163,6 +173,9 @@ class NetworkSpace(Space):
     def _base_settings(self) -> dict[str, Any]:
         dataset = self._problem.dataset
         recipe = find_recipe(self._model, CUSTOM_DATA, default_recipe_for(self._problem))
+        if dataset.is_one_graph:
+            given = grouped(self._addressed(self._tuning.start) | self._fixed)["model"]
+            recipe = recipe.for_graph(dataset.graphs.num_nodes, given)
         model = inherited_settings(self._start, self._problem) if self._start else recipe.model
         base = flattened({"model": model, "train": recipe.train})
         if self._start:

@@ -84,7 +84,7 @@ class Outcome:
                 calibration, encoded = self._calibration(row, card, tensors)
                 write_checkpoint(folder / row.model / CHECKPOINT_FILE, tensors | calibration.tensors(), record)
                 coverage = self._coverage(calibration, encoded) if row is self.chosen else coverage
-            if row.status == "finished":
+            if row.status == "finished" or self.suite:  # a suite's table names a model that has failed
                 self._result(row).write(folder / row.model)
         columns = {}
         if has_columns(protocol.problem) and not self.suite and self.chosen is not self.rows[0]:
@@ -186,6 +186,10 @@ class Outcome:
         changes = dataset.protocol_changes
         if self.protocol.cross_validates and not is_unnamed(problem.name) and dataset.official_validation:
             changes = *changes, REFITTED
+        has_failed = self.suite and row.status != "finished"
+        failures = [
+            Run(**run._asdict(), status="failed", val=None, test=None) for run in self.protocol.runs if has_failed
+        ]
         return Result(
             model=row.model,
             dataset=problem.name,
@@ -195,7 +199,7 @@ class Outcome:
             suite_column=self.suite_column,
             metric=dataset.metric,
             parameters=row.parameters,
-            runs=tuple(self._run(row, run) for run in row.test),
+            runs=tuple(failures or (self._run(row, run) for run in row.test)),
             official_splits=len(dataset.splits),
             protocol_changes=changes,
             data_digest=problem.digest if dataset.is_custom else None,

@@ -59,6 +59,8 @@ class Space:
     is_bagged = False
     """Whether its model is the mean of all its fits, and not the last alone."""
     reads_edges = True
+    is_fitted = False
+    """Whether it is a checkpoint that is taken as it is."""
     is_paced = False
     """Whether `paced` can shorten its trials."""
 

@@ -29,7 +29,6 @@ from zoo.utils.errors import ZooError, unknown
 from zoo.utils.files import write_bytes
 from zoo.utils.options import Count, Options
 from zoo.utils.paths import LATEX_FILE
-from zoo.utils.plugins import code_digest
 
 SUITES = Path(__file__).with_name("suites.toml")
 # Datasets and variants get folders of their names.
@@ -166,7 +165,7 @@ def run_suite(asked: ComparisonRequest, device: str, out: Path | None) -> tuple[
     }
     title, command = _title_and_command(name, asked, changed_sizes | dict(asked.overrides))
     registered = [model for model in list_models() if not isinstance(model_entry(model).body, str)]
-    folder = out or DEFAULT_PARENT / _folder_name(name, title, registered)
+    folder = out or DEFAULT_PARENT / _folder_name(name, title)
     comparisons = [
         replace(
             asked,
@@ -203,11 +202,10 @@ def _title_and_command(name: str, asked: ComparisonRequest, changes: dict[str, A
     return title, command_line("zoo compare", suite=asked.data, plugin=asked.plugins, **sizes, set=asked.overrides)
 
 
-def _folder_name(name: str, title: str, registered: list[str]) -> str:
-    """Name the default folder. A change of the protocol, or of a registered model's code, gives another."""
-    code = [code_digest(entry.body, entry.options) for entry in map(model_entry, registered)]
+def _folder_name(name: str, title: str) -> str:
+    """Name the default folder. A change of the protocol gives another."""
     stem = f"suite-{Path(name).stem}"
-    return stem if title == name and not code else f"{stem}-{digest(title, *code)[:8]}"
+    return stem if title == name else f"{stem}-{digest(title)[:8]}"
 
 
 def _overrides(member: SuiteDataset, asked: ComparisonRequest) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from zoo.automl.search.fitting import (
     attempt_in_worker,
     fit_and_score,
     fit_and_store,
+    predict_and_store,
     predictions_file,
     seconds_per_epoch,
 )
@@ -198,6 +199,8 @@ class ComparedTrials(Trials):
 
     def _work(self, number: int, fold: Fold) -> tuple[Any, ...]:
         space, protocol = self.space, self.protocol
+        if space.is_fitted:
+            return predict_and_store, self.model_file(number, fold)
         # A network that stops early is tested as the mean of its folds.
         is_tested = space.is_costly or space.is_bagged or fold == protocol.final(fold.run)
         return fit_and_store, self.model_file(number, fold), space.ignores_data and protocol.cross_validates, is_tested

@@ -11,6 +11,7 @@ ode.py takes the Euler steps. In the Schrödinger model every state is complex, 
 number's two parts side by side.
 """
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -21,9 +22,11 @@ from zoo.models.flode.options import FlodeOptions, ODEOptions
 from zoo.nn.basics import ComplexLinear, Dropout, Linear
 from zoo.nn.encoders import Dims, Encoder
 from zoo.nn.heads import Head
-from zoo.nn.layer import Layer, Rows
+from zoo.nn.layer import ByRelation, Layer, Rows
 from zoo.nn.model import Body, Model
 from zoo.nn.prepared.graph import PreparedGraph
+from zoo.nn.prepared.requirements import Requirements
+from zoo.utils.errors import ZooError
 from zoo.utils.signature import Signature
 
 
@@ -40,11 +43,32 @@ class Flode(Body, Layer):
             self.lead_in.extend([nn.LeakyReLU(), linear(hidden, hidden)])
         settings = options.model_dump(include=set(ODEOptions.model_fields))
         self.ode = FractionalODE(hidden, options.layers, self.equation, options.direction, **settings)
-        self.rows, self.delegates = Rows(), self.ode.delegates
+        self.relations = ByRelation(dims.nodes, dims.nodes, dims.slots) if dims.slots and options.relations else None
+        self.rows, self.delegates = Rows(), self.ode.delegates or self.relations is not None
 
     def forward(self, graph: PreparedGraph, x: Tensor, edges: Tensor | None) -> Tensor:
+        if self.relations is not None:
+            graph, x = self._along_relations(graph, x, self.relations)
         x = self.ode(graph, self.rows(graph, x, work=lambda _, x: self.start(x)))
         return torch.view_as_real(x).flatten(-2) if self.ode.is_complex else x
+
+    def _along_relations(self, graph: PreparedGraph, x: Tensor, relations: Layer) -> tuple[PreparedGraph, Tensor]:
+        """Take Euler steps of x′ = Σᵣ meanᵣ(x) Wᵣ, as L joins all relations. Return also the rounds that are left."""
+        steps = self.options.layers
+
+        def euler_step(graph: PreparedGraph, x: Tensor) -> Tensor:
+            return graph.targets(x) + relations(graph, x) / steps
+
+        for index in range(steps):
+            x = self.rows(graph.layer(index), x, work=euler_step)
+        if graph.blocks[steps:]:
+            return replace(graph, blocks=graph.blocks[steps:]), x
+        return graph.layer(-1), x
+
+    def require(self, needs: Requirements) -> Requirements:
+        if self.relations is None or self.ode.sparse_power is None:
+            return needs
+        return replace(needs, products_per_layer=self.ode.sparse_power.products + 1)
 
     def start(self, encoded: Tensor) -> Tensor:
         """Return the initial state x(0), which is complex for the Schrödinger equation."""
@@ -86,15 +110,16 @@ class FlodeModel(Model):
         ruled_out = self.options.changed(
             "encoder_layers", "input_dropout", "label_input", "structure", "row_norm", "ode"
         )
-        return (
-            None
-            if ruled_out or self.body.ode.sparse_power or self.signature.categories or self.signature.summaries
-            else self.encoder.features.linear
-        )
+        has_messages = self.body.ode.sparse_power or self.body.relations
+        if ruled_out or has_messages or self.signature.categories or self.signature.summaries:
+            return None
+        return self.encoder.features.linear
 
     @torch.no_grad()
     def energies(self, graph: Any, x: Tensor) -> Tensor:
         """Return the normalised Dirichlet energy of the states on a DGL graph, at the start and after each step."""
+        if self.body.relations is not None:
+            raise ZooError("The energy is that of the ODE on one relation, and this model tells several apart.")
         encoded, _ = self.encoder(self.encoder.prepare(graph), x)
         return self.body.ode.energies(graph, self.body.start(encoded))
 

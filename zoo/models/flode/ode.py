@@ -194,6 +194,7 @@ class FractionalODE(Layer):
         real = FractionalODE(weight.shape[-1], self.steps, "heat", self.direction, **options)
         real.weight.copy_(weight)
         real.exponent.copy_(self.exponent)
+        real.sparse_power = self.sparse_power
         return real.train(self.training).requires_grad_(False)
 
     def _as_state(self, x: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ class ODEOptions(Options):
     decomposition."""
     rest: bool = True
     """Below full rank, keep the residual operator, of the other singular values, by sparse products. False drops it."""
+    learn_rest: bool = False
+    """Beside some exact singular values, learn how much of the residual operator to keep, starting from none of it."""
     degree: Annotated[int, Field(ge=0, le=16)] | None = None
     """The degree of the polynomial in LᵀL that approximates the residual operator, at 2 · degree + 1 products a
     step; none means 4 at rank 0, and else 0."""
@@ -69,6 +71,10 @@ class ODEOptions(Options):
 class FlodeOptions(ODEOptions, ModelOptions):
     direction: Literal["forward", "reverse", "undirected", "sum"] = "forward"
     """A node aggregates its predecessors, its successors, both, or with A + Aᵀ."""
+    learn_rest: bool = True
+    """Beside some exact singular values, learn how much of the residual operator to keep, starting from none of it."""
+    relations: bool = True
+    """Where nodes have several types, take as many steps along the single relations before the ODE."""
     encoder_layers: Count = 1
     """Affine maps before the ODE."""
     decoder_layers: Count = 2

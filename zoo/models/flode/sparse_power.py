@@ -7,6 +7,8 @@ With L = U Σ Vᵀ and a function p(σ) = σ Σⱼ cⱼ Tⱼ(2σ² − 1) that i
 The first term gives every singular value p(σ), and the second corrects the k largest to σ^α. The cⱼ are the
 least-squares fit on (0, 1]. At degree 0 beside a decomposition, c₀ = s^(α−1) for the typical dropped value s instead.
 Both are exact at α = 1 and at full rank.
+
+With ``learn_rest``, p is multiplied by a learned share. At 0 only the k largest singular values are left.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +17,7 @@ from functools import cache, partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.graph.adjacency import aggregate
 from zoo.graph.kernels.modes import full_precision
@@ -38,7 +40,7 @@ def times(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 class SparsePower(GraphModule):
-    """Applies L^α to states of the shape [nodes, ..., channels]. It has no weights."""
+    """Applies L^α to states of the shape [nodes, ..., channels]."""
 
     def __init__(self, options: ODEOptions, direction: Direction) -> None:
         super().__init__()
@@ -46,6 +48,8 @@ class SparsePower(GraphModule):
         self.operator = Normalisation("sym", "add" if options.self_loops else "keep", direction=direction)
         needs_transpose = self.degree > 0 and direction in ("forward", "reverse")
         self.transpose = self.operator._replace(reverse=needs_transpose)
+        learns_share = options.learn_rest and options.keeps_residual and options.rank != 0
+        self.share = nn.Parameter(torch.zeros(())) if learns_share else None
 
     @property
     def products(self) -> int:
@@ -69,6 +73,8 @@ class SparsePower(GraphModule):
                 if not self.degree:
                     scale = coefficients if factors is None else factors.typical_by_node.pow(exponent - 1)
                     powered = powered * along(scale, powered)
+                if self.share is not None:
+                    powered = powered * self.share
                 if factors is not None:
                     y = times(factors.project, x)
                     powered = powered + times(factors.left.times, y * along(self._missing(factors, exponent), y))
@@ -85,11 +91,13 @@ class SparsePower(GraphModule):
     def _missing(self, factors: Factors, exponent: Tensor) -> Tensor:
         """σ^α − p(σ) for the values of the decomposition."""
         values = factors.values
-        if not self.degree:
-            return factors.power(exponent) - values * factors.typical_by_value.pow(exponent - 1)
-        angles = (2 * values.square() - 1).clamp(-1, 1).acos()
-        chebyshev = torch.outer(angles, torch.arange(self.degree + 1, device=values.device)).cos()
-        return factors.power(exponent) - values * (chebyshev @ self.coefficients(exponent))
+        if self.degree:
+            angles = (2 * values.square() - 1).clamp(-1, 1).acos()
+            chebyshev = torch.outer(angles, torch.arange(self.degree + 1, device=values.device)).cos()
+            present = values * (chebyshev @ self.coefficients(exponent))
+        else:
+            present = values * factors.typical_by_value.pow(exponent - 1)
+        return factors.power(exponent) - (present if self.share is None else self.share * present)
 
     def _series(self, rounds: Iterator[PreparedGraph], x: Tensor, coefficients: Tensor) -> Tensor:
         """Σⱼ cⱼ Tⱼ(M) x for M = 2 LᵀL − I, by Clenshaw's recurrence bⱼ = cⱼ x + 2 M bⱼ₊₁ − bⱼ₊₂."""

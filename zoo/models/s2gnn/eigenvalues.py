@@ -24,9 +24,12 @@ class EncodedEigenvalues(NamedTuple):
     """[eigenpairs]."""
 
 
-def rescaled(frequencies: Tensor, sizes: Tensor, rescale: str) -> Tensor:
+def rescaled(frequencies: Tensor, sizes: Tensor, bounds: Tensor, rescale: str) -> Tensor:
+    """`sizes` and `bounds` are those of a `Spectrum`."""
     if rescale == "none":
         return frequencies
+    if rescale == "band":
+        return 2 * frequencies / bounds.clamp_min(1e-12)
     frequencies = frequencies.clamp(0, 2)
     angles = torch.atan2((frequencies * (2 - frequencies)).sqrt(), 1 - frequencies) / math.pi  # arccos, exact near 0
     return angles * sizes if rescale == "nacos" else angles
@@ -97,7 +100,7 @@ class EigenvalueEncoder(GraphModule):
         return replace(needs, spectrum=wanted, below=below, sums=True)
 
     def forward(self, spectrum: Spectrum) -> EncodedEigenvalues:
-        frequencies = rescaled(spectrum.eigenvalues, spectrum.sizes, self.options.rescale)
+        frequencies = rescaled(spectrum.eigenvalues, spectrum.sizes, spectrum.bounds, self.options.rescale)
         features = frequencies[:, None]
         if self.encodes:
             features = self.gaussians(frequencies) if self.attention is None else self.attention(spectrum, frequencies)
@@ -113,6 +116,7 @@ class EigenvalueEncoder(GraphModule):
 
     def window(self, spectrum: Spectrum, cutoff: float | None) -> Tensor:
         frequencies, bounds = (
-            rescaled(v, spectrum.sizes, self.options.rescale) for v in (spectrum.eigenvalues, spectrum.bounds)
+            rescaled(v, spectrum.sizes, spectrum.bounds, self.options.rescale)
+            for v in (spectrum.eigenvalues, spectrum.bounds)
         )
         return window(frequencies.abs() / bounds.clamp_max(cutoff or math.inf), self.options.window)

@@ -71,7 +71,7 @@ class GatedFilter(nn.Module):
     ) -> None:
         super().__init__()
         self.parts = 2 if options.q else 1
-        self.channels = channels
+        self.channels, self.gain = channels, options.gain
         if options.gate == "type" and not node_types:
             raise ZooError("gate=type needs node types in a first, categorical feature column. Use gate=silu or none.")
         gates = range(self.parts if options.gate == "silu" else 0)
@@ -111,7 +111,8 @@ class GatedFilter(nn.Module):
             features = layer(features)
         assert isinstance(last, Linear)
         chosen = torch.arange(self.channels, device=features.device) % len(last.bias)
-        return linear(features, last.weight.index_select(0, chosen), last.bias.index_select(0, chosen))
+        response = linear(features, last.weight.index_select(0, chosen), last.bias.index_select(0, chosen))
+        return response if self.gain == 1 else self.gain * response
 
 
 class SpectralFilter(GatedFilter):
@@ -185,7 +186,7 @@ class SpectralLayer(Layer):
         self.options = SpectralOptions.parse(options)
         self.residual = residual
         if response and (
-            unused := self.options.changed("filter", "gaussians", "filters", "filter_ratio", "zero_start")
+            unused := self.options.changed("filter", "gaussians", "filters", "filter_ratio", "zero_start", "gain")
         ):
             raise ZooError(f"{unused[0]} belongs to the learned filter, which response replaces. Leave it out.")
         self.eigenvalues = EigenvalueEncoder(channels, self.options, encodes=response is None)

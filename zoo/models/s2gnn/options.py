@@ -29,14 +29,18 @@ class SpectralOptions(SpectrumOptions):
     """Width of the filter's bottleneck, as a share of the filters; 1 means no bottleneck."""
     zero_start: bool = False
     """Start the filter at 0, so that the layer starts as the identity."""
+    gain: Positive = 1.0
+    """A fixed factor on the filter, which speeds up its learning. k eigenvectors hold about √(k / nodes) of a noisy
+    feature's magnitude, so on a large graph a filter needs a gain of several to matter."""
     cutoff: Positive | None = None
     """The frequency where the window closes, after rescaling."""
     window: Literal["tukey", "exp", "none", "tukey-periodic"] = "tukey"
     """Taper of the filter. tukey falls to 0 along a cosine, exp decays exponentially, and none leaves it alone.
     tukey-periodic reopens beyond twice the cutoff, as in the paper's code."""
-    rescale: Literal["none", "acos", "nacos"] = "none"
+    rescale: Literal["none", "acos", "nacos", "band"] = "none"
     """acos replaces λ by arccos(1 − λ)/π, which spaces a path's eigenvalues evenly. nacos multiplies that by the
-    number of nodes, so that graphs of any size have the same lowest frequencies."""
+    number of nodes, so that graphs of any size have the same lowest frequencies. band stretches the k
+    eigenvalues over [0, 2], so that all Gaussians fall among them."""
     spectral_norm: bool = False
     """Learned normalisation of each channel over the eigenpairs."""
     spectral_net: Literal["none", "lin", "silu", "silu_mix"] = "none"

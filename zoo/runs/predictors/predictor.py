@@ -20,6 +20,7 @@ from zoo.runs.predictors.observed_labels import observed_by
 from zoo.runs.predictors.remote import is_remote
 from zoo.trainers.ranks import Ranks
 from zoo.utils import extensions
+from zoo.utils.cache import Memo
 from zoo.utils.errors import ZooError, plain_faults
 from zoo.utils.tensors import write_checkpoint
 
@@ -52,6 +53,8 @@ class Predictor:
     device: torch.device
     calibration: Any = None
     """For conformal prediction, its errors on held-out items. Only a model from a comparison has them."""
+    memo: Memo = field(default_factory=Memo, init=False)
+    """What one call of `predict` keeps for the next."""
 
     def __repr__(self) -> str:
         return f"<Predictor: {self.name} on {self.card.dataset}>"
