@@ -104,7 +104,10 @@ def series_of(smiles: str) -> str:
     """Return the Murcko scaffold of a molecule's parent without chirality, or the parent itself if it has no ring."""
     from rdkit.Chem.Scaffolds import MurckoScaffold
 
-    parent = _parent(*(canonical_molecule(smiles) or (any_molecule(smiles), smiles)))[0]
+    if SALT.search(smiles) or CHARGE.search(smiles) or ":" in smiles:
+        parent = _parent(*(canonical_molecule(smiles) or (any_molecule(smiles), smiles)))[0]
+    else:  # it is its own parent, and its scaffold's SMILES is canonical whatever its spelling
+        parent = any_molecule(smiles)
     with rdBase.BlockLogs(), suppress(Chem.MolSanitizeException):
         if scaffold := MurckoScaffold.MurckoScaffoldSmiles(mol=parent):
             return scaffold

@@ -1,17 +1,17 @@
-"""python -m tests.python_page writes docs/python.md from the docstrings of the public names."""
+"""The page of the Python interface, from the docstrings of the public names."""
 
 import inspect
 import re
 import textwrap
-from pathlib import Path
+
+import torch
 
 import zoo
+from zoo.nn.model import Model
 
-PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 INTRODUCTION = """# Python interface
 
-Everything on this page is reached through `import zoo`. The layers of `zoo.nn` and the solvers of `zoo.spectral` are
-described in [Extending](extending.md). `python -m tests.python_page` generates this page from the docstrings.
+Everything on this page is reached through `import zoo`.
 
 ```python
 import zoo
@@ -25,6 +25,20 @@ SECTIONS = {
     "Fitting": "train compare sweep Files Callback GraphClassifier GraphRegressor",
     "Fitted models": "load Predictor Predictor.predict Predictor.evaluate Predictor.save predict explain plot",
     "Modules": "create_model load_pretrained save batches export export_inputs",
+    "A network's methods": " ".join(
+        f"Model.{name}"
+        for name in [
+            "forward",
+            "forward_features",
+            "inference",
+            "transform",
+            "prepare",
+            "reset_parameters",
+            "reset_head",
+        ]
+    ),
+    "Layers": " ".join(f"nn.{name}" for name in zoo.nn.__all__),
+    "Spectra": " ".join(f"spectral.{name}" for name in zoo.spectral.__all__),
     "Models and datasets": "list_models list_datasets list_pretrained load_dataset",
     "Extending": "register_model register_spatial register_dataset check_model ModelOptions GNNOptions DataOptions",
     "Errors": "ZooError",
@@ -32,14 +46,14 @@ SECTIONS = {
 
 
 def signature(function):
-    """Return the arguments without their types."""
-    parameters = inspect.signature(function).parameters.values()
+    """Write the arguments without their types."""
+    parameters = inspect.signature(function.__init__ if inspect.isclass(function) else function).parameters.values()
     bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
-    return inspect.Signature(bare)
+    return re.sub(r"<class '[\w.]+\.(\w+)'>", r"\1", str(inspect.Signature(bare)))
 
 
 def markdown(docstring):
-    text = docstring.replace("``", "`")
+    text = re.sub(r"\n*^>>> (.+\n?)+", "", docstring.replace("``", "`"), flags=re.M)
     text = re.sub(r"\n {8}", " ", text)
     text = re.sub(
         r"^Returns:\n {4}((?:.+\n?)+)", lambda found: "Returns: " + " ".join(found[1].split()), text, flags=re.M
@@ -52,11 +66,12 @@ def markdown(docstring):
 
 
 def entry(name):
-    found = zoo
-    for part in name.split("."):
+    found = Model if name.startswith("Model.") else zoo
+    for part in name.removeprefix("Model.").split("."):
         found = getattr(found, part)
     lines = [f"### {name}\n"]
-    if inspect.isfunction(found) or found in (zoo.Files, zoo.GraphClassifier):
+    is_layer = inspect.isclass(found) and issubclass(found, torch.nn.Module) and found is not zoo.nn.Layer
+    if inspect.isfunction(found) or is_layer or found in (zoo.Files, zoo.GraphClassifier):
         call = textwrap.fill(f"{name}{signature(found)}", 116, subsequent_indent="    ")
         lines.append(f"```text\n{call}\n```\n")
     return "\n".join([*lines, markdown(inspect.getdoc(found)), ""])
@@ -67,7 +82,3 @@ def page():
     for title, names in SECTIONS.items():
         parts += [f"## {title}\n", *map(entry, names.split())]
     return "\n".join(parts)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")

@@ -1,34 +1,28 @@
-"""python -m tests.settings_page writes docs/settings.md from the classes of options."""
+"""The page of all settings, from the classes of options."""
 
 import ast
 import inspect
 import itertools
 import json
-from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from zoo.automl.baselines.boosting import BoostingOptions
-from zoo.automl.baselines.kernel import KernelOptions
-from zoo.automl.baselines.propagation import PropagationOptions
-from zoo.automl.baselines.trees import TreeOptions
 from zoo.datasets import options as data
 from zoo.datasets.custom.options import CustomOptions
 from zoo.models.dir_gnn.options import DirGNNOptions
 from zoo.models.flode.options import FlodeOptions
 from zoo.models.gps.options import GPSOptions
 from zoo.models.mpnn.options import MPNNOptions
+from zoo.models.registry import baseline_entry, list_baselines
 from zoo.models.s2gnn.options import S2Options
 from zoo.models.stable_chebnet.options import ChebOptions
 from zoo.nn.options import GNNOptions, ModelOptions
 from zoo.trainers.options import TrainOptions
 
-PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings
 
 Give a setting as `--set KEY=VALUE`, in a [recipe](training.md#recipes), or in `settings` of `zoo.train`.
 `zoo.create_model` and `zoo.load_dataset` take the keys of their group without its prefix. The defaults below apply
 where neither the model nor its recipe sets another; `--print-config` shows what a command will use.
-`python -m tests.settings_page` generates this page.
 """
 # Title, prefix, class, and the class whose settings an earlier section lists.
 SECTIONS = [
@@ -40,13 +34,11 @@ SECTIONS = [
     ("stable-chebnet", "model", ChebOptions, GNNOptions),
     ("dir-gnn", "model", DirGNNOptions, GNNOptions),
     ("FLODE", "model", FlodeOptions, ModelOptions),
-    ("trees", "model", TreeOptions, None),
-    ("boosted-trees and trees-without-edges", "model", BoostingOptions, None),
-    ("fingerprint-kernel", "model", KernelOptions, None),
-    ("label-propagation", "model", PropagationOptions, None),
+    *((name, "model", baseline_entry(name).options, None) for name in list_baselines()),
     ("Training", "train", TrainOptions, None),
     ("Your own data", "data", CustomOptions, None),
     ("cora, citeseer, pubmed", "data", data.CitationOptions, None),
+    ("ogbn-arxiv, arxiv-year", "data", data.ArxivOptions, None),
     ("city-networks", "data", data.CityOptions, None),
     ("moleculeace", "data", data.MoleculeACEOptions, None),
     ("tpugraphs-tile, tpugraphs-layout", "data", data.LayoutOptions, None),
@@ -72,25 +64,26 @@ def meanings(options):
     return found
 
 
-def observed(value):
+def as_text(value):
     return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
+def table(title):
+    """Write the settings of a section that no earlier one has."""
+    ((_, prefix, options, earlier),) = (section for section in SECTIONS if section[0] == title)
+    lines, listed, texts = [], meanings(earlier) if earlier else {}, meanings(options)
+    for key, field in options.model_fields.items():
+        if listed.get(key) != texts[key]:
+            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+            meaning = texts[key] + (f" One of `{'`, `'.join(map(str, choices))}`." if choices else "")
+            lines.append(
+                f"| `{prefix}.{key}` | `{as_text(field.get_default(call_default_factory=True))}` | {meaning} |"
+            )
+    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *lines]) if lines else "It has no settings."
+
+
 def page():
-    lines = [INTRODUCTION]
-    for title, prefix, options, earlier in SECTIONS:
-        lines += [f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
-        listed, texts = meanings(earlier) if earlier else {}, meanings(options)
-        for key, field in options.model_fields.items():
-            if listed.get(key) != texts[key]:
-                choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-                meaning = texts[key] + (f" One of `{'`, `'.join(map(str, choices))}`." if choices else "")
-                lines.append(
-                    f"| `{prefix}.{key}` | `{observed(field.get_default(call_default_factory=True))}` | {meaning} |"
-                )
-        lines.append("")
-    return "\n".join(lines)
+    def about(title):
+        return f"{baseline_entry(title).about}.\n\n" if title in list_baselines() else ""
 
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    return "\n".join([INTRODUCTION, *(f"## {title}\n\n{about(title)}{table(title)}\n" for title, *_ in SECTIONS)])

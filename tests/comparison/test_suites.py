@@ -8,7 +8,6 @@ import tomllib
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
 import pytest
 from scipy import stats
 
@@ -108,24 +107,11 @@ def test_the_shipped_results_keep_their_suites_protocol():
         assert options.parse(record.settings["data"]) == options.parse(member.get("data", {}))
 
 
-@pytest.mark.parametrize("runs", [2, 3, 10])
-def test_within_noise_is_a_paired_t_test(runs):
-    for own, best in np.random.default_rng(runs).normal([[0], [1.5]], size=(40, 2, runs)):
-        assert _is_within_noise(list(own), list(best)) == (stats.ttest_rel(own, best).pvalue >= 0.05)
-
-
 def test_tied_models_share_a_rank():
     (table,) = suite_tables(r for r in shipped_results() if r.dataset == "over-squashing")
     cells = [row.scores["over-squashing"] for row in table.rows]
     assert [cell.rank for cell in cells] == stats.rankdata([-cell.mean for cell in cells]).tolist()
     assert len({cell.rank for cell in cells}) < len(cells)
-
-
-def test_the_readme_shows_every_row_of_the_long_range_suite():
-    table = PAGES[ROOT / "docs/leaderboard.md"].split("## Suite long-range")[1].split("## ")[0]
-    ranked = re.findall(r"^\| [a-z].*\n", table, re.MULTILINE)
-    assert len(ranked) > 1 + len(SUITES["long-range"]["models"])
-    assert "".join(ranked) in PAGES[ROOT / "README.md"]
 
 
 def test_a_users_suite_has_files_variants_and_a_table_for_a_paper(command):

@@ -164,9 +164,9 @@ def test_what_is_no_result_is_named(command):
         assert message in command("leaderboard", path, code=2)
 
 
-def test_the_page_in_the_manual_is_current(command):
+def test_the_page_in_the_manual_is_what_the_command_prints(command):
     page = (Path(__file__).parents[2] / "docs/leaderboard.md").read_text(encoding="utf-8")
-    assert page == command("leaderboard", "--format=markdown"), "run zoo leaderboard --format markdown"
+    assert command("leaderboard", "--format=markdown") == page
 
 
 def test_the_leaderboard_opens_with_one_table_for_each_benchmark(command):

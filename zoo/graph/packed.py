@@ -48,7 +48,7 @@ class PackedGraphs:
         sizes, counts = (
             part.cpu().numpy().astype(np.int64) for part in (graph.batch_num_nodes(), graph.batch_num_edges())
         )
-        sources, targets = (end.cpu().numpy() for end in graph.edges())
+        sources, targets = (end.cpu().long().numpy() for end in graph.edges())
         shift, limit = np.repeat(starts_of(sizes), counts), np.repeat(sizes, counts)
         if len(shift) != len(sources) or any(
             ((end < shift) | (end >= shift + limit)).any() for end in (sources, targets)
@@ -63,7 +63,12 @@ class PackedGraphs:
             marked = graph.ndata["marked"].cpu().numpy().reshape(-1).astype(bool)
         local = (sources - shift).astype(np.int32), (targets - shift).astype(np.int32)
         fields = sizes, starts_of(counts), counts, *local, weights, marked
-        return cls(*fields, symmetric=is_symmetric(cls(*fields).matrix()))
+        if weights is not None:
+            return cls(*fields, symmetric=is_symmetric(cls(*fields).matrix()))
+        size = sizes.sum()  # sorting the edges is quicker than transposing a matrix, above all for a small graph
+        return cls(
+            *fields, symmetric=np.array_equal(np.sort(sources * size + targets), np.sort(targets * size + sources))
+        )
 
     def to_dgl(self) -> Any:
         import dgl

@@ -19,8 +19,9 @@ from zoo.models.s2gnn.options import SpectralOptions
 from zoo.nn.model import Model
 from zoo.nn.prepared.graph import PreparedGraph
 from zoo.nn.prepared.preprocessing import ONLY_GRAPH, Preprocessed
-from zoo.spectral.eigen import decompose
+from zoo.spectral.eigen import decompose, whole_count
 from zoo.spectral.fractional import Factors
+from zoo.spectral.laplacian import Laplacian
 from zoo.spectral.per_graph import Placement
 from zoo.spectral.singular import normalised_adjacency
 from zoo.spectral.spectrum import Spectrum
@@ -150,18 +151,16 @@ def _evaluated(bank: FilterBank, spectrum: Spectrum) -> Filters:
 
 def spectrum(subject: Subject) -> tuple[np.ndarray, int]:
     """Return how far 2k eigenvalues are from the band's centre, on the filter's axis, and how many are kept."""
-    options, graphs = subject.spectral_options, subject.graphs
-    kept = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options())
-    wider = {
-        "k": 2 * options.k,
-        "whole_eigenspaces": False,
-        "largest_component": options.largest_component or kept.fell_back,
-    }
-    values = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options().model_copy(update=wider)).values
-    distances = torch.from_numpy(np.sort(np.abs(values - options.centre)))
-    return rescaled(distances, torch.tensor(graphs.num_nodes), torch.tensor(kept.bound), options.rescale).numpy(), len(
-        kept.values
-    )
+    options, graphs, kept = subject.spectral_options, subject.graphs, subject.spectrum
+    wider = options.spectrum_options().model_copy(update={"k": 2 * options.k, "whole_eigenspaces": False})
+    if len(Laplacian.of(graphs.matrix(), graphs.symmetric, 0).components()) > options.k:
+        has_fallen_back = decompose(graphs.matrix(), graphs.symmetric, options.spectrum_options()).fell_back
+        wider = wider.model_copy(update={"largest_component": options.largest_component or has_fallen_back})
+    values = decompose(graphs.matrix(), graphs.symmetric, wider.model_copy(update={"tolerance": 1e-2})).values
+    distances = np.sort(np.abs(values - options.centre))
+    count = whole_count(distances, options.k) if options.whole_eigenspaces else min(options.k, len(distances))
+    bound = kept.bounds[0] if len(kept.bounds) else torch.tensor(2.0)
+    return rescaled(torch.from_numpy(distances), torch.tensor(graphs.num_nodes), bound, options.rescale).numpy(), count
 
 
 def explained_variance(subject: Subject) -> np.ndarray:

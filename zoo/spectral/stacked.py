@@ -39,7 +39,9 @@ def laplacian_stack(graphs: PackedGraphs, options: SpectrumOptions, encode: bool
     Each component's nodes must follow one another, as in a salt's SMILES, so that no eigenvector spans two.
     """
     size, k = int(graphs.sizes[0]), options.k
-    is_usual = not options.changed("q", "laplacian", "regularisation", "band", "solver") and options.whole_eigenspaces
+    is_usual = not options.changed("q", "laplacian", "regularisation", "band", "solver") and (
+        options.whole_eigenspaces or size <= k
+    )
     if not (graphs.symmetric and is_usual and size > 1):
         return [None] * len(graphs)
     links = _adjacencies(graphs) * (1 - np.eye(size))
