@@ -55,12 +55,12 @@ def inverse_root(degrees):
     return np.where(degrees > 0, degrees, np.inf) ** -0.5
 
 
-def laplacian(graph, q=0.0):
+def laplacian(graph, q=0.0, regularisation=0.0):
     weights = adjacency(graph)
     np.fill_diagonal(weights, 0)
     arcs = (weights > 0).astype(float)
     links = (weights + weights.T) / np.maximum(arcs + arcs.T, 1)
-    root = inverse_root(links.sum(1))
+    root = inverse_root(links.sum(1) + regularisation * links.sum(1).mean())
     phases = np.exp(2j * np.pi * q * (arcs - arcs.T)) if q else 1
     return np.eye(len(links)) - root[:, None] * links * root * phases
 

@@ -1,4 +1,4 @@
-"""Scores the zoo's defaults on a folder of node problems, each through the command line on one core.
+"""Scores the zoo's defaults on a folder of node problems, each through the command line.
 
     python -m tests.benchmarks.node_problems FOLDER OUT compare --minutes 2
     python -m tests.benchmarks.node_problems FOLDER OUT run --model s2gcn
@@ -28,7 +28,7 @@ def with_split(source, target, seed):
     nodes.to_csv(target, index=False)
 
 
-def measure(problem, data, out, seed, command):
+def measure(problem, data, out, seed, command, cores):
     out.mkdir(parents=True, exist_ok=True)
     with_split(data / "nodes.csv.gz", out / "nodes.csv", seed)
     flags = {
@@ -41,14 +41,14 @@ def measure(problem, data, out, seed, command):
     }
     if (data / "features.npz").exists():
         flags["features"] = data / "features.npz"
-    return run_zoo(out, [*command, "--json"], flags)
+    return run_zoo(out, [*command, "--json"], flags, cores)
 
 
-def run_zoo(out, command, flags):
+def run_zoo(out, command, flags, cores=1):
     """Return the JSON that a command prints, and its seconds. Its log and its cache go to `out`."""
     out.mkdir(parents=True, exist_ok=True)
     arguments = [sys.executable, "-m", "zoo", *command, *(f"--{flag}={value}" for flag, value in flags.items())]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "ZOO_CACHE_DIR": str(out / "cache")}
+    environment = os.environ | {"OMP_NUM_THREADS": str(cores), "ZOO_CACHE_DIR": str(out / "cache")}
     started = time.monotonic()
     with (out / "log.txt").open("a") as log:
         printed = subprocess.run(arguments, env=environment, stdout=subprocess.PIPE, stderr=log, check=True).stdout
@@ -59,6 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=0, help="of the split; develop on others than 0")
     parser.add_argument("--part", choices=["val", "test"], default="test", help="the part whose scores are printed")
+    parser.add_argument("--cores", type=int, default=1, help="that each command may use")
     parser.add_argument("--only", help="names of problems, with commas between them")
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path)
@@ -76,7 +77,7 @@ def main():
         name = problem["name"]
         record = given.out / name / "measured.json"
         if not record.exists():
-            found = measure(problem, given.folder / name, given.out / name, given.seed, given.command)
+            found = measure(problem, given.folder / name, given.out / name, given.seed, given.command, given.cores)
             record.write_text(json.dumps(found))
         result = json.loads(record.read_text())
         scores.append(result["runs"][0][given.part])

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import zoo
@@ -76,6 +78,57 @@ def test_splits_join_one_row_of_the_leaderboard(command):
     (row,) = (row for board in boards for row in board["rows"] if row["yours"])
     assert (row["model"], row["runs"], row["mean"]) == ("mine", 2, pytest.approx((expected(0) + expected(1)) / 2))
     assert "mine (yours)" in command("leaderboard", "runs")
+
+
+CLASSES = np.minimum(np.arange(100) // 20, 1)
+ARRAYS = {
+    "classes": lambda test: {"y": CLASSES},
+    "logits": lambda test: {"y": 3 * np.eye(5)[CLASSES] - 7},
+    "the test part alone": lambda test: {"y": CLASSES[test]},
+    "named rows": lambda test: {"id": np.arange(100)[::-1], "y": CLASSES[::-1]},
+}
+
+
+@pytest.mark.parametrize("way", ARRAYS)
+def test_arrays_score_as_the_table_does(command, way):
+    arrays = ARRAYS[way](zoo.load_dataset("dsbm", cluster_nodes=20).splits[0].test)
+    np.savez("mine.npz", **arrays)
+    np.save("mine.npy", arrays["y"])
+    for file in ["mine.npz"] + ["mine.npy"] * ("id" not in arrays):
+        assert json.loads(command("eval", f"--predictions={file}", *DSBM, "--json"))["test"] == expected(0)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"y": CLASSES[:99]}, "has 99 rows"),
+        ({"y": CLASSES, "z": CLASSES}, "holds 2 arrays"),
+        ({"y": np.full(100, np.nan)}, "finite numbers"),
+        ({"y": np.zeros((100, 4))}, "has 4 columns. Give 5"),
+        ({"y": CLASSES + 0.5}, "has 1 column. Give 5"),
+        ({"y": CLASSES, "id": np.zeros(100, int)}, "each row once"),
+        ({"y": CLASSES.astype(object)}, "Cannot read"),
+    ],
+)
+def test_a_fault_of_an_array_is_named(command, arrays, message):
+    np.savez("mine.npz", **arrays)
+    assert message in command("eval", "--predictions=mine.npz", *DSBM, code=2)
+
+
+def test_probabilities_alone_give_the_class(command):
+    table = pd.DataFrame(0.1 + 0.5 * np.eye(5)[CLASSES]).add_prefix("p_")
+    table.to_csv("mine.csv", index_label="id")
+    assert json.loads(command("eval", "--predictions=mine.csv", *DSBM, "--json"))["test"] == expected(0)
+
+
+def test_a_second_seed_joins_the_first_and_never_replaces_it(command):
+    np.save("first.npy", CLASSES)
+    np.save("second.npy", np.arange(100) // 20)
+    command("eval", "--predictions=first.npy", *DSBM, "--out=mine")
+    assert "another --seed" in command("eval", "--predictions=second.npy", *DSBM, "--out=mine", code=2)
+    command("eval", "--predictions=second.npy", *DSBM, "--out=mine", "--seed=1")
+    runs = json.loads(Path("mine/result.json").read_text())["runs"]
+    assert [(run["seed"], run["test"]) for run in runs] == [(0, expected(0)), (1, 1)]
 
 
 def test_a_trained_result_is_never_overwritten(command):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import zoo
 from tests.own_files import FILES, read, save, tables
 from tests.runs import data_for
 from zoo.automl.search import protocol, trials
+from zoo.runs.predictors.sources import pretrained_card
 
 SMALL = {"model.hidden": 8, "train.epochs": 6}
 FLAGS = [*FILES, "--label=role", *(f"--set={key}={value}" for key, value in SMALL.items())]
@@ -237,3 +239,18 @@ def test_forests_have_their_shipped_sizes_by_default():
     small = zoo.train("trees", noisy(), label="role", settings={"model.trees": 40})
     sizes = [sum(array.size for array in result.predictor.arrays.values()) for result in (results[0], small)]
     assert sizes[0] > 3 * sizes[1]
+
+
+def test_a_checkpoint_is_taken_as_it_is_on_its_split_and_never_scored_on_its_training_rows(monkeypatch):
+    card = pretrained_card("dir-gnn.dsbm")
+    settings = {f"data.{key}": value for key, value in card["settings"]["data"].items()}
+    compare_on = partial(zoo.compare, "dsbm", models=["dir-gnn.dsbm"], trials=2, settings=settings, out="c")
+    with pytest.raises(zoo.ZooError, match="fitted on rows that this comparison holds out"):
+        compare_on(splits=[card["split"]])  # its few labels are cross-validated
+    monkeypatch.setattr(protocol, "MOST_FOR_FOLDS", 0)
+    with pytest.raises(zoo.ZooError, match="fitted on rows that this comparison holds out"):
+        compare_on(splits=[card["split"] + 1])
+    table = compare_on(splits=[card["split"]])
+    assert by_model(table, "test_mean")["dir-gnn.dsbm"] == pytest.approx(card["test"], abs=0.002)
+    weights = zoo.load("c/dir-gnn.dsbm").model.state_dict()
+    assert all(value.equal(weights[name]) for name, value in zoo.load_pretrained("dir-gnn.dsbm").state_dict().items())

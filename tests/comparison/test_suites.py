@@ -22,7 +22,7 @@ from zoo.models.registry import list_models
 from zoo.report.boards import shipped_results
 from zoo.report.commands import command_of
 from zoo.report.suites import suite_tables
-from zoo.runs.result import results_under
+from zoo.runs.result import Run, results_under
 
 SUITES = tomllib.loads(suite_files.SUITES.read_text(encoding="utf-8"))
 TINY = """
@@ -57,10 +57,9 @@ def test_a_suite_with_a_users_model(command, monkeypatch, forget_plugins):
     order = sorted(tests, key=lambda model: -sum(tests[model]))
     for rank, model in enumerate(order[1:], 2):
         cell = rows[model]["scores"]["distance-tree"]
-        assert (cell["rank"], cell["near_best"]) == (
-            rank,
-            stats.ttest_rel(tests[model], tests[order[0]]).pvalue >= 0.05,
-        )
+        interval = stats.ttest_rel(tests[order[0]], tests[model]).confidence_interval(1 - 0.05 / (len(tests) - 1))
+        assert cell["rank"] == rank
+        assert (cell["behind"] - cell["margin"], cell["behind"] + cell["margin"]) == pytest.approx(interval)
     assert command("leaderboard", "s").count("Suite tiny; parameters=4000") == 1
     assert Path("s/table.tex").read_text(encoding="utf-8") in command("leaderboard", "s", "--format=latex")
     forget_plugins()
@@ -107,6 +106,36 @@ def test_the_shipped_results_keep_their_suites_protocol():
         assert options.parse(record.settings["data"]) == options.parse(member.get("data", {}))
 
 
+def table_of(**scores):
+    """The suite's table for models with these test scores. None is a run that has failed."""
+    like = next(record for record in shipped_results() if record.suite and record.dataset == "lr-cluster")
+
+    def result(model, tests):
+        runs = [
+            Run(split=0, seed=seed, status="failed" if test is None else "finished", val=test, test=test)
+            for seed, test in enumerate(tests)
+        ]
+        return like.model_copy(update={"model": model, "runs": tuple(runs)})
+
+    (table,) = suite_tables(result(model, tests) for model, tests in scores.items())
+    return {row.model: row.scores["lr-cluster"] for row in table.rows}
+
+
+def test_no_row_gets_a_star_for_want_of_seeds():
+    cells = table_of(best=[0.9, 0.7], constant=[0.2, 0.2], noisy=[0.3, 0.8])
+    assert [model for model, cell in cells.items() if cell.near_best] == ["best"]
+    assert table_of(best=[0.9, 0.8, 0.7], constant=[0.2] * 3, close=[0.89, 0.81, 0.69])["close"].near_best
+
+
+def test_a_failed_model_keeps_its_row():
+    cells = table_of(broken=[None, None], half=[0.99, None], gcn=[0.5, 0.6])
+    assert [(model, str(cell)[:6]) for model, cell in cells.items()] == [
+        ("gcn", "0.550 "),
+        ("broken", "failed"),
+        ("half", "failed"),
+    ]
+
+
 def test_tied_models_share_a_rank():
     (table,) = suite_tables(r for r in shipped_results() if r.dataset == "over-squashing")
     cells = [row.scores["over-squashing"] for row in table.rows]
@@ -130,7 +159,9 @@ def test_a_users_suite_has_files_variants_and_a_table_for_a_paper(command):
     assert [zoo.load(f"s/teams/{row}").settings.model.k > 1 for row in ("s2gcn", "one-eigenvector")] == [True, False]
     assert "one-eigenvector &" in Path("s/table.tex").read_text(encoding="utf-8")
     Path("mine/suite.toml").write_text(text.replace("k = 1", "k = 2"))
-    assert "differs in its definition of one-eigenvector" in command(*flags, code=2)
+    command(*flags)
+    assert "one-eigenvector has changed" in command.notes and not re.search(r"(?m)^(s2)?gcn.*trial", command.notes)
+    assert zoo.load("s/teams/one-eigenvector").settings.model.k == 2
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import hashlib
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from tests.graphs import adjacency, assert_close
 from tests.runs import EVERY_MODEL
 from zoo.datasets.benchmarks import peptides
 from zoo.datasets.molecules import molecule_graph
+from zoo.report.boards import protocol_of
+from zoo.runs.result import Result
 
 
 def load(name, folder, **options):
@@ -200,3 +203,15 @@ def test_the_normalised_peptides_file_gives_the_same_targets(tmp_path, monkeypat
     capsys.readouterr()
     np.testing.assert_allclose(zoo.load_dataset("peptides-struct", data_dir=tmp_path).labels, wanted, atol=1e-5)
     assert normalised.name not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["ogbn-arxiv", "arxiv-year"])
+def test_arxiv_without_its_word_vectors_is_a_protocol_of_its_own(tmp_path, name):
+    whole = load(name, tmp_path)
+    next(tmp_path.rglob("node-feat.csv.gz")).unlink()
+    with pytest.raises(zoo.ZooError, match=r"set data\.features=false"):
+        zoo.load_dataset(name, data_dir=tmp_path)
+    data = zoo.load_dataset(name, data_dir=tmp_path, features=False)
+    assert torch.equal(data.y, whole.y) and data.x.shape[1] == 2
+    zoo.train("gcn", name, epochs=1, splits=[0], settings={"data.features": False}, data_dir=tmp_path, out="run")
+    assert "features=false" in protocol_of(Result.read(Path("run/result.json")))

@@ -3,9 +3,10 @@
 import pytest
 
 import zoo
+from tests.runs import labelled_graph
 from zoo.models.registry import build_model
 from zoo.nn.model import count_parameters
-from zoo.recipes.files import shipped_recipes
+from zoo.recipes.files import find_recipe, shipped_recipes
 from zoo.recipes.settings import make_plan
 from zoo.utils.signature import Signature
 
@@ -129,3 +130,15 @@ def test_every_recipe_resolves_and_every_pair_has_settings(dataset):
             assert make_plan(model, dataset, recipe.name).recipe == recipe.name
     for model in zoo.list_models():
         assert make_plan(model, dataset).modified == ()
+
+
+def test_the_spectrum_of_a_users_graph_follows_its_size_and_a_benchmarks_does_not():
+    def trained(data, **settings):
+        return zoo.train("s2gcn", data, epochs=1, splits=[0], settings=settings)["settings"]["model"]
+
+    recipe, graph = find_recipe("s2gcn", "own-data", "nodes"), labelled_graph(100)
+    assert [recipe.spectrum_for(nodes, ())["k"] for nodes in (100, 500, 10**6)] == [32, 64, 128]
+    assert (trained(graph)["k"], trained(graph)["regularisation"]) == (32, 0.1)
+    assert trained(graph, **{"model.k": 5})["k"] == 5
+    assert trained(graph, **{"model.band": "highest"})["regularisation"] == 0
+    assert trained("dsbm", **{"data.cluster_nodes": 20})["regularisation"] == 0

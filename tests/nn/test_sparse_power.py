@@ -71,6 +71,20 @@ def test_keeping_the_rest_is_far_nearer_to_the_dense_power_and_its_gradient_than
         assert np.linalg.norm(own - wanted) < 0.7 * np.linalg.norm(truncated - wanted)
 
 
+@pytest.mark.parametrize("degree", [0, 2])
+def test_the_learned_share_goes_from_the_truncated_operator_to_the_whole_one(degree):
+    graph, x = graph_without_ties(False), torch.randn(24, 4, dtype=torch.float64)
+
+    def step(**options):
+        torch.manual_seed(0)
+        return FractionalODE(4, 1, rank=6, exponent=0.5, **options).double()
+
+    learned, truncated, whole = step(degree=degree, learn_rest=True), step(rest=False), step(degree=degree)
+    assert_close(learned(graph, x), truncated(graph, x))
+    learned.sparse_power.share.data.fill_(0.3)
+    assert_close(learned(graph, x), 0.7 * truncated(graph, x) + 0.3 * whole(graph, x))
+
+
 @pytest.mark.parametrize("equation", EQUATIONS)
 @pytest.mark.parametrize(
     "extra", [{}, {"row_norm": True}, {"mixing": "symmetric", "shared": False}, {"ode": False}], ids=str
@@ -123,7 +137,8 @@ def test_a_label_that_the_neighbours_decide_is_learned_only_with_the_rest(mode):
     settings = SMALL | MODES[mode] | {"model.layers": 1, "model.dropout": 0.0, "train.epochs": 25}
     if mode == "neighbor":
         settings |= {"train.batch_size": 270, "train.fanouts": [10]}
-    variants = [{"model.rank": 64, "model.rest": False}, {"model.rank": 64}, {"model.rank": 0, "model.degree": 1}]
+    variants = [{"model.rank": 64, "model.rest": False}, {"model.rank": 0, "model.degree": 1}]
+    variants += [{"model.rank": 64, "model.learn_rest": False}, {"model.rank": 64, "train.epochs": 40}]  # from none
     dropped, *kept = (
         zoo.train("flode-heat", graph, recipe="nodes", settings=settings | own)["test_mean"] for own in variants
     )

@@ -24,6 +24,7 @@ VARIANTS = [
     {"laplacian": "rw"},
     {"band": "highest"},
     {"band": 0.9},
+    {"regularisation": 0.3, "rescale": "band", "gain": 4},
 ]
 
 
@@ -47,6 +48,15 @@ def test_equals_the_dense_complex_formula(q, cutoff):
     y = vectors @ (layer.core.filter(gaussians) * taper[:, None] * (vectors.mH @ gated))
     merged = layer.core.merge[0] * y.real + layer.core.merge[1] * y.imag if q else y.real
     assert_close(layer(graph, x), x + merged)
+
+
+def test_a_band_is_stretched_over_the_gaussians_and_the_gain_multiplies_the_filter():
+    graph, x = random_graph(25, 12), features(25)
+    layer = make(k=9, regularisation=0.5, rescale="band", gain=3, gaussians=7, gate="none", window="none")
+    values, vectors = map(torch.from_numpy, np.linalg.eigh(laplacian(graph, regularisation=0.5)))
+    position = (values[:9] - values[0]) / (values[9] - values[0])
+    gaussians = torch.exp(-((6 * position[:, None] - torch.arange(7)) ** 2) / 2)
+    assert_close(layer(graph, x), x + vectors[:, :9] @ (3 * layer.core.filter(gaussians) * (vectors[:, :9].T @ x)))
 
 
 def with_basis(graph, vectors):

@@ -47,6 +47,8 @@ def flags_for(nodes, edges):
         ("gat", "random"),
         ("dir-gnn", "full"),
         ("gps", "full"),
+        ("flode-heat", "full"),
+        ("flode-schrodinger", "metis"),
     ],
 )
 def test_messages_tell_relations_apart(model, mode):

@@ -37,13 +37,45 @@ def test_each_picture_is_drawn_or_says_what_it_needs(command, model, kinds, refu
     assert "Did you mean 'curves'" in command("plot", "curve", "run", code=2)
 
 
+def test_runs_are_drawn_side_by_side_and_against_a_setting(command):
+    def mean_of(model, k):
+        settings = {"data.cluster_nodes": 20, "model.k": k}
+        return zoo.train(model, "dsbm", epochs=2, splits=[0, 1], settings=settings, out=f"all/{model}{k}")["test_mean"]
+
+    means = [mean_of("s2dirgcn", k) for k in (2, 6)]
+    (axes,) = zoo.plot("scores", "all", by="model.k").axes
+    assert any(line.get_xydata().tolist() == [[2, means[0]], [6, means[1]]] for line in axes.lines)
+    mean_of("s2gcn", 2)
+    names = {label.get_text() for label in zoo.plot("scores", "all").axes[0].get_yticklabels()}
+    assert names == {"s2gcn", "s2dirgcn, model.k=2", "s2dirgcn, model.k=6"}
+    legend = zoo.plot("curves", ["all/s2gcn2", "all/s2dirgcn2"]).axes[1].get_legend()
+    assert {"s2gcn2", "s2dirgcn2"} <= {text.get_text() for text in legend.texts}
+    assert "Unknown setting of these runs" in command("plot", "scores", "all", "--by=model.kk", code=2)
+
+
+def test_the_curves_and_filters_of_a_plugins_row_in_a_comparison():
+    @zoo.register_model("mine", zoo.GNNOptions)
+    class Mine(zoo.nn.Body):
+        def __init__(self, options, dims):
+            super().__init__(options, dims)
+            self.out_dim, self.spectral = dims.nodes, zoo.nn.SpectralLayer(dims.nodes, k=4)
+
+        def forward(self, graph, x, edges):
+            return self.spectral(graph.layer(-1), x)
+
+    settings = {"data.cluster_nodes": 20, "train.epochs": 3}
+    zoo.compare("dsbm", models=["mine"], trials=1, splits=[0], settings=settings, jobs=1, out="field")
+    assert len(zoo.plot("curves", "field/mine").axes[0].lines[0].get_xdata()) == 3
+    assert all(zoo.plot(kind, "field/mine").axes[0].has_data() for kind in ("filters", "spectrum"))
+
+
 def test_a_drawn_filter_is_what_the_layer_does_to_an_eigenvector():
     found = subject(path(40), "s2gcn", layers=1, k=6, gate="none", cutoff=0.08)
-    filters, (values, vectors) = measures.filters(found), zoo.spectral.eigenpairs(path(40), 6)
-    layer, spectrum = found.model.body.blocks[0].spectral, found.spectral()[2]
+    filters, (values, vectors) = measures.filters(found)["block 1"], zoo.spectral.eigenpairs(path(40), 6)
+    layer, spectrum = found.model.body.blocks[0].spectral, found.spectrum
     x = vectors[:, [4]].float().expand(-1, 4)
     y = SpectralFilter.forward(layer, spectrum, x, found.model.body.eigenvalues(spectrum))
-    drawn = [np.interp(values[4], filters.frequencies, gain) for gain in filters.gains[1].T]
+    drawn = [np.interp(values[4], filters.frequencies, gain) for gain in filters.gains.T]
     np.testing.assert_allclose((x * y).sum(0).detach(), drawn, atol=2e-3)
 
 

@@ -31,8 +31,8 @@ def scores_of(result):
 
 
 def words_of(case):
-    """The command, with the answer to the question about its column of dates that today's release asks."""
-    words = case["command"].split()
+    """The command with the changelog's upgrade steps: the plain spectrum, and the role of its column of dates."""
+    words = case["command"].split() + ["--set=model.rescale=none"] * ("--model s2gcn" in case["command"])
     has_question = "nodes.csv" in words and "joined" not in case["command"]
     return [*words, "--column=numeric=joined"] if has_question else words
 
@@ -69,7 +69,7 @@ def test_a_default_folder_is_found_again(command, number, name):
     case = unpacked(number)[name]
     Path("runs").mkdir(exist_ok=True)
     Path("finished", name).rename(Path("runs", case["folder"]))
-    command(*case["command"].split())
+    command(*words_of(case))
     assert "finished earlier" in command.notes and len(list(Path("runs").iterdir())) == 1
 
 
@@ -110,3 +110,16 @@ def test_a_folder_whose_data_was_read_otherwise_is_kept_and_can_start_another_ru
     assert all(path.read_bytes() == content for path, content in before.items())
     result = json.loads(command(*words, f"--init-from={folder}", "--json"))
     assert result["settings"]["train"]["init_from"] == str(folder)
+
+
+def test_the_trials_of_an_earlier_comparison_keep_their_spectrum(command):
+    case = unpacked(3)["comparison"]
+    path = Path("finished/comparison/comparison.json")
+    record = json.loads(path.read_text())
+    record["trials"]["s2gcn"] = [{"settings": {}}]  # as a release left a trial that it had only proposed
+    path.write_text(json.dumps(record))
+    words = ["s2gcn" if ",gcn," in word else word for word in words_of(case)]
+    command(*words, "--out=finished/comparison")
+    command(*words, "--out=new")
+    results = (Path(folder, "s2gcn/result.json").read_text() for folder in ("finished/comparison", "new"))
+    assert [json.loads(text)["settings"]["model"]["regularisation"] for text in results] == [0, 0.1]

@@ -10,6 +10,7 @@ from zoo.automl.context.history import Timeline
 from zoo.automl.context.snapshot import Snapshot
 from zoo.datasets.custom.context import proximity
 from zoo.datasets.custom.context.candidates import Candidates, Sampling
+from zoo.datasets.custom.context.proximity import path_sums
 from zoo.datasets.tasks.kinds import task_class
 from zoo.graph.packed import PackedGraphs
 
@@ -86,3 +87,19 @@ def test_the_nearest_candidates_are_found_behind_a_hub():
     candidates = Candidates(PackedGraphs.single(604, *edges.T), np.full(604, -1), edges, is_ordered=False, sources=1)
     drawn = candidates.draw(np.zeros(1, int), Sampling(sure=14, listed=14, far=0), np.random.default_rng(0))
     assert sorted(drawn.targets) == list(range(590, 604))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+@pytest.mark.parametrize("hubs", [0, 2])
+def test_path_sums_are_entries_of_the_dense_product_also_through_hubs(length, hubs):
+    rng = np.random.default_rng(0)
+    pattern = rng.random((120, 120)) < 0.02
+    pattern[:hubs], pattern[:, :hubs] = True, True
+    *steps, first, second = (pattern * rng.uniform(0.5, 1, pattern.shape) for _ in range(length + 2))
+    sources, targets = rng.integers(120, size=(2, 600))
+    targets[:200] = 0
+    found = path_sums(
+        list(map(sparse.csr_array, steps)), list(map(sparse.csr_array, (first, second))), sources, targets
+    )
+    expected = [np.linalg.multi_dot([*steps, last.T])[sources, targets] for last in (first, second)]
+    np.testing.assert_allclose(found, np.column_stack(expected), rtol=1e-5)

@@ -163,3 +163,20 @@ def test_a_model_that_read_the_time_as_a_feature_goes_on_doing_so():
 def test_refusals(edges, settings, said):
     with pytest.raises(zoo.ZooError, match=said):
         fit("boosted-trees", edges, **settings)
+
+
+def test_a_loaded_predictor_reuses_its_old_edges_only_while_their_past_is_the_same():
+    rng = np.random.default_rng(0)
+    edges = pd.DataFrame(rng.integers(40, size=(301, 2)), columns=["source", "target"])
+    edges = edges.assign(
+        time=1_700_000_000 + 3600 * np.arange(301), amount=rng.normal(size=301), y=rng.choice(["a", "b"], 301)
+    )
+    zoo.train("sage", edges[:-1], label="y", epochs=1, settings=KNOWN, out="run")
+    edges.loc[300, "y"], loaded = None, zoo.load("run")
+    earlier = loaded.predict(edges)
+    for row, column, value in (300, "amount", 5.0), (300, "source", 41), (3, "amount", 9.0), (7, "target", 39):
+        edges.loc[row, column] = value
+        found = loaded.predict(edges)
+        pd.testing.assert_frame_equal(found, zoo.load("run").predict(edges), atol=1e-6)
+        assert not found["p_a"].equals(earlier["p_a"])
+        earlier = found

@@ -34,6 +34,45 @@ def test_every_solver_finds_the_band(solver, q, band, monkeypatch):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("q", [0.0, 0.02])
+@pytest.mark.parametrize("graph", [random_graph(150, 300), path(150, both_ways=False)], ids=["random", "path"])
+def test_every_solver_finds_the_regularised_spectrum(solver, q, graph):
+    matrix = laplacian(graph, q, regularisation=0.5)
+    expected = np.linalg.eigvalsh(matrix)[:8]
+    values, vectors = (part.numpy() for part in eigenpairs(graph, 8, q, regularisation=0.5, solver=solver))
+    assert_close(values, expected - expected[0], 1e-4)
+    assert np.abs(matrix @ vectors - vectors * expected).max() < 1e-4
+
+
+def test_each_component_is_regularised_by_its_own_mean_degree():
+    parts = random_graph(20, 100), random_graph(25, 5, 1)
+    spectra = [np.linalg.eigvalsh(laplacian(part, regularisation=1.0)) for part in parts]
+    expected = np.sort(np.concatenate([values - values[0] for values in spectra]))
+    assert_close(eigenpairs(union(*parts), 12, regularisation=1.0).values, expected[:12])
+
+
+def test_regularisation_keeps_the_eigenvectors_off_dangling_paths():
+    rng = np.random.default_rng(0)
+    inside = [(u, v) for half in (0, 100) for u, v in rng.integers(100, size=(600, 2)) + half]
+    across = rng.integers(100, size=(100, 2)) + np.array([0, 100])
+    tails = [(node - 1 if node % 10 else node - 200, node) for node in range(200, 240)]
+    graph = graph_of([*inside, *map(tuple, across), *tails], both_ways=True)
+    plain, regularised = (eigenpairs(graph, 2, regularisation=tau).vectors[:, 1] for tau in (0.0, 1.0))
+    assert plain[200:].square().sum() > 0.9 > 0.01 > regularised[200:].square().sum()
+    assert (regularised[:100] * regularised[0] > 0).all() and (regularised[100:200] * regularised[0] < 0).all()
+
+
+def test_the_block_solver_stops_at_its_tolerance():
+    graph = random_graph(600, 1500)
+
+    def residual(tolerance):
+        values, vectors = (part.numpy() for part in eigenpairs(graph, 8, solver="block", tolerance=tolerance))
+        return np.linalg.norm(laplacian(graph) @ vectors - vectors * values, axis=0).max()
+
+    assert residual(1e-5) < 2e-5 < residual(0.05) < 0.05
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_ten_paths_have_ten_zeros(solver):
     pairs = eigenpairs(union(*[path(30)] * 10), 10, solver=solver)
     assert pairs.values.tolist() == [0] * 10

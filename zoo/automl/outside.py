@@ -143,8 +143,9 @@ def _outputs(table: Table, task: Task) -> np.ndarray:
         return table.numbers(f"p_{task.class_names[1]}")
     if task.metric == "ap":
         return task.outputs_for(np.column_stack([table.numbers(f"p_{name}") for name in task.class_names])).numpy()
-    if "prediction" not in table and f"p_{task.class_names[0]}".lower() in table:
-        return np.column_stack([table.numbers(f"p_{name}".lower()) for name in task.class_names]).argmax(1)
+    columns = [f"p_{name}".lower() for name in task.class_names]
+    if "prediction" not in table and all(column in table for column in columns):
+        return np.column_stack(list(map(table.numbers, columns))).argmax(1)
     return (
         encode_labels(table, ["prediction"], task) if task.names else _numbers_below(table, "prediction", task.out_dim)
     )

@@ -23,7 +23,7 @@ SHARED_FILES = {
     "molecule-sets": ("moleculeace", *(f"ogbg-mol{name}" for name in OGB_MOLECULES)),
 }
 
-# The defaults of `Recipe.for_graph`, chosen on the validation scores of real graphs.
+# The defaults of `Recipe.spectrum_for`, chosen on the validation scores of real graphs.
 NODES_PER_EIGENPAIR, FEWEST_EIGENPAIRS, MOST_EIGENPAIRS, PRECISE_NODES = 8, 32, 128, 20_000
 
 Numbers = Annotated[tuple[Annotated[Natural, Field(lt=2**63)], ...], Field(min_length=1)]
@@ -58,17 +58,15 @@ class Recipe(Stage):
     note: str | None = None
     """How its training data or its model differs from the benchmark's or the paper's, for the leaderboard."""
     fits_spectrum: bool = False
-    """On one graph, the spectrum's settings follow its size, as `for_graph` says."""
+    """On one graph, the spectrum's settings follow its size, as `spectrum_for` says."""
 
-    def for_graph(self, nodes: int, given: Collection[str]) -> "Recipe":
-        """Return it for a graph of so many `nodes`. A user who has `given` a band of their own keeps the plain one."""
+    def spectrum_for(self, nodes: int, given: Collection[str]) -> dict[str, Any]:
+        """Return the spectrum's defaults for a graph of so many `nodes`, or none if a band of its own is `given`."""
         if not self.fits_spectrum or {"band", "cutoff", "rescale"} & set(given):
-            return self
+            return {}
         k = min(max(2 ** round(math.log2(nodes / NODES_PER_EIGENPAIR)), FEWEST_EIGENPAIRS), MOST_EIGENPAIRS)
         fitted = {"k": k, "regularisation": 0.1, "rescale": "band", "gain": max(1, round(math.sqrt(nodes / k)))}
-        if nodes > PRECISE_NODES:
-            fitted["tolerance"] = 1e-3
-        return self.model_copy(update={"model": fitted | self.model})
+        return fitted | ({"tolerance": 1e-3} if nodes > PRECISE_NODES else {})
 
     def each_stage(self) -> list["Recipe"]:
         """Return a recipe of one stage for each of its own stages."""

@@ -202,7 +202,7 @@ def make_plan(
     chosen = from_file or _shipped_recipe(model, dataset, default_recipe if recipe is None else str(recipe))
     changes = grouped(overrides or {})
     if nodes and inherited is None:
-        chosen = chosen.for_graph(nodes, changes["model"])
+        chosen = chosen.model_copy(update={"model": chosen.spectrum_for(nodes, changes["model"]) | chosen.model})
     stages = _stages(model, dataset, chosen, changes["train"].get("init_from", "none") not in (None, "none"))
     if inherited is not None:
         layers = [(stage.model, inherited) if recipe is None else (inherited, stage.model) for stage in stages]

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -201,7 +202,13 @@ def _member_1(member: Record) -> Record:
 
 
 def _comparison_2(record: Record, *_: Any) -> None:
-    """Set aside what is needed to assemble a row's checkpoint, which it did not have."""
+    """Keep the defaults that its trials had. Set aside what is needed to assemble a row's checkpoint."""
+    plain = {"s2": {"model.rescale": "none"}, "flode-": {"model.learn_rest": False, "model.relations": False}}
+    for (name, trials), (family, defaults) in product(record["trials"].items(), plain.items()):
+        for trial in trials if name.startswith(family) and "." not in name else ():
+            trial["settings"] = trial["settings"] if trial["settings"] is None else defaults | trial["settings"]
+    if (record["design"].get("suite") or "").startswith("heterophily-v2"):
+        record["design"]["tuning"]["start"]["all"]["model"] |= {"rescale": "none", "learn_rest": False}
     record["code"] = {name: digest and UNKNOWN_CODE for name, digest in record["code"].items()}
     if "chosen" in record:
         record["rows"] = list(record["members"])

@@ -138,7 +138,7 @@ def run_comparison(asked: ComparisonRequest, device: str, out: Path | None, star
     spaces = _spaces(names, asked, problem, asked.suite.tuning if asked.suite else portfolio.tuning)
     for space in spaces:
         if isinstance(space, NetworkSpace):
-            space.take_as_it_is(protocol)
+            space.check_start(protocol)
     code = {space.name: space.plan({}).code_digest for space in spaces}
     code |= {name: digest(code[name], variant.model_dump()) for name, variant in asked.variants.items() if name in code}
     users_code = sorted(filter(None, code.values()))

@@ -106,17 +106,23 @@ class NetworkSpace(Space):
             self._model, overrides = variant.base, {**overrides, **variant.settings}
         self.keys = {f"model.{key}" for key in model_entry(self._model).options.model_fields}
         self._fixed = self._applicable(overrides)
+        self._recipe = find_recipe(self._model, CUSTOM_DATA, default_recipe_for(problem))
         self._base, self.is_paced = self._base_settings(), "train.epochs" not in self._fixed
         self.is_bagged = problem.is_one_custom_graph
         self.reads_edges = problem.dataset.has_context or _reads_edges(self.plan({}).settings.model)
 
-    def take_as_it_is(self, protocol: EvaluationProtocol) -> None:
-        """Leave a checkpoint untrained if it was fitted to the very split in hand, and the user sets no training."""
+    def check_start(self, protocol: EvaluationProtocol) -> None:
+        """On a checkpoint's own benchmark, take it as it is unless the user sets its training. Refuse a leak."""
         card = self._start and self._start.card
-        if card and not (self._fixed or protocol.refits or card.cross_validated):
-            is_same_split = {run.split for run in protocol.runs} == {card.split}
-            self.is_fitted = is_same_split and card.benchmark_parts(self._problem) is not None
-            self.is_paced = not self.is_fitted
+        if not card or card.benchmark_parts(self._problem) is None:
+            return
+        if protocol.cross_validates or card.cross_validated or {run.split for run in protocol.runs} != {card.split}:
+            raise ZooError(
+                f"{self.name} was fitted on rows that this comparison holds out, which would bias its score. Leave it "
+                f"out of --models, and score it with zoo eval {self.name}."
+            )
+        self.is_fitted = not (self._fixed or protocol.refits)
+        self.is_paced = self.is_paced and not self.is_fitted
 
     def propose(self, trials: Sequence[Trial]) -> dict[str, Any] | None:
         """Propose the listed trials, or else the recipe. Later trials draw the same changes for every network."""
@@ -136,6 +142,9 @@ class NetworkSpace(Space):
 
     def plan(self, changes: Mapping[str, Any]) -> Plan:
         groups = grouped({**self._base, **changes, **self._fixed}) | {"data": self._problem.options.model_dump()}
+        if self._problem.dataset.is_one_graph and not self._start:
+            fitted = self._recipe.spectrum_for(self._problem.dataset.graphs.num_nodes, groups["model"])
+            groups["model"] = fitted | groups["model"]
         return Plan(Settings.parse(self._model, self._problem.name, groups))
 
     def paced(
@@ -171,11 +180,7 @@ class NetworkSpace(Space):
         return settings
 
     def _base_settings(self) -> dict[str, Any]:
-        dataset = self._problem.dataset
-        recipe = find_recipe(self._model, CUSTOM_DATA, default_recipe_for(self._problem))
-        if dataset.is_one_graph:
-            given = grouped(self._addressed(self._tuning.start) | self._fixed)["model"]
-            recipe = recipe.for_graph(dataset.graphs.num_nodes, given)
+        dataset, recipe = self._problem.dataset, self._recipe
         model = inherited_settings(self._start, self._problem) if self._start else recipe.model
         base = flattened({"model": model, "train": recipe.train})
         if self._start:

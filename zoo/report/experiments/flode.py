@@ -39,7 +39,7 @@ def energy_limit(figure: Figure, *_: Any) -> Finding:
         errors.append(abs(float(energies[-1]) - (1 - dominant) / 2))
         (line,) = axes.plot(energies, label=f"α = {exponent:g}, W = {weight:g}")
         axes.axhline((1 - dominant) / 2, color=line.get_color(), linestyle=":")
-    axes.set(xlabel="step", ylabel="normalised Dirichlet energy; dotted, the theorem's limit")
+    axes.set(xlabel="step", ylabel="Dirichlet energy; dotted, the theorem's limit")
     axes.legend()
     return Finding(f"Four choices of α and W end within {max(errors):.0e} of their limits", max(errors) < 1e-3)
 
@@ -90,7 +90,7 @@ def dominant_frequencies(figure: Figure, checkpoints: Checkpoints, data_dir: Pat
         odes = [predictor.model.body.ode for predictor in predictors]
         found[label] = [ode.dominant_eigenvalue(ode.prepare(graph)) for ode in odes]
     points = [ScorePoint(label, None, values) for label, values in found.items()]
-    draw_scores(figure.subplots(), points, "the eigenvalue of L whose mode grows fastest")
+    draw_scores(figure.subplots(), points, "dominant eigenvalue")
     heterophilous, *others = found.values()
     counts = (f"{sum(value < 0 for value in values)} of {len(values)} on {label}" for label, values in found.items())
     text = f"A high frequency dominates in {', '.join(counts)}"
