@@ -9,6 +9,7 @@ exclude_patterns = ["_build", "examples", "generate"]
 myst_heading_anchors = 3
 html_theme, html_title = "furo", "dgl-zoo"
 html_show_copyright = False
+smartquotes = False  # they would turn the two hyphens of a flag into a dash
 html_static_path, html_css_files = ["static"], ["tables.css"]
 
 

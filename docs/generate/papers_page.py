@@ -30,7 +30,7 @@ stand the differences that it rests on, with their standard errors, and positive
 def verdict_of(experiment):
     if (outcome := recorded(experiment)) is not None:
         return verdict(experiment, outcome)
-    return "Not run, as its data is not at hand." if experiment.missing_data else "Not run yet."
+    return "Not run for lack of data." if experiment.missing_data else "Not run yet."
 
 
 def row(experiment):

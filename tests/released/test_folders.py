@@ -121,5 +121,5 @@ def test_the_trials_of_an_earlier_comparison_keep_their_spectrum(command):
     words = ["s2gcn" if ",gcn," in word else word for word in words_of(case)]
     command(*words, "--out=finished/comparison")
     command(*words, "--out=new")
-    results = (Path(folder, "s2gcn/result.json").read_text() for folder in ("finished/comparison", "new"))
-    assert [json.loads(text)["settings"]["model"]["regularisation"] for text in results] == [0, 0.1]
+    fits = (next(Path(folder).glob("s2gcn/trial1/*-model.safetensors")) for folder in ("finished/comparison", "new"))
+    assert [zoo.load(fit).settings.model.regularisation for fit in fits] == [0, 0.1]
