@@ -79,6 +79,15 @@ def test_a_drawn_filter_is_what_the_layer_does_to_an_eigenvector():
     np.testing.assert_allclose((x * y).sum(0).detach(), drawn, atol=2e-3)
 
 
+def test_the_influence_axis_is_labelled_with_its_values_within_one_decade():
+    figure = zoo.plot("influence", "s2gcn.peptides-func", ["N[C@@H](Cc1ccccc1)C(=O)NCC(=O)O"])
+    axis = figure.axes[0].yaxis
+    assert [float(label.get_text()) for label in axis.get_ticklabels()] == pytest.approx(
+        10 ** axis.get_ticklocs(), 0.01
+    )
+    assert np.ptp(axis.get_view_interval()) < 2
+
+
 def test_the_spectrum_of_a_path():
     values, kept = measures.spectrum(subject(path(40), "s2gcn", k=6))
     np.testing.assert_allclose(values, 1 - np.cos(np.pi * np.arange(12) / 39), atol=1e-9)

@@ -241,7 +241,7 @@ def _influence(figure: Figure, subject: Subject, node: str | None) -> str:
         axes.axvline(options.layers + 0.5, color=ORANGE, linestyle="--", label="reach of message passing")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(lambda power, _: f"{10**power:.0e}")
+    axes.yaxis.set_major_formatter(lambda power, _: f"{10**power:.3g}")
     axes.legend()
     return f"influence on node {found.node}"
 
