@@ -35,6 +35,8 @@ from zoo.utils.options import Options
 VIRTUAL_NODE = "+virtual-node"
 # Above these numbers of nodes, a graph trains in parts, and a factorisation has a low rank.
 WHOLE_NODES, FULL_RANK_NODES, LOW_RANK = 300_000, 3000, 256
+# Above this, the portfolio tries a spectral model early.
+MANY_NODES = 50_000
 # The last fit has no validation to stop it, so it runs this much longer than the folds' best epochs.
 FINAL_EPOCHS = 1.25
 FINE_TUNING_EPOCHS = 30
@@ -253,6 +255,7 @@ class Portfolio(NamedTuple):
         portfolio = tomllib.loads(PORTFOLIO.read_text(encoding="utf-8"))[kind_of_data(dataset)]
         is_directed = getattr(dataset, "directed", not dataset.graphs.symmetric)
         has = {None: True, "direction": is_directed, "edge-features": dataset.edge_values is not None}
+        has["many-nodes"] = dataset.graphs.num_nodes > MANY_NODES
         listed = [entry["model"] for entry in portfolio["order"] if has[entry.get("needs")]]
         unsuited = [name for name in list_baselines() if baseline_entry(name).baseline.unsupported_reason(dataset)]
         others = [name for name in list_baselines() if name not in listed]
