@@ -18,6 +18,7 @@ from zoo.automl.search.combinations import greedy_weights
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.molecules import FOLDED
 from zoo.datasets.tasks.kinds import task_class
+from zoo.utils.deadline import OutOfTime, time_limit
 
 
 def dense_min_max(left, right):
@@ -79,6 +80,7 @@ def test_the_stored_boosted_trees_are_lightgbms(kind, outputs, monkeypatch):
         lightgbm, "train", lambda *given, **named: boosters.append(train(*given, **named)) or boosters[-1]
     )
     monkeypatch.setattr(boosting, "MOST_REFITTED", 0)
+    monkeypatch.setattr(boosting, "WALKS_BETWEEN_CHECKS", 1000)  # so that the rows are predicted in several slices
     graph = labelled_graph(300)
     x = graph.ndata["feat"]
     signs = (x[:, :2] + 0.5 * x[:, 2:] > 0).long()
@@ -91,6 +93,8 @@ def test_the_stored_boosted_trees_are_lightgbms(kind, outputs, monkeypatch):
     if kind == "regression":
         wanted = wanted * truth.std(0) + truth.mean(0)
     np.testing.assert_allclose(model.predict(arrays, np.arange(300))[:, -wanted.shape[1] :], wanted, atol=1e-5)
+    with time_limit(0), pytest.raises(OutOfTime):
+        model.read_off(arrays, x.numpy())
 
 
 def test_the_ensemble_is_selected_on_the_users_metric():

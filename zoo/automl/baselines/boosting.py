@@ -23,6 +23,8 @@ STOPPING_FOLDS = 7
 MOST_REFITTED = 1_000_000
 FINGERPRINT_COLUMNS = 1000
 DOMINANT_GAIN = 0.25
+# Rows times trees that are predicted between two looks at the clock: about a second.
+WALKS_BETWEEN_CHECKS = 20_000_000
 
 
 class BoostingOptions(ForestOptions):
@@ -237,4 +239,9 @@ def leaf_sums(forest: Arrays, table: np.ndarray, outputs: int = 1) -> np.ndarray
         lines += [f"Tree={number}", f"num_leaves={len(values)}", "num_cat=0"]
         lines += [*(f"{name}={' '.join(map(repr, own.tolist()))}" for name, own in lists.items()), ""]
     booster = lightgbm.Booster(model_str="\n".join([*lines, "end of trees", ""]))
-    return np.reshape(booster.predict(table, raw_score=True, num_threads=torch.get_num_threads()), (-1, outputs))
+    sums, step = np.empty((len(table), outputs)), 1 + WALKS_BETWEEN_CHECKS // len(forest["roots"])
+    for start in range(0, len(table), step):
+        check_deadline()
+        found = booster.predict(table[start : start + step], raw_score=True, num_threads=torch.get_num_threads())
+        sums[start : start + step] = np.reshape(found, (-1, outputs))
+    return sums

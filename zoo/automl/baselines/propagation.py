@@ -96,10 +96,14 @@ class LabelPropagation(Baseline):
 
     def _spread(self, start: np.ndarray, alpha: float, bounds: tuple[int, int] | None = None) -> np.ndarray:
         values, operator = start, self._operator if self.dataset.graphs.types is None else self.dataset.walk
+        restart = (1 - alpha) * start
         for _ in range(STEPS):
             check_deadline()
-            values = alpha * (operator @ values) + (1 - alpha) * start
-            values = values if bounds is None else values.clip(*bounds)
+            values = operator @ values
+            values *= alpha
+            values += restart
+            if bounds is not None:
+                values.clip(*bounds, out=values)
         return values
 
     def _known_labels(self, arrays: Arrays) -> np.ndarray:

@@ -25,6 +25,8 @@ NETWORK_SHARE = 0.5
 # A network is not begun with less than this share of the time that the quickest one so far took.
 LEAST_OF_QUICKEST = 0.4
 SHORTEST_FIT = 1.0
+# Correct & Smooth spreads twice for each of validation and test, where label propagation spreads once.
+CORRECTION_COST = 4
 
 
 def explaining_seconds(seconds: float) -> float:
@@ -175,7 +177,7 @@ class TimeBudget(Budget):
         spreading = [
             model.trials[0].seconds for model in self._study.models if model.space.spreads_labels and model.trials
         ]
-        reserved = 2 + 0.03 * self._seconds + 2 * sum(spreading)
+        reserved = 2 + 0.03 * self._seconds + CORRECTION_COST * sum(spreading)
         if has_columns(self._protocol.problem):
             reserved += explaining_seconds(self._seconds)
         return self._end - time.monotonic() - reserved
