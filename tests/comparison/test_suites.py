@@ -94,7 +94,7 @@ def test_a_shipped_suite_favours_no_model(name):
 
 def test_the_shipped_results_keep_their_suites_protocol():
     records = [record for record in shipped_results() if record.suite]
-    assert {record.suite for record in records} == {"long-range-v2", "heterophily-v2"}
+    assert {record.suite for record in records} == {"long-range-v3", "heterophily-v2"}
     for record in records:
         suite = SUITES[record.suite.removesuffix("-v2")]
         (member,) = (suite | m for m in suite["datasets"] if m["name"] == record.dataset)
