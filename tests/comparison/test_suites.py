@@ -96,7 +96,7 @@ def test_the_shipped_results_keep_their_suites_protocol():
     records = [record for record in shipped_results() if record.suite]
     assert {record.suite for record in records} == {"long-range-v3", "heterophily-v2"}
     for record in records:
-        suite = SUITES[record.suite.removesuffix("-v2")]
+        suite = SUITES[record.suite.rpartition("-v")[0]]
         (member,) = (suite | m for m in suite["datasets"] if m["name"] == record.dataset)
         runs = [(split, seed) for split in member.get("splits", [0]) for seed in member.get("seeds", [0])]
         assert [(run.split, run.seed) for run in record.finished] == runs

@@ -24,7 +24,8 @@ from zoo.utils.pool import shielding_new_processes
 TINY = ["run", "--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20", "--epochs=3", "--splits=0"]
 
 
-@pytest.mark.parametrize("moments", [3, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("moments", [3, 20])
 def test_sigkill_at_any_moment_changes_no_weight_and_no_result(moments):
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("kill_script.py"), str(moments)], capture_output=True, text=True

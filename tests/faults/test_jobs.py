@@ -41,6 +41,7 @@ def trials(out, **more):
     return json.loads(Path(out, "sweep.json").read_text())["trials"]
 
 
+@pytest.mark.slow
 def test_studies_are_the_same_in_this_process_and_on_a_cluster(capsys):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
@@ -75,7 +76,8 @@ def training_processes(command, count):
     return [int(path.name.removeprefix("process")) for path in found]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_worker_costs_its_own_fit_and_a_stopped_command_leaves_none(number):
     save(*tables())
     Path("plugin.py").write_text(PLUGIN)

@@ -13,8 +13,8 @@ import zoo
 SLOW = pytest.mark.slow
 CASES = [
     ("s2dirgcn", {"pe": "add", "level": "graph", "marked": True}, ".onnx"),
-    ("flode-schrodinger", {}, ".onnx"),
-    ("s2gat", {}, ".pt2"),
+    pytest.param("flode-schrodinger", {}, ".onnx", marks=SLOW),
+    pytest.param("s2gat", {}, ".pt2", marks=SLOW),
     *(
         pytest.param(name, {"edge_dim": 2}, suffix, marks=SLOW)
         for name in zoo.list_models()

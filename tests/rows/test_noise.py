@@ -49,7 +49,7 @@ def launches(seed, size=500):
     return until, {"product.maker": "maker", "line.order": "order", "line.product": "product"}, days
 
 
-@pytest.mark.parametrize(("seed", "model"), enumerate(["boosted-trees"] * 4 + ["sage"]))
+@pytest.mark.parametrize(("seed", "model"), list(enumerate(["boosted-trees"] * 4 + ["sage"])))
 def test_noise_in_time_scores_chance_and_the_future_changes_no_prediction(seed, model):
     until, keys, days = launches(seed)
     result = fit(model, until(np.inf), **{"data.label": "product.hit", "data.keys": keys, "data.metric": "roc-auc"})
@@ -80,7 +80,7 @@ def purchases(route, seed):
     return (nodes, relations), {"data.task": "links", "data.relation": "user:buys:item", "data.keys": keys}
 
 
-@pytest.mark.parametrize(("seed", "route"), enumerate(["twin", "reverse", "keys", "sparse"]))
+@pytest.mark.parametrize(("seed", "route"), list(enumerate(["twin", "reverse", "keys", "sparse"])))
 def test_random_links_score_chance_whatever_spells_them_out(seed, route):
     data, settings = purchases(route, seed)
     result = fit("boosted-trees", data, **settings)

@@ -39,6 +39,9 @@ def train_alone(settings, mode="batch", **arguments):
     return zoo.train("s2gcn", data_for(mode), recipe="plain", settings=SMALL | settings, device="cpu", **arguments)
 
 
+pytestmark = pytest.mark.slow  # starting the ranks takes half a minute
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
@@ -121,7 +124,6 @@ def test_the_command_line_under_torchrun_prints_one_result(folder):
     assert err.partition(COMMAND_BEGINS)[2].count("parameters") == 1
 
 
-@pytest.mark.slow
 def test_sampling_repeats_across_processes_with_four_threads():
     program = """if True:
         import os, zoo, dgl, torch
