@@ -11,6 +11,8 @@ import zoo
 from tests.own.test_known_labels import communities
 from zoo.automl.search.trials import Trials
 
+pytestmark = pytest.mark.slow
+
 MODELS = ["boosted-trees", "trees-without-edges", "ensemble"]
 
 

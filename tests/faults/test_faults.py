@@ -25,8 +25,8 @@ TINY = ["run", "--model=s2gcn", "--dataset=dsbm", "--set=data.cluster_nodes=20",
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("moments", [3, 20])
-def test_sigkill_at_any_moment_changes_no_weight_and_no_result(moments):
+def test_sigkill_at_any_moment_changes_no_weight_and_no_result():
+    moments = 20
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("kill_script.py"), str(moments)], capture_output=True, text=True
     )

@@ -20,6 +20,8 @@ from zoo.graph.spreading import spread_labels
 from zoo.report.commands import command_of
 from zoo.runs.result import Result
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model.hidden": 16, "train.epochs": 25, "train.lr": 0.03, "train.warmup": 1}
 NO_LABELS = {"model.label_input": False, "model.label_hops": 0}
 

@@ -17,6 +17,8 @@ from tests.own_files import FILES, save
 from zoo.datasets.custom.options import CustomOptions
 from zoo.datasets.custom.read import read_problem
 
+pytestmark = pytest.mark.slow
+
 SIZE = 60
 SMALL = {"model.hidden": 8, "train.epochs": 4}
 

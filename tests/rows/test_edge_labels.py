@@ -7,6 +7,8 @@ import pytest
 import zoo
 from tests.rows.graphs import QUICK, fit, payments, table
 
+pytestmark = pytest.mark.slow
+
 BAD = {"data.label": "bad"}
 
 

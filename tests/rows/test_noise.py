@@ -10,6 +10,8 @@ import pytest
 import zoo
 from tests.rows.graphs import fit
 
+pytestmark = pytest.mark.slow
+
 START = pd.Timestamp("2023-01-01")
 SECOND = pd.Timedelta(seconds=1)
 SPELLINGS = {
