@@ -33,7 +33,10 @@ def test_a_clone_without_links_builds_whole_and_lets_dgl_come_first():
 
 @pytest.mark.slow
 def test_the_manual_runs_from_a_wheel_outside_the_checkout():
-    shutil.copytree(ROOT, "clone", symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "runs"))
+    left_out = shutil.ignore_patterns(".*", "build", "*.egg-info", "runs")
+    shutil.copytree(
+        ROOT, "clone", symlinks=True, ignore=lambda *listed: left_out(*listed) if listed[0] == str(ROOT) else ()
+    )
     python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "./clone", check=True)
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target=outside", *Path().glob("*.whl"), check=True)
     for name in "tests", "docs", "README.md":
